@@ -1,0 +1,1 @@
+//! The provider contract of Mooring, and the HTTP client that providers share.

@@ -1,0 +1,1 @@
+//! Mooring's Kubernetes side: watches, writes, Events, election and metrics.

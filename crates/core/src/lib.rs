@@ -1,0 +1,1 @@
+//! Mooring's address choice: machines, policy, ranking and reasons.

@@ -1,0 +1,1 @@
+//! A Linux host's own interfaces, as a Mooring machine.

@@ -1,0 +1,1 @@
+//! Readers for the files and values that operators type.

@@ -1,0 +1,3 @@
+//! A Kubernetes cloud controller manager for machines with several network interfaces.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Real servers and fakes for Mooring's end-to-end tests.
