@@ -1,0 +1,132 @@
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use mooring_input::{Diagnostic, MIB};
+
+use crate::{Backoff, CallObserver, Context, TlsOptions, Trouble, TroubleKind};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const TRIES: u32 = 4;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
+
+pub struct HttpOptions {
+    pub tls: TlsOptions,
+    /// For one whole call, body included.
+    pub timeout: Duration,
+    /// Replies larger than this many bytes are refused.
+    pub reply_limit: usize,
+    /// Follow `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    pub use_proxy: bool,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        Self { tls: TlsOptions::default(), timeout: Duration::from_secs(30), reply_limit: 64 * MIB, use_proxy: true }
+    }
+}
+
+/// An HTTP client that bounds each reply in time and size. It follows no redirect, as requests carry credentials.
+#[derive(Clone)]
+pub struct Http {
+    client: reqwest::Client,
+    timeout: Duration,
+    reply_limit: usize,
+    observer: Option<Arc<dyn CallObserver>>,
+}
+
+impl Http {
+    pub fn new(context: &Context, options: HttpOptions) -> Result<Self, Diagnostic> {
+        let own_agent = concat!("mooring/", env!("CARGO_PKG_VERSION"));
+        let agents: Vec<&str> = context.user_agents.iter().map(String::as_str).chain([own_agent]).collect();
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(options.tls.client_config()?)
+            .user_agent(agents.join(" "))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        let client = if options.use_proxy { builder } else { builder.no_proxy() }.build().map_err(|error| {
+            Diagnostic::new("HTTP client", root_cause(&error), "check --user-agent and the proxy variables")
+        })?;
+        Ok(Self {
+            client,
+            timeout: options.timeout,
+            reply_limit: options.reply_limit,
+            observer: context.observer.clone(),
+        })
+    }
+
+    /// The same client and connections with another time limit, as for a long poll.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    /// Sends once. Any status is a reply. `call` names the operation in errors and metrics.
+    pub async fn send(&self, call: &'static str, request: Request<Bytes>) -> Result<Response<Bytes>, Trouble> {
+        // Host and port only: the rest of a URL can hold credentials.
+        let authority = request.uri().authority().map_or("", |authority| authority.as_str());
+        let host = authority.rsplit('@').next().unwrap_or_default().to_owned();
+        let started = Instant::now();
+        let timed_out = || (TroubleKind::Unreachable, format!("no whole reply within {:?}", self.timeout));
+        let result =
+            tokio::time::timeout(self.timeout, self.exchange(request)).await.unwrap_or_else(|_| Err(timed_out()));
+        let status = result.as_ref().ok().map(|reply| reply.status().as_u16());
+        tracing::trace!(call, host, status, "cloud call");
+        if let Some(observer) = &self.observer {
+            observer.observe(call, status, started.elapsed());
+        }
+        result.map_err(|(kind, cause)| Trouble::new(kind, format!("{call} to {host} failed: {cause}")))
+    }
+
+    /// Sends a request that is safe to repeat, trying again after a broken connection, 429, 502, 503 or 504.
+    /// The last reply is returned whatever its status.
+    pub async fn send_retrying(&self, call: &'static str, request: Request<Bytes>) -> Result<Response<Bytes>, Trouble> {
+        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
+        let started = Instant::now();
+        for _ in 1..TRIES {
+            let result = self.send(call, request.clone()).await;
+            let asked_delay = match &result {
+                _ if started.elapsed() >= self.timeout => return result,
+                Ok(reply) if matches!(reply.status().as_u16(), 429 | 502..=504) => retry_after(reply),
+                Err(trouble) if trouble.kind == TroubleKind::Unreachable => Duration::ZERO,
+                _ => return result,
+            };
+            tokio::time::sleep(backoff.next_delay().max(asked_delay)).await;
+        }
+        self.send(call, request).await
+    }
+
+    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, (TroubleKind, String)> {
+        let broken = |error: reqwest::Error| (TroubleKind::Unreachable, root_cause(&error.without_url()));
+        let too_large =
+            || (TroubleKind::BadReply, format!("the reply is larger than the limit of {} bytes", self.reply_limit));
+        let mut reply = self.client.execute(request.try_into().map_err(broken)?).await.map_err(broken)?;
+        let announced = usize::try_from(reply.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
+        if announced > self.reply_limit {
+            return Err(too_large());
+        }
+        let mut body = Vec::with_capacity(announced);
+        while let Some(chunk) = reply.chunk().await.map_err(broken)? {
+            if body.len() + chunk.len() > self.reply_limit {
+                return Err(too_large());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let mut response = Response::new(Bytes::from(body));
+        *response.status_mut() = reply.status();
+        *response.headers_mut() = std::mem::take(reply.headers_mut());
+        Ok(response)
+    }
+}
+
+fn retry_after(reply: &Response<Bytes>) -> Duration {
+    let seconds = reply.headers().get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER)
+}
+
+/// The innermost error says what happened; the outer ones only say that a request failed.
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,112 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mooring_core::Machine;
+
+/// A source of facts about machines. It decides nothing.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Whether this Node may be one of the provider's. A Node with another cloud's providerID, or another region's,
+    /// is not, and is left alone.
+    fn owns(&self, node: &NodeQuery) -> bool;
+
+    /// Reads the present state of many Nodes' machines at once, and gives one answer for each, in order.
+    ///
+    /// `nodes` may be one Node or the whole cluster, and several lookups may run at once: a small one must not wait
+    /// behind a large one. It returns within a bounded time, and never answers from a cache that may be stale.
+    async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer>;
+
+    /// Whether a Node may be deleted because this provider lacks its machine.
+    fn allows_deletion(&self) -> bool {
+        true
+    }
+
+    /// The Node has left the cluster, so whatever is kept for it can go.
+    fn forget(&self, _node: &str) {}
+
+    /// Ends sessions and background work, at exit or when a reloaded config replaces this provider.
+    async fn close(&self) {}
+}
+
+/// What identifies a Node's machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeQuery {
+    pub name: String,
+    pub provider_id: Option<String>,
+    /// `status.nodeInfo.systemUUID`, as kubelet reported it.
+    pub system_uuid: Option<String>,
+    /// Labels are written only at initialisation, so calls that serve labels alone can be skipped otherwise.
+    pub wants_labels: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// The whole machine.
+    Addresses,
+    /// Only whether it exists and runs, so NICs and labels may be left out. The provider looks harder for proof of
+    /// [`Answer::Gone`].
+    Existence,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Found(Box<Machine>),
+    /// The cloud itself says that the machine was terminated.
+    Gone,
+    /// The cloud's own API answered in full, without it. Wrong credentials can look the same.
+    NotFound,
+    /// Any error, failed page or reply that is not the API's own.
+    Unknown(Trouble),
+}
+
+/// Why there is no answer. The message is for the operator and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub kind: TroubleKind,
+    message: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TroubleKind {
+    /// No reply, or a server error.
+    Unreachable,
+    /// The login failed, or lacks a right.
+    Denied,
+    Throttled,
+    /// A reply that is not the API's own, is cut short or is too large.
+    BadReply,
+    /// Several machines fit this Node. The message names them.
+    Ambiguous,
+    /// This machine exists but cannot be read now: it is still being built, or is inaccessible.
+    MachineUnreadable,
+    /// This Node's providerID cannot be read.
+    BadProviderId,
+}
+
+impl Trouble {
+    pub fn new(kind: TroubleKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into().into() }
+    }
+}
+
+impl TroubleKind {
+    /// Whether it concerns the cloud as a whole, as opposed to one Node.
+    pub fn is_cloud_wide(self) -> bool {
+        matches!(self, Self::Unreachable | Self::Denied | Self::Throttled | Self::BadReply)
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Trouble {}
+
+impl From<Machine> for Answer {
+    fn from(machine: Machine) -> Self {
+        Self::Found(Box::new(machine))
+    }
+}

@@ -1,0 +1,203 @@
+//! The facts that a provider reports about one machine.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use crate::{NodeAddress, StockRules};
+
+/// A machine as its provider sees it. Build one with `..Machine::default()`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Machine {
+    /// What goes into an empty `spec.providerID`.
+    pub provider_id: String,
+    /// What the cloud calls it, for people to read.
+    pub name: String,
+    /// It exists but does not run: powered off, suspended, shelved.
+    pub stopped: bool,
+    /// In attach order, with devices that the guest made last.
+    pub nics: Vec<Nic>,
+    /// Public addresses that belong to no NIC, such as Nova's access IPs.
+    pub public_addresses: Vec<IpAddr>,
+    /// Hostname and DNS entries, in the stock provider's order.
+    pub names: Vec<NodeAddress>,
+    /// Label values as the cloud spells them; the plan makes them valid.
+    pub instance_type: Option<String>,
+    pub zone: Option<String>,
+    pub region: Option<String>,
+    pub extra_labels: Vec<(String, String)>,
+    /// Some labels could not be read this time, and asking again may bring them.
+    pub labels_pending: bool,
+    /// The agent in the guest that reports the addresses, if the cloud does not know them itself. Such reports
+    /// arrive late and have gaps, so the plan is slower to believe that an address is absent.
+    pub guest_agent: Option<&'static str>,
+    /// What the operator should hear about, as whole sentences. Each becomes one Warning, so keep the text stable.
+    pub notes: Vec<String>,
+    /// What the provider's own config file says about this machine's addresses.
+    pub stock_rules: Arc<StockRules>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Nic {
+    /// Stays the same while the NIC is attached: a port id, an ENI id, a device key. May be empty.
+    pub id: String,
+    /// May be empty.
+    pub name: String,
+    /// May be empty.
+    pub mac: String,
+    pub kind: NicKind,
+    pub network: Option<Arc<Named>>,
+    /// In any order; see [`Address::order`].
+    pub addresses: Vec<Address>,
+    /// Static addresses that provisioning data promises, in its order, whether or not they have appeared.
+    pub declared: Vec<IpAddr>,
+    /// Ranges that the cloud lets this NIC use without assigning them. Valid as a pin, otherwise unpublished.
+    pub pinnable: Vec<IpNet>,
+    /// Its cable is out, so no address is to be expected on it.
+    pub disconnected: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NicKind {
+    /// Part of the machine as the operator built it.
+    #[default]
+    Machine,
+    /// Attached by a CNI for pods, and may be taken away again.
+    Cni,
+    /// Made inside the guest: a container bridge, an overlay.
+    Guest,
+}
+
+/// A network or a subnet. Either field may be empty. Share one `Arc` among machines to save memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Named {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Address {
+    pub ip: IpAddr,
+    pub prefix_len: Option<u8>,
+    pub subnet: Option<Arc<Named>>,
+    /// The cloud marks it as the NIC's primary. On a public address: it maps to that primary.
+    pub primary: bool,
+    /// A floating or elastic address.
+    pub public: bool,
+    /// A CNI may take it away, as with a secondary address on AWS.
+    pub borrowed: bool,
+    pub origin: Origin,
+    pub state: AddressState,
+    /// Its place in the guest's or kernel's own list. `None` where the source's order means nothing.
+    pub order: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    Dhcp,
+    Static,
+    Slaac,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AddressState {
+    #[default]
+    Usable,
+    Temporary,
+    Deprecated,
+    /// Not yet cleared by duplicate address detection, or failed it.
+    Tentative,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Named {
+    pub fn new(id: impl Into<String>, name: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { id: id.into(), name: name.into() })
+    }
+
+    /// The name, else the id.
+    pub fn label(&self) -> &str {
+        if self.name.is_empty() { &self.id } else { &self.name }
+    }
+
+    /// The id, else the name.
+    pub(crate) fn identity(&self) -> &str {
+        if self.id.is_empty() { &self.name } else { &self.id }
+    }
+}
+
+impl Address {
+    /// An address of which nothing else is known. Add the rest with `..Address::new(ip)`.
+    pub fn new(ip: IpAddr) -> Self {
+        Self {
+            ip: ip.to_canonical(),
+            prefix_len: None,
+            subnet: None,
+            primary: false,
+            public: false,
+            borrowed: false,
+            origin: Origin::Unknown,
+            state: AddressState::Usable,
+            order: None,
+        }
+    }
+
+    /// The range that the prefix length gives, without host bits.
+    pub fn range(&self) -> Option<IpNet> {
+        Some(IpNet::new(self.ip, self.prefix_len?).ok()?.trunc())
+    }
+}
+
+impl Family {
+    pub(crate) const BOTH: [Self; 2] = [Self::V4, Self::V6];
+
+    pub fn of(ip: IpAddr) -> Self {
+        if ip.is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+
+    /// `ipv4` or `ipv6`, in any letter case.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "ipv4" => Some(Self::V4),
+            "ipv6" => Some(Self::V6),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::V4 => "IPv4",
+            Self::V6 => "IPv6",
+        })
+    }
+}
+
+/// An address as Kubernetes reads one: leading zeros in IPv4 are decimal, and an IPv4-mapped address is IPv4.
+pub fn parse_ip(text: &str) -> Option<IpAddr> {
+    let text = text.trim();
+    if let Ok(ip) = text.parse::<IpAddr>() {
+        return Some(ip.to_canonical());
+    }
+    let octet = |part: &str| part.bytes().all(|b| b.is_ascii_digit()).then(|| part.parse::<u8>().ok())?;
+    let octets: [u8; 4] = text.split('.').map(octet).collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    Some(octets.into())
+}
+
+/// An address with a prefix length, whose host bits are kept; a bare address is a range of one.
+pub fn parse_range(text: &str) -> Option<IpNet> {
+    match text.split_once('/') {
+        Some((ip, length)) => IpNet::new(parse_ip(ip)?, length.trim().parse().ok()?).ok(),
+        None => parse_ip(text).map(IpNet::from),
+    }
+}

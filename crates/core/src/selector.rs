@@ -1,0 +1,188 @@
+//! Selectors: the words that a policy uses to name addresses.
+
+use std::fmt;
+
+use ipnet::IpNet;
+
+use crate::{Address, Family, Named, Nic, parse_range};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    /// An address or a CIDR.
+    Range(IpNet),
+    Family(Family),
+    /// A name in any letter case, or an id.
+    Network(String),
+    /// As `Network`, but letter case counts, as in OpenStack's stock config.
+    NetworkExact(String),
+    Subnet(String),
+    NicPosition(usize),
+    /// An id, a MAC address, or a name pattern with `*` and `?`.
+    Nic(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not a selector")]
+pub struct SelectorError {
+    text: String,
+}
+
+impl SelectorError {
+    pub fn fix(&self) -> String {
+        let key = self.text.split(['=', ':']).next().unwrap_or_default();
+        match mooring_input::nearest(key, &["network", "subnet", "nic"]) {
+            Some(key) => format!("write {key}=VALUE"),
+            None => "write an address, a CIDR, ipv4, ipv6, network=NAME, subnet=NAME or nic=POSITION".to_owned(),
+        }
+    }
+}
+
+/// Where an address sits on its machine: all that a selector looks at.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    /// The NIC and its position in attach order. `None` for an address that belongs to no NIC.
+    pub nic: Option<(usize, &'a Nic)>,
+    pub address: &'a Address,
+}
+
+impl Selector {
+    pub fn parse(text: &str) -> Result<Self, SelectorError> {
+        let text = text.trim();
+        let parsed = match text.split_once('=') {
+            Some((key, value)) => Self::keyed(key.trim(), mooring_input::unquote(value)),
+            None => {
+                Family::parse(text).map(Self::Family).or_else(|| parse_range(text).map(|net| Self::Range(net.trunc())))
+            }
+        };
+        parsed.ok_or_else(|| SelectorError { text: text.chars().take(80).collect() })
+    }
+
+    fn keyed(key: &str, value: &str) -> Option<Self> {
+        match key.to_ascii_lowercase().as_str() {
+            _ if value.is_empty() => None,
+            "network" => Some(Self::Network(value.to_owned())),
+            "subnet" => Some(Self::Subnet(value.to_owned())),
+            "nic" => Some(value.parse().map_or_else(|_| Self::Nic(value.to_owned()), Self::NicPosition)),
+            _ => None,
+        }
+    }
+
+    /// The one family that it can match, if it is tied to one.
+    pub(crate) fn family(&self) -> Option<Family> {
+        match self {
+            Self::Range(range) => Some(Family::of(range.addr())),
+            Self::Family(family) => Some(*family),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn matches(&self, place: Place<'_>) -> bool {
+        let address = place.address;
+        match self {
+            Self::Range(range) => range.contains(&address.ip),
+            Self::Family(family) => Family::of(address.ip) == *family,
+            Self::Subnet(wanted) => {
+                address.subnet.as_deref().is_some_and(|subnet| is_called(subnet, wanted))
+                    || parse_range(wanted).is_some_and(|range| range.contains(&address.ip))
+            }
+            _ => place.nic.is_some_and(|(position, nic)| self.matches_nic(position, nic)),
+        }
+    }
+
+    /// Whether it names this NIC as a whole, whatever addresses the NIC shows.
+    pub(crate) fn matches_nic(&self, position: usize, nic: &Nic) -> bool {
+        let network = nic.network.as_deref();
+        match self {
+            Self::Network(wanted) => network.is_some_and(|network| is_called(network, wanted)),
+            Self::NetworkExact(wanted) => {
+                network.is_some_and(|network| network.name == *wanted || network.id == *wanted)
+            }
+            // vSphere's device keys are numbers too, far above any position.
+            Self::NicPosition(wanted) => position == *wanted || (*wanted >= 1000 && nic.id == wanted.to_string()),
+            Self::Nic(wanted) => {
+                nic.id.eq_ignore_ascii_case(wanted) || nic.mac.eq_ignore_ascii_case(wanted) || glob(wanted, &nic.name)
+            }
+            Self::Range(_) | Self::Family(_) | Self::Subnet(_) => false,
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Range(range) if range.prefix_len() == range.max_prefix_len() => write!(f, "{}", range.addr()),
+            Self::Range(range) => write!(f, "{range}"),
+            Self::Family(family) => f.write_str(&family.to_string().to_lowercase()),
+            Self::Network(name) | Self::NetworkExact(name) => write!(f, "network={name}"),
+            Self::Subnet(name) => write!(f, "subnet={name}"),
+            Self::NicPosition(position) => write!(f, "nic={position}"),
+            Self::Nic(name) => write!(f, "nic={name}"),
+        }
+    }
+}
+
+fn lowercase(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_lowercase)
+}
+
+fn is_called(named: &Named, wanted: &str) -> bool {
+    named.id.eq_ignore_ascii_case(wanted) || lowercase(&named.name).eq(lowercase(wanted))
+}
+
+/// Matches `*` and `?` in any letter case. It backtracks to the last `*` only, so no pattern is slow.
+fn glob(pattern: &str, text: &str) -> bool {
+    let (pattern, text): (Vec<char>, Vec<char>) = (lowercase(pattern).collect(), lowercase(text).collect());
+    let (mut p, mut t) = (0, 0);
+    let mut last_star = None;
+    while t < text.len() {
+        match (pattern.get(p), last_star) {
+            (Some('*'), _) => (last_star, p) = (Some((p, t)), p + 1),
+            (Some(&c), _) if c == '?' || c == text[t] => (p, t) = (p + 1, t + 1),
+            (_, Some((star, from))) => (last_star, p, t) = (Some((star, from + 1)), star + 1, from + 1),
+            (_, None) => return false,
+        }
+    }
+    pattern[p..].iter().all(|&c| c == '*')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_parse_in_near_spellings() {
+        let cases = [
+            ("10.30.0.5/16", "10.30.0.0/16"),
+            (" 010.030.0.5 ", "10.30.0.5"),
+            ("2001:DB8::1/64", "2001:db8::/64"),
+            ("IPv6", "ipv6"),
+            ("Network = VM Network", "network=VM Network"),
+            ("nic=1", "nic=1"),
+            ("nic=\"ens*\"", "nic=ens*"),
+        ];
+        for (typed, canonical) in cases {
+            assert_eq!(Selector::parse(typed).unwrap().to_string(), canonical);
+        }
+    }
+
+    #[test]
+    fn a_bad_selector_says_how_to_write_it() {
+        for text in ["", "workers", "10.0.0.0/33", "10.0.0", "network=", "zone=a"] {
+            assert!(Selector::parse(text).is_err(), "{text}");
+        }
+        assert_eq!(Selector::parse("netwrok=a").unwrap_err().fix(), "write network=VALUE");
+    }
+
+    #[test]
+    fn name_patterns_match_whole_names() {
+        for (pattern, name, matches) in [
+            ("ens*", "ENS192", true),
+            ("*.10?", "bond0.100", true),
+            ("eth?", "eth10", false),
+            ("e.h0", "eth0", false),
+            ("*a*b", "aab-ab", true),
+        ] {
+            assert_eq!(glob(pattern, name), matches, "{pattern} {name}");
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Turns parser events into a [`Node`] tree.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+
+use super::{Entry, Node, Value};
+use crate::{Diagnostic, Source};
+
+const MAX_DEPTH: usize = 64;
+/// Counted with aliases expanded, which is what a reader of the tree would walk.
+const MAX_VALUES: usize = 5_000_000;
+
+pub(super) fn document(source: &Source) -> Result<Node, Diagnostic> {
+    let mut builder = Builder {
+        source,
+        file: source.name().into(),
+        events: Parser::new_from_str(source.text()),
+        anchors: HashMap::new(),
+        values: 0,
+    };
+    let mut root = builder.node(1, Value::Null);
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd, _) => return Ok(root),
+            (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
+            (event, line) => match builder.value(event, line, 0)? {
+                document if document.is_null() => {}
+                document if root.is_null() => root = document,
+                document => {
+                    return Err(document.error("a second YAML document", "remove the --- line and merge the two"));
+                }
+            },
+        }
+    }
+}
+
+struct Builder<'a> {
+    source: &'a Source,
+    file: Arc<str>,
+    events: Parser<'a, StrInput<'a>>,
+    /// Each anchored value, with the number of values in it.
+    anchors: HashMap<usize, (Node, usize)>,
+    values: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn node(&self, line: usize, value: Value) -> Node {
+        Node { file: self.file.clone(), line: line.try_into().unwrap_or(u32::MAX), value }
+    }
+
+    fn error(&self, line: usize, problem: impl Into<String>, fix: &str) -> Diagnostic {
+        self.source.error(problem, fix).at_line(line)
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, usize), Diagnostic> {
+        match self.events.next() {
+            Some(Ok((event, span))) => Ok((event, span.tag_start().unwrap_or(span.start).line())),
+            Some(Err(error)) => Err(self.syntax_error(&error)),
+            None => Ok((Event::StreamEnd, 0)),
+        }
+    }
+
+    fn syntax_error(&self, error: &ScanError) -> Diagnostic {
+        let line = error.marker().line();
+        let text = self.source.text().lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        let starts_value = |(at, _)| text[..at].trim_end().ends_with(['[', ',', ':', '-']);
+        if text.match_indices('!').any(starts_value) {
+            return self.tag_error(line);
+        }
+        let fix = match text.trim_start_matches(' ').starts_with('\t') {
+            true => "indent with spaces, not tabs",
+            false => "check the indentation, brackets and quotes on this line and the one above",
+        };
+        self.error(line, format!("not valid YAML: {}", error.info()), fix)
+    }
+
+    fn tag_error(&self, line: usize) -> Diagnostic {
+        self.error(line, "an unquoted ! starts a YAML tag", "put the value in quotes, as in \"!192.0.2.1\"")
+    }
+
+    fn value(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Diagnostic> {
+        if depth > MAX_DEPTH {
+            return Err(self.error(line, format!("nested more than {MAX_DEPTH} deep"), "check the brackets"));
+        }
+        if event.tag().is_some_and(|tag| !Tag::is_yaml_core_schema(tag)) {
+            return Err(self.tag_error(line));
+        }
+        let values_before = self.values;
+        self.values += 1;
+        let anchor = event.anchor_id();
+        let value = match event {
+            Event::Scalar(text, ScalarStyle::Plain, ..) if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") => {
+                Value::Null
+            }
+            Event::Scalar(text, ..) => Value::Text(text.into()),
+            Event::SequenceStart(..) => self.list(depth)?,
+            Event::MappingStart(..) => self.map(depth)?,
+            Event::Alias(id) if let Some((node, values)) = self.anchors.get(&id) => {
+                self.values += values;
+                node.value.clone()
+            }
+            _ => return Err(self.error(line, "an alias with no finished anchor", "quote a value that starts with *")),
+        };
+        if self.values > MAX_VALUES {
+            return Err(self.error(line, format!("more than {MAX_VALUES} values"), "use fewer nested aliases"));
+        }
+        let node = self.node(line, value);
+        if let Some(id) = anchor {
+            self.anchors.insert(id, (node.clone(), self.values - values_before));
+        }
+        Ok(node)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Value, Diagnostic> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd, _) => return Ok(Value::List(items.into())),
+                (event, line) => items.push(self.value(event, line, depth + 1)?),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, Diagnostic> {
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
+        let mut lines: HashMap<Box<str>, u32> = HashMap::new();
+        loop {
+            let key = match self.next()? {
+                (Event::MappingEnd, _) => break,
+                (event, line) => self.value(event, line, depth + 1)?,
+            };
+            let (event, line) = self.next()?;
+            let value = self.value(event, line, depth + 1)?;
+            let Ok(name) = key.text() else {
+                return Err(key.error("a key is not plain text", "write key: value, and fill in any {{ template }}"));
+            };
+            if name == "<<" {
+                for base in value.items() {
+                    merged.extend_from_slice(base.entries()?);
+                }
+            } else if let Some(first) = lines.insert(name.into(), key.line) {
+                return Err(key.error(format!("this key is already set on line {first}"), "keep one of the two"));
+            } else {
+                entries.push(Entry { key: name.into(), line: key.line, value });
+            }
+        }
+        entries.extend(merged.into_iter().filter(|entry| lines.insert(entry.key.clone(), entry.line).is_none()));
+        Ok(Value::Map(entries.into()))
+    }
+}
