@@ -1,3 +1,35 @@
 //! Development commands.
 
-fn main() {}
+mod cargo;
+mod lab;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Development commands for Mooring.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the unit tests and the end-to-end suites, with the servers that they need
+    Test(test::Args),
+    /// Keep servers of the lab running, or find its tools
+    #[command(subcommand)]
+    Lab(lab::Command),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Test(args) => test::run(args).await,
+        Task::Lab(command) => lab::run(command).await,
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Seeding clients and a fake for AWS.

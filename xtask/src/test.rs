@@ -1,0 +1,207 @@
+//! `cargo xtask test`.
+
+mod suite;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use mooring_lab::process::{self, Process};
+use mooring_lab::repository;
+use mooring_lab::servers::{Running, Server};
+use tokio::task::JoinHandle;
+
+use self::suite::Suite;
+use crate::cargo::{self, Artifact};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only this suite of lab/tests
+    suite: Option<String>,
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+    /// How many end-to-end tests run at once; most of them wait more than they compute
+    #[arg(long, short, default_value_t = 6)]
+    jobs: u16,
+    /// Further arguments for the suites, such as --nocapture
+    #[arg(last = true)]
+    rest: Vec<String>,
+}
+
+enum Outcome {
+    Passed(Duration),
+    Failed(String),
+    /// This machine cannot run it.
+    Skipped(String),
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let suites = select(&args)?;
+    // Each run has a folder of its own for logs, which is kept if something fails.
+    let logs = process::log_dir().join(mooring_lab::unique("run-"));
+    let mut servers = Servers::start(&suites);
+
+    let artifacts = match &args.suite {
+        Some(name) => cargo::build(&["test", "--no-run", "--package", "mooring-lab", "--test", name]).await?,
+        None => cargo::build(&["test", "--no-run", "--workspace"]).await?,
+    };
+    let mooring = match cargo::given_mooring().or_else(|| cargo::program(&artifacts, "mooring")) {
+        Some(path) => path,
+        None => cargo::mooring().await?,
+    };
+    let env = BTreeMap::from([
+        ("MOORING_BIN".to_owned(), mooring),
+        ("MOORING_XTASK".to_owned(), std::env::current_exe()?),
+        ("MOORING_LAB_LOGS".to_owned(), logs.clone()),
+    ]);
+
+    let mut outcomes = Vec::new();
+    if args.suite.is_none() {
+        outcomes.push(("unit tests".to_owned(), unit_tests(&artifacts).await?));
+        outcomes.push(("doc tests".to_owned(), doc_tests().await?));
+    }
+    for (index, suite) in suites.iter().enumerate() {
+        let outcome = match servers.variables(&suite.needs).await {
+            Ok(variables) => {
+                let artifact = artifacts.iter().find(|artifact| is_suite(artifact) && artifact.name == suite.name);
+                let mut command =
+                    test_command(artifact.with_context(|| format!("cargo did not build {}", suite.name))?);
+                command.envs(&env).envs(variables).args(&args.filter).args(&args.rest);
+                run_suite(&suite.name, command, args.jobs).await?
+            }
+            Err(outcome) => outcome,
+        };
+        outcomes.push((suite.name.clone(), outcome));
+        servers.keep_only_for(&suites[index + 1..]);
+    }
+    summarise(&outcomes).with_context(|| format!("logs are in {}", logs.display()))?;
+    let _ = std::fs::remove_dir_all(logs);
+    Ok(())
+}
+
+fn select(args: &Args) -> Result<Vec<Suite>> {
+    let mut suites = suite::discover(&repository().join("lab/tests"))?;
+    if let Some(name) = &args.suite {
+        let names = suites.iter().map(|suite| suite.name.as_str()).collect::<Vec<_>>().join(", ");
+        suites.retain(|suite| suite.name == *name);
+        ensure!(!suites.is_empty(), "no suite is called {name:?}; there are {names}");
+    }
+    // Servers are ordered by how long they take to start.
+    suites.sort_by_key(|suite| suite.needs.iter().max().copied());
+    Ok(suites)
+}
+
+/// The servers of one run. All start at once, and each is waited for when a suite first needs it.
+struct Servers {
+    starting: BTreeMap<Server, JoinHandle<Result<Running>>>,
+    started: BTreeMap<Server, Result<Running>>,
+}
+
+impl Servers {
+    fn start(suites: &[Suite]) -> Self {
+        let needed: BTreeSet<Server> = suites.iter().flat_map(|suite| suite.needs.clone()).collect();
+        let missing = needed.into_iter().filter(|server| server.find().is_none() && server.check().is_ok());
+        Self {
+            starting: missing.map(|server| (server, tokio::spawn(server.start()))).collect(),
+            started: BTreeMap::new(),
+        }
+    }
+
+    async fn variables(&mut self, needs: &[Server]) -> Result<Vec<(String, String)>, Outcome> {
+        let mut variables = Vec::new();
+        for &server in needs.iter().filter(|server| server.find().is_none()) {
+            server.check().map_err(|error| Outcome::Skipped(format!("{server}: {error:#}")))?;
+            if let Some(task) = self.starting.remove(&server) {
+                self.started.insert(server, task.await.unwrap_or_else(|panic| Err(panic.into())));
+            }
+            match &self.started[&server] {
+                Ok(running) => variables.push((server.variable(), running.address.clone())),
+                Err(error) => return Err(Outcome::Failed(format!("{server} did not start: {error:#}"))),
+            }
+        }
+        Ok(variables)
+    }
+
+    fn keep_only_for(&mut self, suites: &[Suite]) {
+        self.started.retain(|server, _| suites.iter().any(|suite| suite.needs.contains(server)));
+    }
+}
+
+fn is_suite(artifact: &Artifact) -> bool {
+    artifact.is_integration_test && artifact.package_dir == repository().join("lab")
+}
+
+fn test_command(artifact: &Artifact) -> Command {
+    let mut command = Command::new(&artifact.path);
+    command.current_dir(&artifact.package_dir).env("CARGO_MANIFEST_DIR", &artifact.package_dir);
+    command.env("AWS_EC2_METADATA_DISABLED", "true").stdin(Stdio::null());
+    command
+}
+
+/// Runs a test binary so that it ends when this process does.
+async fn passes(mut command: Command) -> Result<bool> {
+    let mut process = Process::spawn_with_own_streams("tests", &mut command, PathBuf::new())?;
+    Ok(tokio::task::spawn_blocking(move || process.wait()).await??.success())
+}
+
+async fn unit_tests(artifacts: &[Artifact]) -> Result<Outcome> {
+    let (start, mut failed) = (Instant::now(), Vec::new());
+    for artifact in artifacts.iter().filter(|artifact| artifact.is_test && !is_suite(artifact)) {
+        let package = artifact.package_dir.strip_prefix(repository()).unwrap_or(&artifact.package_dir);
+        let name = format!("{} ({})", package.display(), artifact.name);
+        eprintln!("== {name}");
+        let mut command = test_command(artifact);
+        command.arg("--quiet");
+        if !passes(command).await? {
+            failed.push(name);
+        }
+    }
+    Ok(if failed.is_empty() { Outcome::Passed(start.elapsed()) } else { Outcome::Failed(failed.join(", ")) })
+}
+
+async fn doc_tests() -> Result<Outcome> {
+    eprintln!("== doc tests");
+    let start = Instant::now();
+    let status = cargo::command().args(["test", "--quiet", "--workspace", "--doc"]).status().await?;
+    Ok(Outcome::of(status.success(), start))
+}
+
+async fn run_suite(name: &str, mut command: Command, jobs: u16) -> Result<Outcome> {
+    eprintln!("== suite {name}");
+    let start = Instant::now();
+    command.arg("--include-ignored");
+    let mut list = Command::new(command.get_program());
+    let listed = list.args(command.get_args()).arg("--list").output()?.stdout;
+    if !String::from_utf8_lossy(&listed).contains(": test") {
+        return Ok(Outcome::Failed("no test matches".to_owned()));
+    }
+    command.env("RUST_TEST_THREADS", jobs.max(1).to_string());
+    Ok(Outcome::of(passes(command).await?, start))
+}
+
+impl Outcome {
+    fn of(passed: bool, start: Instant) -> Self {
+        if passed { Self::Passed(start.elapsed()) } else { Self::Failed("see above".to_owned()) }
+    }
+}
+
+fn summarise(outcomes: &[(String, Outcome)]) -> Result<()> {
+    let in_ci = std::env::var("CI").is_ok_and(|value| !matches!(value.as_str(), "" | "0" | "false"));
+    let mut failures = 0;
+    eprintln!();
+    for (name, outcome) in outcomes {
+        let (verdict, detail) = match outcome {
+            Outcome::Passed(time) => ("ok", format!("{:.1} s", time.as_secs_f32())),
+            Outcome::Skipped(why) if !in_ci => ("SKIPPED", why.clone()),
+            Outcome::Skipped(why) | Outcome::Failed(why) => {
+                failures += 1;
+                ("FAILED", why.clone())
+            }
+        };
+        eprintln!("{verdict:>8}  {name:<16} {detail}");
+    }
+    ensure!(failures == 0, "{failures} of {} failed", outcomes.len());
+    Ok(())
+}
