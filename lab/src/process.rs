@@ -16,7 +16,7 @@ pub use rustix::process::Signal;
 use crate::{repository, unique, wait};
 
 const TAIL_LINES: usize = 60;
-const START_DEADLINE: Duration = Duration::from_secs(600);
+const START_DEADLINE: Duration = Duration::from_secs(900);
 
 /// Where logs are kept: `MOORING_LAB_LOGS`, or `target/lab-logs`.
 pub fn log_dir() -> PathBuf {
@@ -180,6 +180,12 @@ impl Process {
             wait::pause().await;
         }
         Ok(())
+    }
+
+    /// Waits until the log contains `text`, as [`wait_ready`](Self::wait_ready) does.
+    pub async fn wait_for_line(&mut self, text: &str) -> Result<()> {
+        let log = self.log.clone();
+        self.wait_ready(|| std::future::ready(read_lossy(&log).contains(text))).await
     }
 
     /// All its output so far.

@@ -3,18 +3,35 @@
 //! `cargo xtask test` starts those that a suite's `//! needs:` line names and passes their addresses on in
 //! environment variables. A server whose variable is already set is used as it is.
 
+mod moto;
+mod openstack;
+mod vcsim;
+
 use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
 
+pub use self::moto::{AccessKey, Moto};
+pub use self::openstack::OpenStack;
+pub use self::vcsim::{Vcsim, VcsimOptions};
 use crate::tools::Progress;
 use crate::{Cluster, ClusterOptions};
 
+/// What a suite can need, in order of how long it takes to start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Server {
+    /// etcd and kube-apiserver: see [`Scope`](crate::Scope).
     Kubernetes,
+    /// Nothing to start, but the suite cannot run without the right to make [namespaces](crate::netns).
+    Netns,
+    /// See [`Moto`].
+    Moto,
+    /// See [`Vcsim`].
+    Vcsim,
+    /// See [`OpenStack`].
+    OpenStack,
 }
 
 /// A server that runs until this is dropped.
@@ -25,11 +42,15 @@ pub struct Running {
 }
 
 impl Server {
-    pub const ALL: [Self; 1] = [Self::Kubernetes];
+    pub const ALL: [Self; 5] = [Self::Kubernetes, Self::Netns, Self::Moto, Self::Vcsim, Self::OpenStack];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubernetes => "kubernetes",
+            Self::Netns => "netns",
+            Self::Moto => "moto",
+            Self::Vcsim => "vcsim",
+            Self::OpenStack => "openstack",
         }
     }
 
@@ -55,16 +76,33 @@ impl Server {
 
     /// Says why this machine cannot run it, if it cannot.
     pub fn check(self) -> Result<()> {
-        Ok(())
+        match self {
+            Self::Netns => crate::netns::check(),
+            _ => Ok(()),
+        }
     }
 
     /// Installs what is missing and starts it.
     pub async fn start(self) -> Result<Running> {
+        self.check()?;
         let progress = Progress::start(format!("starting {self}"));
         let (address, processes): (String, Box<dyn Any + Send>) = match self {
             Self::Kubernetes => {
                 let cluster = Cluster::start(ClusterOptions::default()).await?;
                 (cluster.dir().to_string_lossy().into_owned(), Box::new(cluster))
+            }
+            Self::Netns => ("available".to_owned(), Box::new(())),
+            Self::Moto => {
+                let moto = Moto::start().await?;
+                (moto.url().to_owned(), Box::new(moto))
+            }
+            Self::Vcsim => {
+                let vcsim = Vcsim::start(VcsimOptions::default()).await?;
+                (vcsim.dir().to_string_lossy().into_owned(), Box::new(vcsim))
+            }
+            Self::OpenStack => {
+                let openstack = OpenStack::start().await?;
+                (openstack.auth_url().to_owned(), Box::new(openstack))
             }
         };
         progress.finish();
