@@ -1,0 +1,29 @@
+//! An authenticated session with OpenStack's services, shared with the load balancer controller.
+//!
+//! ```no_run
+//! use mooring_openstack::api::{Call, Service, Session};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Port {
+//!     id: String,
+//! }
+//!
+//! # async fn example(context: &mooring_cloud::Context) -> Result<(), Box<dyn std::error::Error>> {
+//! let (session, _config) = Session::connect(context)?;
+//! let call = Call::get("list_ports", Service::NETWORK, &["ports"]).query("name", "vip");
+//! let ports: Vec<Port> = session.list(call, "ports").await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod call;
+mod error;
+mod keystone;
+mod pages;
+mod session;
+
+pub use call::{Call, Service};
+pub use error::CallError;
+pub use http::Method;
+pub(crate) use pages::Pages;
+pub use session::Session;

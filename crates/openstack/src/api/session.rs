@@ -1,0 +1,148 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode};
+use mooring_cloud::{Backoff, Context, Http, HttpOptions, Trouble, TroubleKind};
+use mooring_input::{Diagnostic, gcfg};
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+
+use super::keystone::{self, Token};
+use super::{Call, CallError, Pages, Service};
+use crate::config::{ConfigFile, Connection};
+
+/// Keystone can lock an account after a few refusals, and other programs may share the account.
+const AFTER_REFUSAL: Backoff = Backoff::new(Duration::from_secs(4), Duration::from_secs(300));
+/// Long enough for the calls that waited on a failed login to share its result.
+const AFTER_OUTAGE: Duration = Duration::from_millis(500);
+/// How long a token is kept when a service refuses even new ones.
+const FUTILE_LOGIN_PAUSE: Duration = Duration::from_secs(10);
+/// An endpoint that fails may have moved, so a catalog older than this is read again.
+const CATALOG_DOUBT_AGE: Duration = Duration::from_secs(60);
+
+/// Logs in when first used and again after a 401. Clones share the login and the connections.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    http: Http,
+    connection: Connection,
+    login: Mutex<Login>,
+}
+
+struct Login {
+    token: Option<Arc<Token>>,
+    /// The last failure, and until when it stands in for another attempt.
+    failure: Option<(Trouble, Instant)>,
+    refusals: Backoff,
+    keep_token_until: Instant,
+}
+
+impl Session {
+    /// Reads the config and contacts nothing. The sections of `cloud.conf` come back for the caller's own keys.
+    ///
+    /// It logs no warning about the config: [`crate::connect`] does.
+    pub fn connect(context: &Context) -> Result<(Self, gcfg::Config), Diagnostic> {
+        let file = ConfigFile::require(context)?;
+        Ok((Self::new(context, file.connection(context, &mut Vec::new())?)?, file.ini))
+    }
+
+    pub(crate) fn new(context: &Context, connection: Connection) -> Result<Self, Diagnostic> {
+        let options =
+            HttpOptions { tls: connection.tls.clone(), timeout: connection.timeout, ..HttpOptions::default() };
+        let login = Login { token: None, failure: None, refusals: AFTER_REFUSAL, keep_token_until: Instant::now() };
+        Ok(Self(Arc::new(Shared { http: Http::new(context, options)?, connection, login: Mutex::new(login) })))
+    }
+
+    pub fn region(&self) -> Option<&str> {
+        self.0.connection.region.as_deref()
+    }
+
+    /// Whether the catalog lists this service for the configured region and endpoint type.
+    pub async fn offers(&self, service: Service) -> Result<bool, CallError> {
+        Ok(self.token().await?.endpoint(service, self.0.connection.interface, self.region()).is_ok())
+    }
+
+    /// The body of a 2xx reply. A GET is tried again after a passing fault; other methods only after a 401.
+    pub async fn send(&self, call: &Call) -> Result<Bytes, CallError> {
+        let mut token = self.token().await?;
+        let mut reply = self.send_with(call, &token).await?;
+        if reply.status() == StatusCode::UNAUTHORIZED && self.discard(&token).await {
+            token = self.token().await?;
+            reply = self.send_with(call, &token).await?;
+            if reply.status() == StatusCode::UNAUTHORIZED {
+                self.0.login.lock().await.keep_token_until = Instant::now() + FUTILE_LOGIN_PAUSE;
+            }
+        }
+        match reply.status().is_success() {
+            true => Ok(reply.into_body()),
+            false => Err(CallError::refused(call.name, &reply, &String::from_utf8_lossy(token.value.as_bytes()))),
+        }
+    }
+
+    /// A 2xx reply, read as JSON.
+    pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, CallError> {
+        serde_json::from_slice(&self.send(call).await?).map_err(|error| CallError::unreadable(call.name, &error))
+    }
+
+    /// Every item under the key `collection`, over all pages. A failed page fails the whole list.
+    pub async fn list<T: DeserializeOwned>(&self, call: Call, collection: &'static str) -> Result<Vec<T>, CallError> {
+        let mut pages = Pages::new(self, call, collection);
+        let mut items = Vec::new();
+        while let Some(page) = pages.fetch().await? {
+            pages.read(&page, |item| items.push(item))?;
+        }
+        Ok(items)
+    }
+
+    async fn send_with(&self, call: &Call, token: &Arc<Token>) -> Result<Response<Bytes>, Trouble> {
+        let Shared { http, connection, .. } = &*self.0;
+        let exchange = async {
+            let endpoint = token.endpoint(call.service, connection.interface, self.region())?;
+            let request = call.request(&endpoint, Some(&token.value))?;
+            match call.method {
+                Method::GET => http.send_retrying(call.name, request).await,
+                _ => http.send(call.name, request).await,
+            }
+        };
+        let result = exchange.await;
+        if result.is_err() && token.obtained.elapsed() > CATALOG_DOUBT_AGE {
+            self.discard(token).await;
+        }
+        result
+    }
+
+    async fn token(&self) -> Result<Arc<Token>, Trouble> {
+        let mut login = self.0.login.lock().await;
+        match (&login.token, &login.failure) {
+            (Some(token), _) => return Ok(token.clone()),
+            (None, Some((trouble, until))) if Instant::now() < *until => return Err(trouble.clone()),
+            _ => {}
+        }
+        match keystone::log_in(&self.0.http, &self.0.connection.credentials).await {
+            Ok(token) => {
+                login.refusals.reset();
+                Ok(login.token.insert(Arc::new(token)).clone())
+            }
+            Err(trouble) => {
+                let refused = trouble.kind == TroubleKind::Denied;
+                let pause = if refused { login.refusals.next_delay() } else { AFTER_OUTAGE };
+                login.failure = Some((trouble.clone(), Instant::now() + pause));
+                Err(trouble)
+            }
+        }
+    }
+
+    /// Drops a token unless another call has replaced it already. Returns whether the next token will differ.
+    async fn discard(&self, token: &Arc<Token>) -> bool {
+        let mut login = self.0.login.lock().await;
+        if login.token.as_ref().is_some_and(|current| Arc::ptr_eq(current, token)) {
+            if Instant::now() < login.keep_token_until {
+                return false;
+            }
+            login.token = None;
+        }
+        true
+    }
+}

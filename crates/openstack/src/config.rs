@@ -1,0 +1,120 @@
+//! Reads `cloud.conf`, and the `clouds.yaml` that it may point to.
+
+mod clouds;
+mod credentials;
+mod global;
+
+use std::path::Path;
+use std::time::Duration;
+
+use mooring_cloud::{Context, TlsOptions};
+use mooring_input::{Diagnostic, MIB, Source, gcfg};
+
+pub(crate) use credentials::{Credentials, Domain, Identity, Scope, User};
+use global::Global;
+
+/// For the config file, each YAML file, and each certificate or key file.
+const FILE_LIMIT: usize = 4 * MIB;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The last two belong to the Cinder CSI driver and the KMS plugin, which share the file.
+const SECTIONS: &[&str] =
+    &["Global", "Networking", "Metadata", "Route", "LoadBalancer", "LoadBalancerClass", "BlockStorage", "KeyManager"];
+
+/// The `--cloud-config` file.
+pub(crate) struct ConfigFile {
+    source: Source,
+    /// Empty if the file is a `clouds.yaml`.
+    pub ini: gcfg::Config,
+    is_clouds_yaml: bool,
+}
+
+/// How to reach the cloud. It has no `Debug`, as it holds secrets.
+pub(crate) struct Connection {
+    pub credentials: Credentials,
+    pub region: Option<String>,
+    /// `public`, `internal` or `admin`.
+    pub interface: &'static str,
+    pub tls: TlsOptions,
+    pub timeout: Duration,
+}
+
+impl ConfigFile {
+    pub fn read(context: &Context) -> Result<Option<Self>, Diagnostic> {
+        let Some(source) = context.read_config(FILE_LIMIT)? else { return Ok(None) };
+        let is_clouds_yaml = clouds::is_clouds_yaml(&source);
+        let ini = match is_clouds_yaml {
+            true => gcfg::Config::parse(&Source::new(source.name(), ""))?,
+            false => gcfg::Config::parse(&source)?,
+        };
+        Ok(Some(Self { source, ini, is_clouds_yaml }))
+    }
+
+    pub fn require(context: &Context) -> Result<Self, Diagnostic> {
+        Self::read(context)?.ok_or_else(|| {
+            Diagnostic::new("--cloud-config", "OpenStack needs a config file", "give a cloud.conf or a clouds.yaml")
+        })
+    }
+
+    pub fn has_router(&self) -> Result<bool, Diagnostic> {
+        let router = self.ini.section("Route").and_then(|route| route.get("router-id"));
+        Ok(router.map(gcfg::Entry::text).transpose()?.is_some_and(|id| !id.is_empty()))
+    }
+
+    /// The region as `cloud.conf` itself gives it.
+    pub fn region(&self) -> Result<Option<String>, Diagnostic> {
+        Ok(Global::read(&self.source, &self.ini, &mut Vec::new())?.text("region").map(str::to_owned))
+    }
+
+    pub fn connection(&self, context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Connection, Diagnostic> {
+        warnings.extend(self.ini.unknown_sections(SECTIONS));
+        let mut global = Global::read(&self.source, &self.ini, warnings)?;
+        clouds::merge_into(&mut global, self.is_clouds_yaml.then_some(&self.source), context, warnings)?;
+        Ok(Connection {
+            credentials: Credentials::choose(&global, warnings)?,
+            region: global.text("region").map(str::to_owned),
+            interface: interface(&global)?,
+            tls: tls(&global, context, warnings)?,
+            timeout: self.timeout(warnings)?,
+        })
+    }
+
+    fn timeout(&self, warnings: &mut Vec<Diagnostic>) -> Result<Duration, Diagnostic> {
+        let Some(metadata) = self.ini.section("Metadata") else { return Ok(DEFAULT_TIMEOUT) };
+        warnings.extend(metadata.unknown_keys(&["request-timeout", "search-order"]));
+        let timeout = metadata.get("request-timeout").map(gcfg::Entry::duration).transpose()?;
+        Ok(timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT))
+    }
+}
+
+fn interface(global: &Global) -> Result<&'static str, Diagnostic> {
+    let Some(setting) = global.get("os-endpoint-type") else { return Ok("public") };
+    let typed = setting.value.to_ascii_lowercase();
+    let known = ["public", "internal", "admin"].into_iter().find(|name| *name == typed.trim_end_matches("url"));
+    known.ok_or_else(|| setting.error("the endpoint type is not known", "write public, internal or admin"))
+}
+
+fn tls(global: &Global, context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<TlsOptions, Diagnostic> {
+    let read = |key| global.get(key).map(|setting| setting.read_file(context)).transpose();
+    let inline = || global.get("ca-file-contents").map(|setting| Source::new(setting.place(), &setting.value));
+    let identity = match (global.get("cert-file"), global.get("key-file")) {
+        (Some(lone), None) | (None, Some(lone)) => {
+            warnings.push(lone.error("no client certificate is used", "set both the certificate and its key"));
+            None
+        }
+        _ => read("cert-file")?.zip(read("key-file")?),
+    };
+    let insecure = global.flag("tls-insecure")?;
+    if let Some(setting) = global.get("tls-insecure").filter(|_| insecure) {
+        warnings.push(setting.error("the cloud's certificates are not checked", "remove this line and set a CA file"));
+    }
+    Ok(TlsOptions { ca: read("ca-file")?.or_else(inline), identity, insecure, thumbprint: None })
+}
+
+/// Reads a file that need not exist. It is watched either way, so that its arrival is noticed.
+fn read_optional(context: &Context, path: &Path) -> Result<Option<Source>, Diagnostic> {
+    match context.files.read(path, FILE_LIMIT) {
+        Err(_) if !path.is_file() => Ok(None),
+        result => result.map(Some),
+    }
+}
