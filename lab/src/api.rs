@@ -31,13 +31,17 @@ impl Access {
     }
 
     pub(crate) fn kubeconfig(&self) -> String {
+        self.kubeconfig_as(json!({"token": self.token}))
+    }
+
+    pub(crate) fn kubeconfig_as(&self, user: Value) -> String {
         let cluster = json!({"server": self.url, "certificate-authority-data": BASE64_STANDARD.encode(&self.ca)});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "lab",
             "clusters": [{"name": "lab", "cluster": cluster}],
-            "users": [{"name": "lab", "user": {"token": self.token}}],
+            "users": [{"name": "lab", "user": user}],
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
         });
         format!("{config:#}\n")

@@ -35,6 +35,7 @@
 //! | See every state of every Node | [`Scope::record`] |
 //! | Run the controller, or one command | [`Launch`] with [`Scope::start`], [`Scope::run`] or [`Launch::run`] |
 //! | Fail or delay API requests | [`Scope::proxy`] and [`Launch::via`] |
+//! | Run a real kubelet and pods | [`kubelet`], [`netns`] |
 //! | Build a fake cloud | [`fake`], [`tls`] |
 //! | Reach OpenStack, moto or the vSphere simulator | [`servers`] |
 //!
@@ -43,6 +44,7 @@
 
 pub mod aws;
 pub mod fake;
+pub mod kubelet;
 pub mod netns;
 pub mod openstack;
 pub mod process;

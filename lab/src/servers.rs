@@ -26,6 +26,8 @@ pub enum Server {
     Kubernetes,
     /// Nothing to start, but the suite cannot run without the right to make [namespaces](crate::netns).
     Netns,
+    /// The same, with the programs for a [`Testbed`](crate::kubelet::Testbed), which each test starts for itself.
+    Kubelet,
     /// See [`Moto`].
     Moto,
     /// See [`Vcsim`].
@@ -42,12 +44,13 @@ pub struct Running {
 }
 
 impl Server {
-    pub const ALL: [Self; 5] = [Self::Kubernetes, Self::Netns, Self::Moto, Self::Vcsim, Self::OpenStack];
+    pub const ALL: [Self; 6] = [Self::Kubernetes, Self::Netns, Self::Kubelet, Self::Moto, Self::Vcsim, Self::OpenStack];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubernetes => "kubernetes",
             Self::Netns => "netns",
+            Self::Kubelet => "kubelet",
             Self::Moto => "moto",
             Self::Vcsim => "vcsim",
             Self::OpenStack => "openstack",
@@ -78,6 +81,7 @@ impl Server {
     pub fn check(self) -> Result<()> {
         match self {
             Self::Netns => crate::netns::check(),
+            Self::Kubelet => crate::kubelet::check(),
             _ => Ok(()),
         }
     }
@@ -92,6 +96,10 @@ impl Server {
                 (cluster.dir().to_string_lossy().into_owned(), Box::new(cluster))
             }
             Self::Netns => ("available".to_owned(), Box::new(())),
+            Self::Kubelet => {
+                tokio::task::spawn_blocking(crate::kubelet::install).await??;
+                ("available".to_owned(), Box::new(()))
+            }
             Self::Moto => {
                 let moto = Moto::start().await?;
                 (moto.url().to_owned(), Box::new(moto))

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::process::Process;
+use crate::process::{Process, Scratch};
 
 const LOCK: &str = include_str!("../tools.lock");
 
@@ -76,6 +76,20 @@ pub fn bin_dir(group: &str) -> Result<PathBuf> {
         Process::run(&format!("install-{group}"), create.arg(dir).args(&pins))
     })?;
     Ok(prefix.join("bin"))
+}
+
+/// The files of a group of Debian packages. They are unpacked, not installed, so no service starts.
+pub(crate) fn unpacked_debian_packages(group: &str) -> Result<PathBuf> {
+    let (packages, log) = (pins(group)?, format!("install-{group}"));
+    cached(group, &packages, |dir| {
+        let downloads = Scratch::new("debs")?;
+        Process::run(&log, Command::new("apt-get").arg("download").args(&packages).current_dir(downloads.path()))
+            .context("apt-get cannot fetch them; `apt-get update` may help")?;
+        for package in fs::read_dir(downloads.path())? {
+            Process::run(&log, Command::new("dpkg").arg("--extract").arg(package?.path()).arg(dir))?;
+        }
+        Ok(())
+    })
 }
 
 /// A virtual environment with exactly the packages of a requirements file. Returns its `bin` folder.

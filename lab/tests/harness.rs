@@ -2,10 +2,11 @@
 //!
 //! needs: kubernetes
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use mooring_lab::fake::{FakeServer, Fault, Response, Rule};
-use mooring_lab::{Cluster, ClusterOptions, Launch, NodeSpec, Scope, tls, tools, wait};
+use mooring_lab::{Cluster, ClusterOptions, Controller, Launch, NodeSpec, Scope, Signal, tls, tools, wait};
 use serde_json::json;
 
 /// kubectl in the place of a controller, without the flags that only a controller takes.
@@ -130,4 +131,25 @@ async fn a_fake_server_shows_each_fault_and_recovers() {
     assert!(get().await.is_err());
     server.resume().await;
     assert_eq!(get().await.unwrap(), "whole answer");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn servers_and_their_files_do_not_outlive_a_killed_owner() {
+    let xtask = std::env::var("MOORING_XTASK").expect("cargo xtask test sets MOORING_XTASK");
+    let mut launch = Launch::new(["lab", "up", "kubernetes"]).program(xtask).env("MOORING_LAB_LOGS", "{dir}");
+    launch = launch.env("KUBEBUILDER_ASSETS", tools::kubernetes("etcd").unwrap().parent().unwrap().to_string_lossy());
+    let owner = Controller::start(launch);
+    let line = owner.wait_log("export MOORING_LAB_KUBERNETES=").await;
+    let dir = PathBuf::from(line.split_once('=').unwrap().1);
+    let running_there = || {
+        let folders =
+            std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.path().join("cwd").read_link().ok());
+        // Once the folder is removed, its name ends in " (deleted)".
+        folders.filter(|folder| folder.to_string_lossy().starts_with(&*dir.to_string_lossy())).count()
+    };
+    assert_eq!(running_there(), 2, "etcd and kube-apiserver");
+
+    owner.signal(Signal::KILL);
+    wait::until("the servers and their folder to go", async || running_there() == 0 && !dir.exists()).await;
 }
