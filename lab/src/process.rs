@@ -20,7 +20,8 @@ const START_DEADLINE: Duration = Duration::from_secs(900);
 
 /// Where logs are kept: `MOORING_LAB_LOGS`, or `target/lab-logs`.
 pub fn log_dir() -> PathBuf {
-    std::env::var_os("MOORING_LAB_LOGS").map_or_else(|| repository().join("target/lab-logs"), PathBuf::from)
+    let given = std::env::var_os("MOORING_LAB_LOGS").and_then(|dir| std::path::absolute(dir).ok());
+    given.unwrap_or_else(|| repository().join("target/lab-logs"))
 }
 
 /// A loopback port that is free, and that no other user of the lab is given while this process lives.

@@ -3,7 +3,8 @@
 mod suite;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -39,13 +40,15 @@ enum Outcome {
 
 pub async fn run(args: Args) -> Result<()> {
     let suites = select(&args)?;
-    // Each run has a folder of its own for logs, which is kept if something fails.
-    let logs = process::log_dir().join(mooring_lab::unique("run-"));
+    let logs = process::log_dir();
+    remove_old_logs(&logs);
+    // Asked before the build, which may replace the file.
+    let xtask = std::env::current_exe()?;
     let mut servers = Servers::start(&suites);
 
     let artifacts = match &args.suite {
         Some(name) => cargo::build(&["test", "--no-run", "--package", "mooring-lab", "--test", name]).await?,
-        None => cargo::build(&["test", "--no-run", "--workspace"]).await?,
+        None => cargo::build(&["build", "--workspace", "--bins", "--tests"]).await?,
     };
     let mooring = match cargo::given_mooring().or_else(|| cargo::program(&artifacts, "mooring")) {
         Some(path) => path,
@@ -53,7 +56,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let env = BTreeMap::from([
         ("MOORING_BIN".to_owned(), mooring),
-        ("MOORING_XTASK".to_owned(), std::env::current_exe()?),
+        ("MOORING_XTASK".to_owned(), xtask),
         ("MOORING_LAB_LOGS".to_owned(), logs.clone()),
     ]);
 
@@ -76,9 +79,18 @@ pub async fn run(args: Args) -> Result<()> {
         outcomes.push((suite.name.clone(), outcome));
         servers.keep_only_for(&suites[index + 1..]);
     }
-    summarise(&outcomes).with_context(|| format!("logs are in {}", logs.display()))?;
-    let _ = std::fs::remove_dir_all(logs);
-    Ok(())
+    summarise(&outcomes).with_context(|| format!("logs are in {}", logs.display()))
+}
+
+/// Keeps the logs of the last day, since another run may be writing to some.
+fn remove_old_logs(dir: &Path) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let path = entry.path();
+        let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
+        if path.extension().is_some_and(|extension| extension == "log") && age > Some(Duration::from_secs(86_400)) {
+            let _ = fs::remove_file(path);
+        }
+    }
 }
 
 fn select(args: &Args) -> Result<Vec<Suite>> {

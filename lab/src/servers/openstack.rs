@@ -83,7 +83,7 @@ fn stack(action: &str, dir: &Path) -> Result<Command> {
     command.current_dir(dir).env_clear().env("PATH", "/usr/bin:/bin").env("HOME", dir).env("TMPDIR", dir);
     command.arg(repository().join("lab/openstack/stack.py")).args([action, "--password", OpenStack::PASSWORD]);
     command.arg("--mysqld").arg(tools::bin_dir("mysql")?.join("mysqld"));
-    command.arg("--logs").arg(std::path::absolute(log_dir())?.join(unique("openstack-")));
+    command.arg("--logs").arg(log_dir().join(unique("openstack-")));
     Ok(command)
 }
 
