@@ -1,12 +1,31 @@
 //! Mooring's address choice: machines, policy, ranking and reasons.
+//!
+//! [`decide`] is the one function that chooses. It does no I/O and reads no clock, so the controller, `explain`,
+//! `audit` and `node-ip` all reach the same result from the same facts, and print the same reasons for it.
+//! [`plan_writes`] then turns the choice into the changes that a Node needs.
 
-#![allow(dead_code)]
+mod decide;
+mod decision;
+mod fleet;
+mod label;
 mod machine;
 mod node;
+mod pin;
+mod plan;
+mod policy;
+mod reason;
 mod selector;
 mod stock;
 
+pub use decide::decide;
+pub use decision::{Candidate, Decision, Hold, Move, MoveCause, Outcome, Refusal, Verdict, Warning};
+pub use fleet::Fleet;
+pub use label::{LabelSelector, LabelSelectorError, is_label_key, label_value};
 pub use machine::{Address, AddressState, Family, Machine, Named, Nic, NicKind, Origin, parse_ip, parse_range};
 pub use node::{AddressType, Labels, Node, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION, primary_of};
+pub use pin::parse_pin;
+pub use plan::{Writes, is_reserved_label, missing_labels, plan_writes};
+pub use policy::{POLICY_SIZE_LIMIT, Policy, Publish};
+pub use reason::{Exclusion, Reason, Suspicion, Test};
 pub use selector::{Selector, SelectorError};
 pub use stock::{Dialect, Rule, StockRules};

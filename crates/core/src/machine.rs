@@ -119,6 +119,42 @@ pub enum Family {
     V6,
 }
 
+impl Machine {
+    /// The addresses that could be a Node's, in a stable order.
+    pub(crate) fn usable_ips(&self) -> Vec<IpAddr> {
+        let mut ips = Vec::new();
+        for nic in self.nics.iter().filter(|nic| nic.kind != NicKind::Guest) {
+            let mut usable: Vec<&Address> = nic.addresses.iter().filter(|address| address.is_usable()).collect();
+            usable.sort_by_key(|address| (address.public, !address.primary, address.ip));
+            ips.extend(usable.iter().map(|address| address.ip));
+        }
+        ips.extend(&self.public_addresses);
+        ips
+    }
+
+    pub(crate) fn shows(&self, ip: IpAddr) -> bool {
+        let mut addresses = self.nics.iter().filter(|nic| nic.kind != NicKind::Guest).flat_map(|nic| &nic.addresses);
+        addresses.any(|address| address.ip == ip && address.is_usable()) || self.public_addresses.contains(&ip)
+    }
+}
+
+impl Nic {
+    /// Whether it has a usable address of its own: of one family, or of any.
+    pub(crate) fn shows(&self, family: Option<Family>) -> bool {
+        let fits = |address: &Address| !address.public && family.is_none_or(|family| Family::of(address.ip) == family);
+        self.kind != NicKind::Guest && self.addresses.iter().any(|address| fits(address) && address.is_usable())
+    }
+
+    /// `NIC 1 (storage)`.
+    pub(crate) fn describe(&self, position: usize) -> String {
+        let network = self.network.as_ref().map_or("", |network| network.label());
+        match [network, &self.name].into_iter().find(|text| !text.is_empty()) {
+            Some(label) => format!("NIC {position} ({label})"),
+            None => format!("NIC {position}"),
+        }
+    }
+}
+
 impl Named {
     pub fn new(id: impl Into<String>, name: impl Into<String>) -> Arc<Self> {
         Arc::new(Self { id: id.into(), name: name.into() })
@@ -151,6 +187,10 @@ impl Address {
         }
     }
 
+    pub(crate) fn is_usable(&self) -> bool {
+        self.state == AddressState::Usable && unusable_scope(self.ip).is_none()
+    }
+
     /// The range that the prefix length gives, without host bits.
     pub fn range(&self) -> Option<IpNet> {
         Some(IpNet::new(self.ip, self.prefix_len?).ok()?.trunc())
@@ -180,6 +220,19 @@ impl fmt::Display for Family {
             Self::V4 => "IPv4",
             Self::V6 => "IPv6",
         })
+    }
+}
+
+/// What makes an address useless to other machines, if anything does.
+pub(crate) fn unusable_scope(ip: IpAddr) -> Option<&'static str> {
+    match ip {
+        _ if ip.is_loopback() => Some("a loopback address"),
+        _ if ip.is_unspecified() => Some("the unspecified address"),
+        _ if ip.is_multicast() => Some("a multicast address"),
+        IpAddr::V4(ip) if ip.is_broadcast() => Some("the broadcast address"),
+        IpAddr::V4(ip) if ip.is_link_local() => Some("link-local"),
+        IpAddr::V6(ip) if ip.is_unicast_link_local() => Some("link-local"),
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Selectors: the words that a policy uses to name addresses.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
@@ -87,6 +88,16 @@ impl Selector {
             }
             _ => place.nic.is_some_and(|(position, nic)| self.matches_nic(position, nic)),
         }
+    }
+
+    /// Whether it matches an address that is on no known NIC.
+    pub(crate) fn matches_ip(&self, ip: IpAddr) -> bool {
+        self.matches(Place { nic: None, address: &Address::new(ip) })
+    }
+
+    /// Whether it could match an address that this NIC does not show yet.
+    pub(crate) fn could_match_nic(&self, position: usize, nic: &Nic) -> bool {
+        matches!(self, Self::Range(_) | Self::Family(_) | Self::Subnet(_)) || self.matches_nic(position, nic)
     }
 
     /// Whether it names this NIC as a whole, whatever addresses the NIC shows.

@@ -1,0 +1,166 @@
+//! Reads the inventory file.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use mooring_core::{
+    Address, AddressType, Machine, Named, Nic, NodeAddress, Origin, is_label_key, is_reserved_label, parse_range,
+};
+use mooring_input::yaml::{Fields, Node};
+use mooring_input::{Diagnostic, Source, split_list};
+
+const MACHINE_KEYS: [&str; 12] = [
+    "name",
+    "providerID",
+    "systemUUID",
+    "type",
+    "instanceType",
+    "zone",
+    "region",
+    "labels",
+    "hostname",
+    "internalDNS",
+    "externalDNS",
+    "nics",
+];
+const NIC_KEYS: [&str; 6] = ["name", "mac", "network", "subnet", "addresses", "public"];
+const ADDRESS_KEYS: [&str; 5] = ["address", "primary", "public", "origin", "subnet"];
+
+pub(super) struct Listed {
+    pub machine: Machine,
+    pub system_uuid: Option<String>,
+    pub line: usize,
+}
+
+pub(super) fn parse(source: &Source) -> Result<Vec<Listed>, Diagnostic> {
+    let root = Node::parse(source)?;
+    let top = root.strict_fields(&["machines", "zone", "region"])?;
+    let mut reader = Reader { top, names: HashMap::new() };
+    // The key is required so that a file caught empty in mid-write is a broken edit, not an empty inventory.
+    top.require("machines")?.items().iter().filter(|node| !node.is_null()).map(|node| reader.machine(node)).collect()
+}
+
+struct Reader<'a> {
+    top: Fields<'a>,
+    /// One copy of each network's and subnet's name.
+    names: HashMap<String, Arc<Named>>,
+}
+
+impl Reader<'_> {
+    fn machine(&mut self, node: &Node) -> Result<Listed, Diagnostic> {
+        let fields = node.strict_fields(&MACHINE_KEYS)?;
+        let name =
+            word(fields, "name")?.ok_or_else(|| node.error("name is missing", "add \"name:\" with the Node's name"))?;
+        let mut names = Vec::new();
+        for kind in [AddressType::InternalDNS, AddressType::Hostname, AddressType::ExternalDNS] {
+            for item in fields.items(&kind.to_string()) {
+                names.extend(split_list(item.text()?).map(|name| NodeAddress::new(kind, name)));
+            }
+        }
+        let machine = Machine {
+            provider_id: word(fields, "providerID")?.unwrap_or_else(|| format!("{}{name}", crate::SCHEME)),
+            name,
+            nics: fields
+                .items("nics")
+                .iter()
+                .filter(|nic| !nic.is_null())
+                .map(|nic| self.nic(nic))
+                .collect::<Result<_, _>>()?,
+            names,
+            instance_type: word(fields, "type")?.or(word(fields, "instanceType")?),
+            zone: word(fields, "zone")?.or(word(self.top, "zone")?),
+            region: word(fields, "region")?.or(word(self.top, "region")?),
+            extra_labels: fields.get("labels").map(labels).transpose()?.unwrap_or_default(),
+            ..Machine::default()
+        };
+        Ok(Listed {
+            machine,
+            system_uuid: word(fields, "systemUUID")?.map(|uuid| uuid.to_lowercase()),
+            line: node.line(),
+        })
+    }
+
+    fn nic(&mut self, node: &Node) -> Result<Nic, Diagnostic> {
+        let fields = node.strict_fields(&NIC_KEYS)?;
+        let subnet = self.named(fields, "subnet")?;
+        let mut addresses = Vec::new();
+        for item in fields.items("addresses").iter().filter(|item| !item.is_null()) {
+            addresses.extend(self.addresses(item, subnet.as_ref())?);
+        }
+        for item in fields.items("public") {
+            addresses.extend(parse_addresses(item)?.into_iter().map(|address| Address { public: true, ..address }));
+        }
+        for (address, order) in addresses.iter_mut().zip(0..) {
+            address.order = Some(order);
+        }
+        Ok(Nic {
+            name: word(fields, "name")?.unwrap_or_default(),
+            mac: word(fields, "mac")?.unwrap_or_default(),
+            network: self.named(fields, "network")?,
+            addresses,
+            ..Nic::default()
+        })
+    }
+
+    /// One item of `addresses`: plain text, or a mapping that says more about it.
+    fn addresses(&mut self, item: &Node, nic_subnet: Option<&Arc<Named>>) -> Result<Vec<Address>, Diagnostic> {
+        if !item.is_map() {
+            let in_subnet = |address| Address { subnet: nic_subnet.cloned(), ..address };
+            return Ok(parse_addresses(item)?.into_iter().map(in_subnet).collect());
+        }
+        let fields = item.strict_fields(&ADDRESS_KEYS)?;
+        let mut addresses = parse_addresses(fields.require("address")?)?;
+        for address in &mut addresses {
+            address.primary = fields.bool("primary")?.unwrap_or(false);
+            address.public = fields.bool("public")?.unwrap_or(false);
+            address.origin = fields.get("origin").map(origin).transpose()?.unwrap_or_default();
+            address.subnet = self.named(fields, "subnet")?.or_else(|| nic_subnet.cloned());
+        }
+        Ok(addresses)
+    }
+
+    fn named(&mut self, fields: Fields<'_>, key: &str) -> Result<Option<Arc<Named>>, Diagnostic> {
+        Ok(word(fields, key)?
+            .map(|name| self.names.entry(name).or_insert_with_key(|name| Named::new("", name)).clone()))
+    }
+}
+
+fn word(fields: Fields<'_>, key: &str) -> Result<Option<String>, Diagnostic> {
+    Ok(fields.text(key)?.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned))
+}
+
+fn parse_addresses(node: &Node) -> Result<Vec<Address>, Diagnostic> {
+    let one = |text: &str| {
+        let not_an_address =
+            || node.error(format!("{text:?} is not an address"), "write one such as 10.0.0.5 or 10.0.0.5/24");
+        let range = parse_range(text).ok_or_else(not_an_address)?;
+        if range.addr() == range.network() && range.prefix_len() < range.max_prefix_len() - 1 {
+            return Err(node.error(format!("{text} is a network"), "write the machine's own address before the slash"));
+        }
+        Ok(Address { prefix_len: text.contains('/').then(|| range.prefix_len()), ..Address::new(range.addr()) })
+    };
+    split_list(node.text()?).map(one).collect()
+}
+
+fn origin(node: &Node) -> Result<Origin, Diagnostic> {
+    match node.text()?.trim().to_lowercase().as_str() {
+        "dhcp" => Ok(Origin::Dhcp),
+        "static" => Ok(Origin::Static),
+        "slaac" => Ok(Origin::Slaac),
+        other => Err(node.error(format!("{other:?} is not an origin"), "write dhcp, static or slaac")),
+    }
+}
+
+fn labels(node: &Node) -> Result<Vec<(String, String)>, Diagnostic> {
+    let mut labels = Vec::new();
+    for entry in node.entries()? {
+        let key = &*entry.key;
+        if !is_label_key(key) || is_reserved_label(key) {
+            let fix = "use a valid label key outside kubernetes.io and k8s.io, such as example.com/rack";
+            return Err(entry.error(format!("{key:?} cannot be set as a label"), fix));
+        }
+        let value = if entry.value.is_null() { "" } else { entry.value.text()? };
+        labels.push((key.to_owned(), value.to_owned()));
+    }
+    Ok(labels)
+}
