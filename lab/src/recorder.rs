@@ -1,5 +1,6 @@
 //! Every state that Nodes pass through, as any watcher could see it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
@@ -80,26 +81,28 @@ impl Recorder {
     }
 
     async fn catch_up(&self) {
-        let present: Vec<Node> = self.api.list(&self.path).await.into_iter().map(Node).collect();
-        let version = |node: &Node| node.resource_version().parse::<u64>().unwrap_or_default();
-        let uid = |node: &Node| text(&node["metadata"]["uid"]).to_owned();
-        let newest = present.iter().map(version).max().unwrap_or_default();
-        let present: std::collections::HashSet<_> = present.iter().map(uid).collect();
+        let list = self.api.get(&self.path).await;
+        let present: HashMap<_, _> = items(&list["items"]).map(uid_and_version).collect();
+        let (_, listed_at) = uid_and_version(&list);
         wait::until("the recorder to catch up", async || {
             let history = self.history.lock().unwrap();
             assert!(history.gap.is_none(), "the recorder missed states: {:?}", history.gap);
-            let deleted: std::collections::HashSet<_> = history.deleted.iter().map(uid).collect();
-            let latest = history.states.iter().map(version).max().unwrap_or_default();
-            // A Node that is missing from the list was deleted, or has changed since.
-            let mut last_states = std::collections::HashMap::new();
-            last_states.extend(history.states.iter().map(|node| (uid(node), version(node))));
-            let accounted_for = |(uid, version): (&String, &u64)| {
-                present.contains(uid) || deleted.contains(uid) || (*version > newest && !present.is_empty())
-            };
-            latest >= newest && last_states.iter().all(accounted_for)
+            let seen: HashMap<_, _> = history.states.iter().map(|node| uid_and_version(node)).collect();
+            let deleted: HashMap<_, _> = history.deleted.iter().map(|node| uid_and_version(node)).collect();
+            let has_every_change = present.iter().all(|(uid, version)| seen.get(uid) >= Some(version));
+            let has_every_deletion = seen
+                .iter()
+                .all(|(uid, &version)| present.contains_key(uid) || deleted.contains_key(uid) || version > listed_at);
+            has_every_change && has_every_deletion
         })
         .await;
     }
+}
+
+/// Versions are etcd's revisions here, so they can be compared.
+fn uid_and_version(object: &Value) -> (&str, u64) {
+    let metadata = &object["metadata"];
+    (text(&metadata["uid"]), text(&metadata["resourceVersion"]).parse().unwrap_or_default())
 }
 
 async fn watch(api: &Api, path: &str, version: &mut String, history: &Mutex<History>) -> Result<()> {
