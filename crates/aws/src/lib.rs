@@ -1,15 +1,37 @@
 //! Mooring's AWS provider.
+//!
+//! [`connect`] settles what the config file, the environment and the profile say. The first lookup finds the region
+//! and credentials. From then on a lookup is a few batched `DescribeInstances` calls, translated into machines.
+
+mod config;
+mod credentials;
+mod ec2;
+mod endpoint;
+mod identity;
+mod imds;
+mod instance;
+mod labels;
+mod lazy;
+mod profile;
+mod provider;
+mod query;
+mod region;
+mod scope;
+mod search;
+mod snapshot;
+#[cfg(test)]
+mod testing;
+mod translate;
+mod xml;
 
 use std::sync::Arc;
 
 use mooring_cloud::{Context, Provider};
-use mooring_core::Machine;
-use mooring_input::{Diagnostic, Source};
+use mooring_input::Diagnostic;
 
-pub fn connect(_context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
-    Err(Diagnostic::new("--cloud-provider", "this provider is not built yet", "choose another"))
-}
+pub use snapshot::read_snapshot;
 
-pub fn read_snapshot(_source: &Source, _context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
-    None
+/// Reads and checks the settings. It contacts nothing.
+pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
+    Ok(Arc::new(provider::Aws::new(context)?))
 }

@@ -1,0 +1,249 @@
+//! The stock controller's `--cloud-config` file.
+
+use std::sync::Arc;
+
+use mooring_cloud::Context;
+use mooring_core::{Family, StockRules};
+use mooring_input::gcfg::{self, Entry, Section};
+use mooring_input::{Diagnostic, MIB, Source, nearest, same_key, unquote};
+use regex_lite::Regex;
+use url::Url;
+
+use crate::credentials::Role;
+use crate::scope::Scope;
+use crate::{endpoint, region};
+
+const GLOBAL_KEYS: [&str; 17] = [
+    "Zone",
+    "Region",
+    "VPC",
+    "RoleARN",
+    "SourceARN",
+    "KubernetesClusterID",
+    "KubernetesClusterTag",
+    "NodeIPFamilies",
+    "SupportedTopologyInstanceTypePattern",
+    // These serve routes and load balancers, which a stock controller may still manage from the same file.
+    "SubnetID",
+    "RouteTableID",
+    "DisableSecurityGroupIngress",
+    "ElbSecurityGroup",
+    "NLBSecurityGroupMode",
+    "ClusterServiceLoadBalancerHealthProbeMode",
+    "ClusterServiceSharedLoadBalancerHealthProbePort",
+    "ClusterServiceSharedLoadBalancerHealthProbePath",
+];
+const OVERRIDE_KEYS: [&str; 6] = ["Service", "Region", "URL", "SigningRegion", "SigningName", "SigningMethod"];
+const SERVICES: [&str; 6] = ["ec2", "sts", "ec2imds", "Elastic Load Balancing", "Elastic Load Balancing v2", "KMS"];
+const TOPOLOGY_TYPES: &str = r"^(hpc|trn|p)[0-9]+[a-z]*(-[a-z0-9]+)?(\.[0-9a-z]*)$";
+
+pub(crate) struct Config {
+    pub region: Option<String>,
+    pub scope: Scope,
+    pub role: Option<Role>,
+    pub rules: Arc<StockRules>,
+    /// The instance types whose topology labels are worth waiting for.
+    pub topology_types: Regex,
+    pub overrides: Vec<Override>,
+}
+
+/// One `[ServiceOverride]`.
+#[derive(Clone)]
+pub(crate) struct Override {
+    pub service: String,
+    pub region: String,
+    pub url: Url,
+    pub signing_region: Option<String>,
+    pub signing_name: Option<String>,
+}
+
+impl Config {
+    pub(crate) fn read(context: &Context) -> Result<Self, Diagnostic> {
+        let source = context.read_config(MIB)?.unwrap_or_else(|| Source::new("--cloud-config", ""));
+        Self::parse(&source, &mut |warning| context.warn(&warning))
+    }
+
+    fn parse(source: &Source, warn: &mut dyn FnMut(Diagnostic)) -> Result<Self, Diagnostic> {
+        let file = gcfg::Config::parse(source)?;
+        file.unknown_sections(&["Global", "ServiceOverride"]).into_iter().for_each(&mut *warn);
+        let mut overrides: Vec<Override> = Vec::new();
+        for section in file.all_sections() {
+            if same_key(&section.name, "Global") {
+                if section.subsection.is_some() {
+                    return Err(section.error("[Global] takes no label", "write [Global]"));
+                }
+                section.unknown_keys(&GLOBAL_KEYS).into_iter().for_each(&mut *warn);
+            } else if same_key(&section.name, "ServiceOverride") {
+                overrides.push(Override::parse(section, &overrides, warn)?);
+            }
+        }
+        let global = file.section("Global");
+        let get = |key| global.map_or(Ok(None), |global| value(global, key));
+        let topology_types = match get("SupportedTopologyInstanceTypePattern")? {
+            Some((entry, pattern)) => Regex::new(pattern).map_err(|error| {
+                entry.error(format!("the pattern is not valid: {error}"), "write a regular expression in double quotes")
+            })?,
+            None => Regex::new(TOPOLOGY_TYPES).expect("the built-in pattern is valid"),
+        };
+        Ok(Self {
+            region: region_from(get("Zone")?, get("Region")?, warn)?,
+            scope: Scope {
+                cluster: cluster_from(get("KubernetesClusterID")?, get("KubernetesClusterTag")?)?,
+                vpc: get("VPC")?.map(|(_, vpc)| vpc.to_ascii_lowercase()),
+            },
+            role: role_from(get("RoleARN")?, get("SourceARN")?)?,
+            rules: Arc::new(rules_from(&global.map(|global| global.list("NodeIPFamilies")).unwrap_or_default())?),
+            topology_types,
+            overrides,
+        })
+    }
+}
+
+impl Override {
+    fn parse(section: &Section, earlier: &[Self], warn: &mut dyn FnMut(Diagnostic)) -> Result<Self, Diagnostic> {
+        section.unknown_keys(&OVERRIDE_KEYS).into_iter().for_each(&mut *warn);
+        let required = |key| {
+            value(section, key)?
+                .ok_or_else(|| section.error(format!("[ServiceOverride] has no {key}"), format!("add {key} = VALUE")))
+        };
+        let (entry, service) = required("Service")?;
+        if !SERVICES.iter().any(|known| same_key(known, service)) {
+            let fix =
+                format!("write {}, unless another program reads it", nearest(service, &SERVICES).unwrap_or("ec2"));
+            warn(entry.error(format!("Mooring calls no service named {service:?}"), fix));
+        }
+        let region = required("Region")?.1.to_owned();
+        if earlier.iter().any(|other| same_key(&other.service, service) && other.region.eq_ignore_ascii_case(&region)) {
+            return Err(section.error(format!("a second override of {service} in {region}"), "remove one of them"));
+        }
+        let (entry, url) = required("URL")?;
+        let url = endpoint::parse_url(url).ok_or_else(|| entry.error("the URL is not valid", endpoint::URL_FIX))?;
+        let optional = |key| Ok::<_, Diagnostic>(value(section, key)?.map(|(_, text)| text.to_owned()));
+        let (signing_region, signing_name) = (optional("SigningRegion")?, optional("SigningName")?);
+        Ok(Self { service: service.to_owned(), region, url, signing_region, signing_name })
+    }
+}
+
+/// A key's line and text, unless it is absent or empty.
+type Value<'a> = Option<(&'a Entry, &'a str)>;
+
+fn value<'a>(section: &'a Section, key: &str) -> Result<Value<'a>, Diagnostic> {
+    let Some(entry) = section.get(key) else { return Ok(None) };
+    let text = unquote(entry.text()?);
+    Ok((!text.is_empty()).then_some((entry, text)))
+}
+
+fn region_from(zone: Value, region: Value, warn: &mut dyn FnMut(Diagnostic)) -> Result<Option<String>, Diagnostic> {
+    let Some((entry, zone)) = zone else {
+        let parse = |(entry, text): (&Entry, _)| region::parse(text).map_err(|fix| entry.error("not a region", fix));
+        return region.map(parse).transpose();
+    };
+    let of_zone = region::of_zone(zone)
+        .ok_or_else(|| entry.error("no region can be read from Zone", "write a zone such as us-east-1a"))?;
+    if let Some((entry, _)) = region.filter(|(_, text)| !text.eq_ignore_ascii_case(of_zone)) {
+        warn(entry.error(format!("Region is ignored, because Zone lies in {of_zone}"), "remove one of them"));
+    }
+    Ok(Some(of_zone.to_ascii_lowercase()))
+}
+
+fn cluster_from(id: Value, legacy: Value) -> Result<Option<String>, Diagnostic> {
+    match (id, legacy) {
+        (Some((_, id)), Some((entry, legacy))) if id != legacy => {
+            Err(entry.error("KubernetesClusterTag differs from KubernetesClusterID", "keep only KubernetesClusterID"))
+        }
+        _ => Ok(id.or(legacy).map(|(_, id)| id.to_owned())),
+    }
+}
+
+fn role_from(role: Value, source: Value) -> Result<Option<Role>, Diagnostic> {
+    let Some((entry, arn)) = role else { return Ok(None) };
+    let account = account_of(arn)
+        .ok_or_else(|| entry.error("RoleARN is not an ARN", "write it as arn:aws:iam::111122223333:role/NAME"))?;
+    let mut headers = vec![("x-amz-source-account", account.to_owned())];
+    if let Some((entry, arn)) = source {
+        account_of(arn).ok_or_else(|| entry.error("SourceARN is not an ARN", "write the whole ARN, from arn: on"))?;
+        headers.push(("x-amz-source-arn", arn.to_owned()));
+    }
+    Ok(Some(Role { arn: arn.to_owned(), headers, ..Role::default() }))
+}
+
+fn account_of(arn: &str) -> Option<&str> {
+    let parts: Vec<&str> = arn.splitn(6, ':').collect();
+    let ["arn", _, _, _, account, _] = parts[..] else { return None };
+    arn.bytes().all(|b| b.is_ascii_graphic()).then_some(account)
+}
+
+fn rules_from(entries: &[&Entry]) -> Result<StockRules, Diagnostic> {
+    let mut families = Vec::new();
+    for entry in entries {
+        // Templates leave lists behind in many shapes: `ipv4,ipv6`, `[ipv4 ipv6]`, `['ipv4', 'ipv6']`.
+        let words = entry.text()?.split(|c: char| c.is_whitespace() || ",[]'\"".contains(c));
+        for word in words.filter(|word| !word.is_empty()) {
+            let family = Family::parse(word)
+                .ok_or_else(|| entry.error(format!("{word:.40?} is not an IP family"), "write ipv4 or ipv6"))?;
+            if !families.contains(&family) {
+                families.push(family);
+            }
+        }
+    }
+    let families_give_way = families.is_empty();
+    let families = if families_give_way { vec![Family::V4] } else { families };
+    Ok(StockRules { families, families_give_way, ..StockRules::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> (Result<Config, Diagnostic>, Vec<String>) {
+        let mut warnings = Vec::new();
+        let config = Config::parse(&Source::new("cloud.conf", text), &mut |warning| warnings.push(warning.to_string()));
+        (config, warnings)
+    }
+
+    #[test]
+    fn families_are_honoured_in_every_spelling() {
+        for value in ["ipv6\nNodeIPFamilies=ipv4", "ipv6,ipv4", "IPv6, IPv4, ipv6", "[ipv6 ipv4]", "[\"ipv6\",'ipv4']"]
+        {
+            let rules = parse(&format!("\u{feff}[global]\r\nnodeipfamilies = {value}\r\n")).0.unwrap().rules;
+            assert_eq!((&rules.families[..], rules.families_give_way), (&[Family::V6, Family::V4][..], false));
+        }
+        let rules = parse("").0.unwrap().rules;
+        assert_eq!((&rules.families[..], rules.families_give_way), (&[Family::V4][..], true));
+    }
+
+    #[test]
+    fn zone_beats_region_with_a_warning() {
+        let (config, warnings) = parse("[Global]\nZone = us-west-2-lax-1a\nRegion = eu-west-1\n");
+        assert_eq!(config.unwrap().region.as_deref(), Some("us-west-2"));
+        assert!(warnings[0].starts_with("cloud.conf:3: Region is ignored"), "{warnings:?}");
+    }
+
+    #[test]
+    fn load_balancer_keys_pass_and_slips_warn() {
+        let (config, warnings) =
+            parse("[Global]\nElbSecurityGroup=sg-1\nDisableSecurityGroupIngress\nNodeIPFamily=ipv6");
+        assert!(config.is_ok());
+        assert!(matches!(&warnings[..], [only] if only.contains("did you mean \"NodeIPFamilies\"")), "{warnings:?}");
+    }
+
+    #[test]
+    fn bad_values_give_their_line_and_a_fix() {
+        let ec2 = "Service=ec2\nRegion=us-east-1\nURL=https://ec2.example\n";
+        for (text, line) in [
+            ("[Global]\nNodeIPFamilies = dual", 2),
+            ("[Global]\nZone = moon", 2),
+            ("[Global]\nRegion = us-east-1a", 2),
+            ("[Global]\nRoleARN = admin", 2),
+            ("[Global]\nKubernetesClusterID = a\nKubernetesClusterTag = b", 3),
+            ("[Global]\nSupportedTopologyInstanceTypePattern = (", 2),
+            ("[ServiceOverride \"1\"]\nService=ec2\nRegion=us-east-1", 1),
+            ("[ServiceOverride \"1\"]\nService=ec2\nRegion=us-east-1\nURL=https://me:hunter2@ec2.example", 4),
+            (&format!("[ServiceOverride \"1\"]\n{ec2}[ServiceOverride \"2\"]\n{ec2}"), 5),
+        ] {
+            let error = parse(text).0.err().unwrap_or_else(|| panic!("accepted: {text}"));
+            assert_eq!(error.line(), Some(line), "{error}");
+            assert!(!error.to_string().contains("hunter2"));
+        }
+    }
+}

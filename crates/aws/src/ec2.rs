@@ -1,0 +1,223 @@
+//! The three EC2 calls that Mooring makes, with paging and retries.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mooring_cloud::{Backoff, Trouble, TroubleKind};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::credentials::Credentials;
+use crate::instance::Instance;
+use crate::lazy::lock;
+use crate::query::{Failure, Form, QueryClient};
+use crate::xml::{Malformed, Parsed, Xml};
+
+/// The most values that EC2 takes in the filters of one call.
+pub(crate) const MOST_FILTER_VALUES: usize = 200;
+pub(crate) const MOST_TOPOLOGY_IDS: usize = 100;
+
+const VERSION: &str = "2016-11-15";
+const MOST_PAGES: usize = 250;
+const TRIES_WHEN_THROTTLED: u32 = 7;
+const TRIES_WHEN_BROKEN: u32 = 3;
+/// No new try starts after this long.
+const RETRY_WINDOW: Duration = Duration::from_secs(20);
+
+pub(crate) struct Action {
+    name: &'static str,
+    /// The element of the reply that holds the results.
+    list: &'static str,
+}
+
+pub(crate) const DESCRIBE_INSTANCES: Action = Action { name: "DescribeInstances", list: "reservationSet" };
+const DESCRIBE_ZONES: Action = Action { name: "DescribeAvailabilityZones", list: "availabilityZoneInfo" };
+const DESCRIBE_TOPOLOGY: Action = Action { name: "DescribeInstanceTopology", list: "instanceSet" };
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Priority {
+    /// A Node is waiting for the answer.
+    Urgent,
+    /// Holds back while any call is waiting out a throttle, which leaves the account's budget to urgent calls.
+    Background,
+    /// As `Urgent`, but a server error is not retried: the Node can do without.
+    Optional,
+}
+
+pub(crate) struct Page<T> {
+    pub items: Vec<T>,
+    next_token: String,
+}
+
+pub(crate) struct Ec2 {
+    client: QueryClient,
+    credentials: Arc<Credentials>,
+    throttled_until: Mutex<Instant>,
+}
+
+impl Ec2 {
+    pub(crate) fn new(client: QueryClient, credentials: Arc<Credentials>) -> Self {
+        Self { client, credentials, throttled_until: Mutex::new(Instant::now()) }
+    }
+
+    /// Every instance that fits one of `values`. Unlike `InstanceId`, a filter lets an unknown id fail nobody else.
+    pub(crate) async fn instances(
+        &self,
+        filter: &str,
+        values: &[String],
+        priority: Priority,
+    ) -> Result<Vec<Instance>, Trouble> {
+        let form = Form::new(DESCRIBE_INSTANCES.name, VERSION)
+            .with("MaxResults", "1000")
+            .with("Filter.1.Name", filter)
+            .with_list("Filter.1.Value", values.iter().map(|value| literal(value)));
+        let reservations = self.all_pages(&DESCRIBE_INSTANCES, form, priority, Instance::read_reservation).await;
+        Ok(reservations.map_err(|failure| failure.trouble)?.into_iter().flatten().collect())
+    }
+
+    /// The name and id of each zone.
+    pub(crate) async fn zones(&self) -> Result<Vec<[String; 2]>, Failure> {
+        let form = Form::new(DESCRIBE_ZONES.name, VERSION);
+        self.all_pages(&DESCRIBE_ZONES, form, Priority::Optional, |xml| xml.fields(["zoneName", "zoneId"])).await
+    }
+
+    /// The network nodes of those instances that have some, from the top layer down.
+    pub(crate) async fn topology(&self, ids: &[String]) -> Result<Vec<(String, Vec<String>)>, Failure> {
+        let form = Form::new(DESCRIBE_TOPOLOGY.name, VERSION).with_list("InstanceId", ids);
+        self.all_pages(&DESCRIBE_TOPOLOGY, form, Priority::Optional, read_topology).await
+    }
+
+    async fn all_pages<T>(
+        &self,
+        action: &Action,
+        first: Form,
+        priority: Priority,
+        item: fn(&mut Xml) -> Parsed<T>,
+    ) -> Result<Vec<T>, Failure> {
+        let (mut form, mut items, mut tokens) = (first.clone(), Vec::new(), Vec::new());
+        loop {
+            let body = self.call(&form, priority).await?;
+            let page = read_page(action, &body, item).map_err(|fault| Failure::malformed(action.name, &fault))?;
+            items.extend(page.items);
+            if page.next_token.is_empty() {
+                return Ok(items);
+            }
+            if tokens.len() >= MOST_PAGES || tokens.contains(&page.next_token) {
+                return Err(
+                    Trouble::new(TroubleKind::BadReply, format!("the pages of {} never end", action.name)).into()
+                );
+            }
+            form = first.clone().with("NextToken", &page.next_token);
+            tokens.push(page.next_token);
+        }
+    }
+
+    async fn call(&self, form: &Form, priority: Priority) -> Result<bytes::Bytes, Failure> {
+        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(3));
+        let (started, mut throttles, mut breaks) = (Instant::now(), 0, 0);
+        loop {
+            if priority == Priority::Background {
+                let until = *lock(&self.throttled_until);
+                if until > Instant::now() {
+                    sleep_until(until + backoff.clone().next_delay()).await;
+                }
+            }
+            let credential = self.credentials.get().await?;
+            let failure = match self.client.send(form, &[], &credential).await {
+                Ok(body) => return Ok(body),
+                Err(failure) => failure,
+            };
+            let delay = backoff.next_delay();
+            let again = match failure.trouble.kind {
+                TroubleKind::Throttled => {
+                    let mut until = lock(&self.throttled_until);
+                    *until = (*until).max(Instant::now() + delay);
+                    throttles += 1;
+                    throttles < TRIES_WHEN_THROTTLED
+                }
+                TroubleKind::Unreachable => {
+                    breaks += 1;
+                    breaks < TRIES_WHEN_BROKEN && priority != Priority::Optional
+                }
+                _ => failure.rejects_credentials() && self.credentials.discard(&credential),
+            };
+            if !again || started.elapsed() > RETRY_WINDOW {
+                return Err(failure);
+            }
+            sleep(delay).await;
+        }
+    }
+}
+
+/// A reply counts only if it is whole and is this call's own: anything less must not pass for an empty list.
+pub(crate) fn read_page<T>(action: &Action, body: &[u8], item: fn(&mut Xml) -> Parsed<T>) -> Parsed<Page<T>> {
+    let (mut xml, root) = Xml::open(body)?;
+    if root.strip_suffix("Response") != Some(action.name) {
+        return Err(Malformed::Invalid("root element"));
+    }
+    let (mut items, mut next_token) = (None, String::new());
+    xml.children(|xml, name| {
+        match name {
+            "nextToken" => next_token = xml.text()?,
+            _ if name == action.list => items = Some(xml.list(item)?),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(Page { items: items.ok_or(Malformed::Lacks(action.list))?, next_token })
+}
+
+fn read_topology(xml: &mut Xml) -> Parsed<(String, Vec<String>)> {
+    xml.record(|(id, nodes): &mut (String, Vec<String>), xml, name| {
+        match name {
+            "instanceId" => *id = xml.text()?,
+            "networkNodeSet" => *nodes = xml.list(Xml::text)?,
+            _ => {}
+        }
+        Ok(())
+    })
+}
+
+/// Escapes the wildcards of a filter value.
+fn literal(value: &str) -> String {
+    value.replace('\\', "\\\\").replace('*', "\\*").replace('?', "\\?")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const REPLY: &str = "<DescribeInstancesResponse xmlns='http://ec2.amazonaws.com/doc/2016-11-15/'><reservationSet>\
+        <item><instancesSet><item><instanceId>i-1</instanceId><tagSet>\
+        <item><key>KubernetesCluster</key><value>old</value></item><item><key>Name</key><value>n</value></item>\
+        <item><key>kubernetes.io/cluster/new</key><value/></item></tagSet></item></instancesSet></item>\
+        </reservationSet><nextToken>t</nextToken></DescribeInstancesResponse>";
+
+    fn read(body: &str) -> Parsed<Page<Vec<Instance>>> {
+        read_page(&DESCRIBE_INSTANCES, body.as_bytes(), Instance::read_reservation)
+    }
+
+    #[test]
+    fn a_reply_cut_anywhere_is_an_error() {
+        let whole = read(REPLY).unwrap();
+        assert_eq!((&*whole.next_token, &whole.items[0][0].clusters[..]), ("t", &["old".into(), "new".into()][..]));
+        for length in 0..REPLY.len() {
+            assert!(read(&REPLY[..length]).is_err(), "{length}");
+        }
+    }
+
+    #[test]
+    fn a_reply_that_is_not_ec2s_own_is_never_an_empty_list() {
+        let without_id = REPLY.replace("<instanceId>i-1</instanceId>", "");
+        for body in ["<html><reservationSet/></html>", "<DescribeInstancesResponse/>", "{}", &without_id] {
+            assert!(read(body).is_err(), "{body}");
+        }
+        assert!(
+            read("<DescribeInstancesResponse><reservationSet/></DescribeInstancesResponse>").unwrap().items.is_empty()
+        );
+    }
+
+    #[test]
+    fn filter_values_have_no_wildcards() {
+        assert_eq!(literal(r"a*?\"), r"a\*\?\\");
+    }
+}

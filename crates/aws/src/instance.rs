@@ -1,0 +1,202 @@
+//! The parts of an EC2 instance that Mooring uses, read from the API's XML or the CLI's JSON.
+
+use serde::Deserialize;
+
+use crate::xml::{Malformed, Parsed, Xml};
+
+/// An absent text is empty.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Instance {
+    pub instance_id: String,
+    pub instance_type: String,
+    pub state: State,
+    pub placement: Placement,
+    pub vpc_id: String,
+    pub subnet_id: String,
+    pub private_dns_name: String,
+    pub public_dns_name: String,
+    pub private_ip_address: String,
+    pub public_ip_address: String,
+    pub ipv6_address: String,
+    pub network_interfaces: Vec<Eni>,
+    /// The ids of the clusters that its tags name.
+    #[serde(skip)]
+    pub clusters: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct State {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Placement {
+    pub availability_zone: String,
+    pub availability_zone_id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Eni {
+    pub network_interface_id: String,
+    pub description: String,
+    pub interface_type: String,
+    pub mac_address: String,
+    pub status: String,
+    pub vpc_id: String,
+    pub subnet_id: String,
+    pub attachment: Attachment,
+    pub association: Association,
+    pub private_ip_address: String,
+    pub private_ip_addresses: Vec<PrivateIp>,
+    pub ipv6_addresses: Vec<Ipv6>,
+    pub ipv4_prefixes: Vec<Prefix>,
+    pub ipv6_prefixes: Vec<Prefix>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Attachment {
+    pub network_card_index: Option<u32>,
+    pub device_index: Option<u32>,
+    pub status: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Association {
+    pub public_ip: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct PrivateIp {
+    pub private_ip_address: String,
+    pub primary: bool,
+    pub association: Association,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct Ipv6 {
+    pub ipv6_address: String,
+    pub is_primary_ipv6: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct Prefix {
+    #[serde(rename = "Ipv4Prefix", alias = "Ipv6Prefix", default)]
+    pub range: String,
+}
+
+impl Instance {
+    pub(crate) fn is_terminated(&self) -> bool {
+        self.state.name == "terminated"
+    }
+
+    /// Reads the instances of one item of a `reservationSet`.
+    pub(crate) fn read_reservation(xml: &mut Xml) -> Parsed<Vec<Self>> {
+        let mut instances = None;
+        xml.children(|xml, name| match name {
+            "instancesSet" => xml.list(Self::read).map(|list| instances = Some(list)),
+            _ => Ok(()),
+        })?;
+        instances.ok_or(Malformed::Lacks("instancesSet"))
+    }
+
+    fn read(xml: &mut Xml) -> Parsed<Self> {
+        let instance = xml.record(|instance: &mut Self, xml, name| {
+            match name {
+                "instanceId" => instance.instance_id = xml.text()?,
+                "instanceType" => instance.instance_type = xml.text()?,
+                "instanceState" => [instance.state.name] = xml.fields(["name"])?,
+                "placement" => {
+                    [instance.placement.availability_zone, instance.placement.availability_zone_id] =
+                        xml.fields(["availabilityZone", "availabilityZoneId"])?;
+                }
+                "vpcId" => instance.vpc_id = xml.text()?,
+                "subnetId" => instance.subnet_id = xml.text()?,
+                "privateDnsName" => instance.private_dns_name = xml.text()?,
+                "dnsName" => instance.public_dns_name = xml.text()?,
+                "privateIpAddress" => instance.private_ip_address = xml.text()?,
+                "ipAddress" => instance.public_ip_address = xml.text()?,
+                "ipv6Address" => instance.ipv6_address = xml.text()?,
+                "networkInterfaceSet" => instance.network_interfaces = xml.list(Eni::read)?,
+                "tagSet" => instance.clusters = xml.list(read_cluster_tag)?.into_iter().flatten().collect(),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        // Passing over it would make some Node's instance look absent.
+        if instance.instance_id.is_empty() { Err(Malformed::Lacks("instanceId")) } else { Ok(instance) }
+    }
+}
+
+impl Eni {
+    fn read(xml: &mut Xml) -> Parsed<Self> {
+        xml.record(|eni: &mut Self, xml, name| {
+            let prefix = |xml: &mut Xml, name| xml.fields([name]).map(|[range]| Prefix { range });
+            match name {
+                "networkInterfaceId" => eni.network_interface_id = xml.text()?,
+                "description" => eni.description = xml.text()?,
+                "interfaceType" => eni.interface_type = xml.text()?,
+                "macAddress" => eni.mac_address = xml.text()?,
+                "status" => eni.status = xml.text()?,
+                "vpcId" => eni.vpc_id = xml.text()?,
+                "subnetId" => eni.subnet_id = xml.text()?,
+                "attachment" => eni.attachment = Attachment::read(xml)?,
+                "association" => [eni.association.public_ip] = xml.fields(["publicIp"])?,
+                "privateIpAddress" => eni.private_ip_address = xml.text()?,
+                "privateIpAddressesSet" => eni.private_ip_addresses = xml.list(PrivateIp::read)?,
+                "ipv6AddressesSet" => eni.ipv6_addresses = xml.list(Ipv6::read)?,
+                "ipv4PrefixSet" => eni.ipv4_prefixes = xml.list(|xml| prefix(xml, "ipv4Prefix"))?,
+                "ipv6PrefixSet" => eni.ipv6_prefixes = xml.list(|xml| prefix(xml, "ipv6Prefix"))?,
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Attachment {
+    fn read(xml: &mut Xml) -> Parsed<Self> {
+        let [card, device, status] = xml.fields(["networkCardIndex", "deviceIndex", "status"])?;
+        let index = |text: String| {
+            (!text.is_empty()).then(|| text.parse().map_err(|_| Malformed::Invalid("attachment index"))).transpose()
+        };
+        Ok(Self { network_card_index: index(card)?, device_index: index(device)?, status })
+    }
+}
+
+impl PrivateIp {
+    fn read(xml: &mut Xml) -> Parsed<Self> {
+        xml.record(|address: &mut Self, xml, name| {
+            match name {
+                "privateIpAddress" => address.private_ip_address = xml.text()?,
+                "primary" => address.primary = xml.text()?.eq_ignore_ascii_case("true"),
+                "association" => [address.association.public_ip] = xml.fields(["publicIp"])?,
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Ipv6 {
+    fn read(xml: &mut Xml) -> Parsed<Self> {
+        let [ipv6_address, primary] = xml.fields(["ipv6Address", "isPrimaryIpv6"])?;
+        Ok(Self { ipv6_address, is_primary_ipv6: primary.eq_ignore_ascii_case("true") })
+    }
+}
+
+fn read_cluster_tag(xml: &mut Xml) -> Parsed<Option<String>> {
+    let [key, value] = xml.fields(["key", "value"])?;
+    Ok(if key == "KubernetesCluster" {
+        Some(value)
+    } else {
+        key.strip_prefix("kubernetes.io/cluster/").map(Into::into)
+    })
+}

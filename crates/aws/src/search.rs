@@ -1,0 +1,204 @@
+//! Finds the instances of one batch of Nodes, with at most one search each by id, address and name.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use mooring_cloud::{Answer, Need, NodeQuery, Trouble, TroubleKind};
+
+use crate::ec2::{Ec2, Priority};
+use crate::identity::{Identity, is_instance_id};
+use crate::imds::Imds;
+use crate::instance::Instance;
+use crate::lazy::Lazy;
+use crate::region;
+use crate::scope::Scope;
+use crate::translate::Translator;
+
+const LONGEST_FILTER_VALUE: usize = 255;
+
+/// The filters, in the order in which they are tried.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Id,
+    /// Comes before the name: it finds an `ip-a-b-c-d` Node under any domain in one call.
+    Address,
+    DnsName,
+}
+
+pub(crate) struct Searcher {
+    pub region: String,
+    pub ec2: Ec2,
+    imds: Option<Arc<Imds>>,
+    configured: Scope,
+    completed: Lazy<Scope>,
+}
+
+impl Key {
+    const ALL: [Self; 3] = [Self::Id, Self::Address, Self::DnsName];
+
+    /// The first search that this Node takes part in.
+    pub(crate) fn first_for(node: &NodeQuery) -> Option<Self> {
+        let identity = Identity::of(node);
+        Self::ALL.into_iter().find(|key| key.wanted_by(&identity).is_some())
+    }
+
+    fn filter(self) -> &'static str {
+        match self {
+            Self::Id => "instance-id",
+            Self::Address => "private-ip-address",
+            Self::DnsName => "private-dns-name",
+        }
+    }
+
+    fn wanted_by(self, identity: &Identity) -> Option<String> {
+        let value = match (self, identity) {
+            (Self::Id, Identity::ProviderId { id, .. } | Identity::Name { id: Some(id), .. }) => {
+                id.to_ascii_lowercase()
+            }
+            (Self::Address, Identity::Name { ip: Some(ip), .. }) => ip.to_string(),
+            (Self::DnsName, Identity::Name { name, id: None, .. }) => (*name).to_owned(),
+            _ => return None,
+        };
+        (1..=LONGEST_FILTER_VALUE).contains(&value.len()).then_some(value)
+    }
+
+    fn value_of(self, instance: &Instance) -> &str {
+        match self {
+            Self::Id => &instance.instance_id,
+            Self::Address => &instance.private_ip_address,
+            Self::DnsName => &instance.private_dns_name,
+        }
+    }
+}
+
+impl Searcher {
+    pub(crate) fn new(region: String, ec2: Ec2, imds: Option<Arc<Imds>>, configured: Scope) -> Self {
+        Self { region, ec2, imds, configured, completed: Lazy::new() }
+    }
+
+    /// One answer for each Node, of which there may be as many as one filter takes values.
+    pub(crate) async fn find(
+        &self,
+        nodes: &[&NodeQuery],
+        need: Need,
+        priority: Priority,
+        translator: &mut Translator<'_>,
+    ) -> Vec<Answer> {
+        let identities: Vec<_> = nodes.iter().map(|node| Identity::of(node)).collect();
+        let mut answers: Vec<_> = nodes.iter().zip(&identities).map(|(node, id)| self.refusal(node, id)).collect();
+        for key in Key::ALL {
+            let open = identities.iter().enumerate().filter(|&(index, _)| answers[index].is_none());
+            let wanted: Vec<_> = open.filter_map(|(index, identity)| Some((index, key.wanted_by(identity)?))).collect();
+            if wanted.is_empty() {
+                continue;
+            }
+            let values = Vec::from_iter(wanted.iter().map(|(_, value)| value.clone()).collect::<BTreeSet<_>>());
+            let instances = match self.ec2.instances(key.filter(), &values, priority).await {
+                Ok(instances) => instances,
+                Err(trouble) => {
+                    wanted.iter().for_each(|&(index, _)| answers[index] = Some(Answer::Unknown(trouble.clone())));
+                    continue;
+                }
+            };
+            let by_value = group(key, &instances);
+            for (index, value) in wanted {
+                let Some(candidates) = by_value.get(&*value) else { continue };
+                let chosen = match key {
+                    Key::Id => Ok(candidates.first().copied()),
+                    _ => self.choose(&nodes[index].name, candidates).await,
+                };
+                answers[index] = match chosen {
+                    Ok(instance) => instance.map(|instance| answer(instance, need, translator)),
+                    Err(trouble) => Some(Answer::Unknown(trouble)),
+                };
+            }
+        }
+        answers.into_iter().map(|answer| answer.unwrap_or(Answer::NotFound)).collect()
+    }
+
+    /// The answer for a Node that EC2 must not be asked about, since its "not found" would mean nothing.
+    fn refusal(&self, node: &NodeQuery, identity: &Identity) -> Option<Answer> {
+        let provider_id = node.provider_id.as_deref().unwrap_or_default();
+        let message = match identity {
+            Identity::ProviderId { zone: Some(zone), .. } if region::is_elsewhere(zone, &self.region) => {
+                format!("the providerID {provider_id:.200?} lies outside {}", self.region)
+            }
+            Identity::Unreadable => {
+                format!("the providerID {provider_id:.200?} names no instance: it should read aws:///ZONE/INSTANCE-ID")
+            }
+            Identity::Foreign => "this Node is not an EC2 instance".to_owned(),
+            _ => return None,
+        };
+        Some(Answer::Unknown(Trouble::new(TroubleKind::BadProviderId, message)))
+    }
+
+    async fn choose<'a>(&self, name: &str, candidates: &[&'a Instance]) -> Result<Option<&'a Instance>, Trouble> {
+        let is_settled = candidates.iter().filter(|instance| self.configured.has_tag_on(instance)).count() == 1;
+        let completed = if is_settled { Ok(&self.configured) } else { self.completed_scope().await };
+        let scope = completed.as_ref().map_or(&self.configured, |scope| scope);
+        let unclear = |problem: &str, instances: &[&Instance], fix: &str| {
+            let listed: BTreeSet<_> =
+                instances.iter().map(|one| format!("{} in {}", one.instance_id, one.vpc_id)).collect();
+            let listed = Vec::from_iter(listed.into_iter().take(10)).join(", ");
+            Trouble::new(TroubleKind::Ambiguous, format!("this Node's name fits {listed}, {problem}: {fix}"))
+        };
+        let set_scope = "set KubernetesClusterID or VPC in the cloud config, or give kubelet --provider-id";
+        match (&scope.best(name, candidates)[..], completed) {
+            ([only], _) => Ok(Some(only)),
+            ([], Err(trouble)) => Err(unclear(
+                &format!("but Mooring's own cluster and VPC are unknown ({trouble})"),
+                candidates,
+                set_scope,
+            )),
+            ([], Ok(_)) if *scope == Scope::default() => {
+                Err(unclear("but nothing says which cluster or VPC is ours", candidates, set_scope))
+            }
+            ([], Ok(_)) => Ok(None),
+            (several, _) => Err(unclear("all in this cluster", several, "give kubelet --provider-id")),
+        }
+    }
+
+    async fn completed_scope(&self) -> Result<&Scope, Trouble> {
+        let is_complete = self.configured.cluster.is_some() && self.configured.vpc.is_some();
+        let Some(imds) = self.imds.as_ref().filter(|_| !is_complete) else { return Ok(&self.configured) };
+        let fetch = async {
+            let id = &imds.identity().await?.instance_id;
+            let listed = match is_instance_id(id) {
+                true => self.ec2.instances(Key::Id.filter(), std::slice::from_ref(id), Priority::Urgent).await?,
+                false => Vec::new(),
+            };
+            let own = listed.iter().find(|instance| instance.instance_id == *id).ok_or_else(|| {
+                Trouble::new(TroubleKind::MachineUnreadable, format!("EC2 does not show {id:.40}, on which it runs"))
+            })?;
+            Ok(self.configured.completed_by(own))
+        };
+        self.completed.get_or(fetch).await
+    }
+}
+
+/// A terminated instance has given up its address and name, so it is found by id alone.
+fn group(key: Key, instances: &[Instance]) -> HashMap<&str, Vec<&Instance>> {
+    let mut groups: HashMap<&str, Vec<&Instance>> = HashMap::with_capacity(instances.len());
+    for instance in instances.iter().filter(|instance| key == Key::Id || !instance.is_terminated()) {
+        let group = groups.entry(key.value_of(instance)).or_default();
+        // An instance can turn up on two pages. The later sight is the fresher.
+        group.retain(|earlier| earlier.instance_id != instance.instance_id);
+        group.push(instance);
+    }
+    groups
+}
+
+fn answer(instance: &Instance, need: Need, translator: &mut Translator) -> Answer {
+    let unreadable = |message| Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, message));
+    let lacking = |what| unreadable(format!("EC2 shows no {what} for {}", instance.instance_id));
+    match &*instance.state.name {
+        "terminated" => Answer::Gone,
+        "" => lacking("state"),
+        _ if need == Need::Existence => translator.outline(instance).into(),
+        _ if instance.placement.availability_zone.is_empty() => lacking("zone"),
+        _ if instance.network_interfaces.is_empty() => lacking("network interface"),
+        // The name would follow a moment later, and cost the Node a second serving certificate.
+        "pending" if instance.private_dns_name.is_empty() => lacking("private DNS name yet"),
+        _ => translator.machine(instance).map_or_else(|error| unreadable(error.to_string()), Answer::from),
+    }
+}
