@@ -3,6 +3,9 @@
 mod clouds;
 mod credentials;
 mod global;
+mod networking;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,6 +15,7 @@ use mooring_input::{Diagnostic, MIB, Source, gcfg};
 
 pub(crate) use credentials::{Credentials, Domain, Identity, Scope, User};
 use global::Global;
+pub(crate) use networking::Networking;
 
 /// For the config file, each YAML file, and each certificate or key file.
 const FILE_LIMIT: usize = 4 * MIB;
@@ -66,8 +70,12 @@ impl ConfigFile {
         Ok(Global::read(&self.source, &self.ini, &mut Vec::new())?.text("region").map(str::to_owned))
     }
 
-    pub fn connection(&self, context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Connection, Diagnostic> {
+    pub fn networking(&self, warnings: &mut Vec<Diagnostic>) -> Result<Networking, Diagnostic> {
         warnings.extend(self.ini.unknown_sections(SECTIONS));
+        self.ini.section("Networking").map_or(Ok(Networking::default()), |section| Networking::read(section, warnings))
+    }
+
+    pub fn connection(&self, context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Connection, Diagnostic> {
         let mut global = Global::read(&self.source, &self.ini, warnings)?;
         clouds::merge_into(&mut global, self.is_clouds_yaml.then_some(&self.source), context, warnings)?;
         Ok(Connection {

@@ -10,17 +10,25 @@ const SCHEME: &str = "openstack://";
 impl<'a> ProviderId<'a> {
     /// Also reads the forms without a scheme, `/ID` and `REGION/ID`, as the stock controller does.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let (region, server) = Self::after_scheme(text)?.split_once('/')?;
+        let (region, server) = text.strip_prefix(SCHEME).unwrap_or(text).split_once('/')?;
         let in_id = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
         // `servers/detail` is Nova's listing, not a server.
         let is_id = (1..=64).contains(&server.len()) && server.bytes().all(in_id) && server != "detail";
         is_id.then_some(Self { region: Some(region).filter(|region| !region.is_empty()), server })
     }
 
-    /// `None` if the text has another provider's scheme.
-    pub(crate) fn after_scheme(text: &str) -> Option<&str> {
-        text.strip_prefix(SCHEME).or_else(|| (!text.contains("://")).then_some(text))
+    /// Whether the text is meant for OpenStack in this region, readable or not.
+    pub(crate) fn is_of_region(text: &str, region: Option<&str>) -> bool {
+        let has_scheme = text.starts_with(SCHEME);
+        ProviderId::parse(text).map_or(has_scheme, |id| {
+            // Other clouds have ids without a scheme too, and Nova would not find those.
+            (has_scheme || is_uuid(id.server)) && id.region.is_none_or(|own| Some(own) == region)
+        })
     }
+}
+
+pub(crate) fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit())
 }
 
 impl std::fmt::Display for ProviderId<'_> {
@@ -46,6 +54,22 @@ mod tests {
         for text in ["", "a-1", "openstack://a-1", "openstack:///", "openstack:///a/b", "openstack:///..", "aws:///i-1"]
         {
             assert_eq!(ProviderId::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn other_clouds_and_regions_are_not_ours() {
+        let uuid = "ca81435b-40ac-4326-a378-59677362232f";
+        for (text, ours) in [
+            (format!("openstack:///{uuid}"), true),
+            (format!("openstack://east/{uuid}"), true),
+            (format!("openstack://{uuid}"), true),
+            (format!("/{uuid}"), true),
+            (format!("openstack://west/{uuid}"), false),
+            (format!("vsphere://{uuid}"), false),
+            ("/i-0123456789".to_owned(), false),
+        ] {
+            assert_eq!(ProviderId::is_of_region(&text, Some("east")), ours, "{text}");
         }
     }
 }

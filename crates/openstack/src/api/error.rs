@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use http::Response;
 use mooring_cloud::{Trouble, TroubleKind};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 /// An error body is a sentence or two. Anything longer is some other server's page.
 const BODY_LIMIT: usize = 16 * 1024;
@@ -34,7 +37,7 @@ impl CallError {
         Self { trouble: Trouble::new(kind, message), status: Some(status.as_u16()), body }
     }
 
-    pub(super) fn unreadable(call: &str, error: &serde_json::Error) -> Self {
+    pub(crate) fn unreadable(call: &str, error: &serde_json::Error) -> Self {
         // serde's own message can quote the reply, which may hold a token.
         let fault = if error.is_eof() { "is cut short" } else { "is not the JSON that OpenStack sends" };
         Trouble::new(TroubleKind::BadReply, format!("the reply to {call} {fault}")).into()
@@ -48,6 +51,11 @@ impl CallError {
     /// The body of the refusal, or nothing.
     pub fn body(&self) -> &str {
         &self.body
+    }
+
+    /// Whether the body is a JSON object with this key, as a service's own error is and a proxy's page is not.
+    pub fn is_fault(&self, key: &str) -> bool {
+        serde_json::from_str::<BTreeMap<String, IgnoredAny>>(&self.body).is_ok_and(|body| body.contains_key(key))
     }
 
     pub fn trouble(&self) -> &Trouble {
@@ -74,7 +82,7 @@ fn explanation(body: &str) -> Option<String> {
         #[serde(alias = "faultstring", alias = "description")]
         message: String,
     }
-    let wrapped = || serde_json::from_str::<std::collections::BTreeMap<String, Fault>>(body).ok()?.into_values().next();
+    let wrapped = || serde_json::from_str::<BTreeMap<String, Fault>>(body).ok()?.into_values().next();
     let fault = serde_json::from_str::<Fault>(body).ok().or_else(wrapped)?;
     let words = fault.message.split_whitespace().collect::<Vec<_>>().join(" ");
     Some(words.chars().filter(|c| !c.is_control()).take(MESSAGE_LIMIT).collect())

@@ -41,6 +41,10 @@ impl<'a> Pages<'a> {
         }
     }
 
+    pub fn has_more(&self) -> bool {
+        self.next.is_some()
+    }
+
     pub fn read<'de, T: Deserialize<'de>>(&mut self, page: &'de [u8], each: impl FnMut(T)) -> Result<(), CallError> {
         let name = self.first.name;
         let mut json = serde_json::Deserializer::from_slice(page);

@@ -1,0 +1,238 @@
+//! Finds each Node's server with as little work for Nova as it can.
+//!
+//! Nova cannot list by id, but it can by the start of a name. So Nodes are sought in a listing of the names that
+//! theirs share, the rest in a listing of the project, and the last few one by one. A listing is given up once it has
+//! cost as much as reading its Nodes one by one would.
+
+mod target;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, stream};
+use mooring_cloud::{Need, NodeQuery, Trouble, TroubleKind};
+
+use crate::nova::{Listing, Nova};
+use crate::provider::{Breaker, CONCURRENT_CALLS};
+use crate::server::{Server, ServerRecord, Status};
+use target::{Namesakes, Target, is_random_uuid, lowercase, short};
+
+/// This many Nodes or fewer are read one by one.
+const FEW: usize = 4;
+/// The number of listed servers that are taken to cost as much as one read by id.
+const LISTED_PER_READ: usize = 25;
+/// With more families of names than this, the project is listed instead.
+const MOST_PREFIXES: usize = 8;
+/// A search by name fails past this many results.
+const NAMESAKE_LIMIT: usize = 1000;
+
+pub(crate) enum Outcome {
+    /// Its status may be DELETED.
+    Found(Box<Server>),
+    Missing,
+    Failed(Trouble),
+}
+
+/// One outcome for each Node, in order.
+pub(crate) async fn locate(nova: &Nova, nodes: &[NodeQuery], region: Option<&str>, need: Need) -> Vec<Outcome> {
+    let mut search = Search { nova, targets: Vec::new(), outcomes: Vec::new() };
+    for node in nodes {
+        let (target, outcome) = match Target::new(node, region) {
+            Ok(target) => (target, None),
+            Err(trouble) => (Target { node: "", ids: Vec::new(), by_name: false }, Some(Outcome::Failed(trouble))),
+        };
+        search.targets.push(target);
+        search.outcomes.push(outcome);
+    }
+    search.run(need).await;
+    // The last step of a search reads every Node that is left.
+    let unread = || Outcome::Failed(Trouble::new(TroubleKind::MachineUnreadable, "the server was not read"));
+    search.outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(unread)).collect()
+}
+
+struct Search<'a> {
+    nova: &'a Nova,
+    targets: Vec<Target<'a>>,
+    outcomes: Vec<Option<Outcome>>,
+}
+
+impl<'a> Search<'a> {
+    async fn run(&mut self, need: Need) {
+        let mut worth_listing = vec![true; self.targets.len()];
+        for group in self.name_groups() {
+            let prefix = self.common_prefix(&group);
+            if !prefix.is_empty() && !self.scan(&group, prefix, need).await {
+                group.into_iter().for_each(|index| worth_listing[index] = false);
+            }
+        }
+        let rest: Vec<usize> = self.pending().filter(|&index| worth_listing[index]).collect();
+        if rest.len() > FEW {
+            self.scan(&rest, "", need).await;
+        }
+        // After a mass deletion, one listing of proofs saves a read for each Node.
+        let proofs_first = self.pending().count() > FEW;
+        if need == Need::Existence && proofs_first {
+            self.prove_deleted().await;
+        }
+        self.read_each().await;
+        if need == Need::Existence && !proofs_first {
+            self.prove_deleted().await;
+        }
+    }
+
+    fn pending(&self) -> impl Iterator<Item = usize> {
+        (0..self.outcomes.len()).filter(|&index| self.outcomes[index].is_none())
+    }
+
+    /// Pending Nodes by the first word of their names, where there are enough of them to list.
+    fn name_groups(&self) -> Vec<Vec<usize>> {
+        let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        for index in self.pending() {
+            let word = self.targets[index].node.split(|c: char| !c.is_ascii_alphabetic()).next();
+            groups.entry(word.unwrap_or_default()).or_default().push(index);
+        }
+        let groups: Vec<_> = groups.into_values().filter(|group| group.len() > FEW).collect();
+        if groups.len() > MOST_PREFIXES { Vec::new() } else { groups }
+    }
+
+    /// It ends before any dot, so that it also fits a server that is named without the domain.
+    fn common_prefix(&self, group: &[usize]) -> &'a str {
+        let shared =
+            |a: &'a str, b: &'a str| &a[..a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b && a.is_ascii()).count()];
+        group.iter().map(|&index| short(self.targets[index].node)).reduce(shared).unwrap_or_default()
+    }
+
+    /// Seeks a group in one listing. Returns whether the listing ran to its end.
+    async fn scan(&mut self, group: &[usize], prefix: &str, need: Need) -> bool {
+        let Self { nova, targets, outcomes } = self;
+        let by_id = Index::of_ids(targets, group);
+        let named = group.iter().filter(|&&index| targets[index].by_name);
+        let by_name = Index::new(named.map(|&index| (lowercase(short(targets[index].node)), index)));
+        let mut namesakes: HashMap<usize, Namesakes> = HashMap::new();
+        let mut left = group.len();
+
+        let listing = Listing { prefix, whole_label: false, with_deleted: false, budget: LISTED_PER_READ * left };
+        let each = |record: &ServerRecord<'_>| {
+            for index in by_id.get(&record.id) {
+                left -= usize::from(outcomes[index].replace(Outcome::Found(Box::new(record.read()?))).is_none());
+            }
+            for index in by_name.get(short(&record.name)).filter(|&index| outcomes[index].is_none()) {
+                namesakes.entry(index).or_default().offer(targets[index].node, record)?;
+            }
+            Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        let is_whole = nova.list(listing, each).await;
+
+        for &index in group {
+            let Target { node, ids, by_name } = &targets[index];
+            // A server that a filtered listing lacks may just have another name.
+            let no_id_fits = prefix.is_empty() || ids.is_empty();
+            outcomes[index] = match &is_whole {
+                _ if outcomes[index].is_some() => continue,
+                Err(trouble) => Some(Outcome::Failed(trouble.clone())),
+                Ok(true) if no_id_fits && *by_name => Some(namesakes.remove(&index).unwrap_or_default().outcome(node)),
+                // A listing silently leaves out the servers of a cell that is down, so it is no ground for deleting.
+                Ok(true) if no_id_fits && need == Need::Addresses => Some(Outcome::Missing),
+                Ok(_) => None,
+            };
+        }
+        is_whole == Ok(true)
+    }
+
+    /// Looks for Nova's record of deleting the servers that were not found. Without one, nothing changes.
+    async fn prove_deleted(&mut self) {
+        let mut prefix = self.common_prefix(&self.unproven());
+        loop {
+            let group = self.unproven();
+            if group.is_empty() {
+                return;
+            }
+            let Self { nova, targets, outcomes } = self;
+            let by_id = Index::of_ids(targets, &group);
+            let mut left = group.len();
+            let budget = LISTED_PER_READ * left.max(FEW);
+            let each = |record: &ServerRecord<'_>| {
+                for index in by_id.get(&record.id).filter(|_| record.status == Status::Deleted) {
+                    outcomes[index] = Some(Outcome::Found(Box::new(record.read()?)));
+                    left = left.saturating_sub(1);
+                }
+                Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            };
+            if let Err(trouble) =
+                nova.list(Listing { prefix, whole_label: false, with_deleted: true, budget }, each).await
+            {
+                return tracing::debug!("no proof of deletion can be read: {trouble}");
+            }
+            if std::mem::take(&mut prefix).is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn unproven(&self) -> Vec<usize> {
+        let is_open = |index: usize| matches!(self.outcomes[index], None | Some(Outcome::Missing));
+        (0..self.targets.len()).filter(|&index| is_open(index) && !self.targets[index].by_name).collect()
+    }
+
+    async fn read_each(&mut self) {
+        let pending: Vec<usize> = self.pending().collect();
+        let (nova, targets, breaker) = (self.nova, &self.targets, &Breaker::default());
+        let read = |index: usize| async move { (index, breaker.guard(read_one(nova, &targets[index])).await) };
+        let mut results = stream::iter(pending).map(read).buffer_unordered(CONCURRENT_CALLS);
+        while let Some((index, result)) = results.next().await {
+            self.outcomes[index] = Some(result.unwrap_or_else(Outcome::Failed));
+        }
+    }
+}
+
+/// The likely id costs one call. Only if it misses are the other id and the name tried, side by side.
+async fn read_one(nova: &Nova, target: &Target<'_>) -> Result<Outcome, Trouble> {
+    let ids = target.ids.iter().map(|id| &**id);
+    let (likely, unlikely): (Vec<&str>, Vec<&str>) = ids.partition(|id| !target.by_name || is_random_uuid(id));
+    if let Some(found) = read_ids(nova, likely).await? {
+        return Ok(found);
+    }
+    if !target.by_name {
+        return Ok(Outcome::Missing);
+    }
+    let (by_id, by_name) = futures::join!(read_ids(nova, unlikely), read_name(nova, target.node));
+    by_id?.map_or(by_name, Ok)
+}
+
+async fn read_ids(nova: &Nova, ids: Vec<&str>) -> Result<Option<Outcome>, Trouble> {
+    let reads: Vec<_> = ids.into_iter().map(|id| nova.server(id)).collect();
+    Ok(try_join_all(reads).await?.into_iter().flatten().next().map(|server| Outcome::Found(Box::new(server))))
+}
+
+async fn read_name(nova: &Nova, node: &str) -> Result<Outcome, Trouble> {
+    let mut namesakes = Namesakes::default();
+    let listing = Listing { prefix: short(node), whole_label: true, with_deleted: false, budget: NAMESAKE_LIMIT };
+    if nova.list(listing, |record| namesakes.offer(node, record).map(ControlFlow::Continue)).await? {
+        return Ok(namesakes.outcome(node));
+    }
+    let message = format!("over {NAMESAKE_LIMIT} servers have a name like {node}. Start kubelet with --provider-id");
+    Ok(Outcome::Failed(Trouble::new(TroubleKind::Ambiguous, message)))
+}
+
+/// Nodes by a key in lower case that several may share. A sorted list takes a third of a map's memory.
+struct Index<'a>(Vec<(Cow<'a, str>, usize)>);
+
+impl<'a> Index<'a> {
+    fn new(entries: impl Iterator<Item = (Cow<'a, str>, usize)>) -> Self {
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_unstable();
+        Self(entries)
+    }
+
+    fn of_ids(targets: &'a [Target<'_>], group: &[usize]) -> Self {
+        Self::new(group.iter().flat_map(|&index| targets[index].ids.iter().map(move |id| (Cow::from(&**id), index))))
+    }
+
+    fn get(&self, key: &str) -> impl Iterator<Item = usize> {
+        let key = lowercase(key);
+        let first = self.0.partition_point(|(own, _)| *own < key);
+        self.0[first..].iter().take_while(move |(own, _)| *own == key).map(|(_, index)| *index)
+    }
+}

@@ -1,0 +1,127 @@
+//! What identifies a Node's server.
+
+use std::borrow::Cow;
+
+use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
+
+use super::Outcome;
+use crate::ProviderId;
+use crate::provider_id::is_uuid;
+use crate::server::{Server, ServerRecord, Status};
+
+/// An error names this many of the servers that share a name.
+const NAMED_MATCHES: usize = 5;
+
+pub(super) struct Target<'a> {
+    pub node: &'a str,
+    /// The providerID's server, or the system UUID in each byte order. In lower case.
+    pub ids: Vec<Cow<'a, str>>,
+    /// It has no providerID, so the name counts if no id fits.
+    pub by_name: bool,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(node: &'a NodeQuery, region: Option<&str>) -> Result<Self, Trouble> {
+        let Some(text) = node.provider_id.as_deref().filter(|id| !id.is_empty()) else {
+            let uuid = node.system_uuid.as_deref().map(str::trim).filter(|uuid| is_uuid(uuid)).map(lowercase);
+            let ids = uuid.map(|uuid| vec![swap_byte_order(&uuid).into(), uuid]).unwrap_or_default();
+            return Ok(Self { node: &node.name, ids, by_name: true });
+        };
+        let id = ProviderId::parse(text).filter(|_| ProviderId::is_of_region(text, region)).ok_or_else(|| {
+            let region = region.unwrap_or_default();
+            let message =
+                format!("the providerID {text:?} is not openstack:///SERVER-ID or openstack://{region}/SERVER-ID");
+            Trouble::new(TroubleKind::BadProviderId, message)
+        })?;
+        Ok(Self { node: &node.name, ids: vec![lowercase(id.server)], by_name: false })
+    }
+}
+
+pub(super) fn lowercase(text: &str) -> Cow<'_, str> {
+    if text.bytes().any(|byte| byte.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text.into() }
+}
+
+/// A name up to its first dot.
+pub(super) fn short(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
+}
+
+/// Nova's ids are random UUIDs, which tells the right byte order in all but one case of sixteen.
+pub(super) fn is_random_uuid(id: &str) -> bool {
+    id.as_bytes().get(14) == Some(&b'4')
+}
+
+/// SMBIOS before 2.6 left the byte order of the first three fields open.
+fn swap_byte_order(uuid: &str) -> String {
+    let bytes = [6, 4, 2, 0, 11, 9, 16, 14].map(|at| &uuid[at..at + 2]).concat();
+    format!("{}-{}-{}{}", &bytes[..8], &bytes[8..12], &bytes[12..], &uuid[18..])
+}
+
+/// The servers whose name fits one Node.
+#[derive(Default)]
+pub(super) struct Namesakes {
+    exact: Vec<Server>,
+    /// One of the two names is the other without its domain.
+    near: Vec<Server>,
+}
+
+impl Namesakes {
+    /// Letter case does not count: a Node's name is its server's in lower case.
+    pub fn offer(&mut self, node: &str, record: &ServerRecord<'_>) -> serde_json::Result<()> {
+        let name = &*record.name;
+        let list = match name {
+            _ if record.status == Status::Deleted => return Ok(()),
+            _ if name.eq_ignore_ascii_case(node) => &mut self.exact,
+            _ if name.eq_ignore_ascii_case(short(node)) || short(name).eq_ignore_ascii_case(node) => &mut self.near,
+            _ => return Ok(()),
+        };
+        if list.iter().all(|server| server.id != record.id) {
+            list.reserve_exact(1);
+            list.push(record.read()?);
+        }
+        Ok(())
+    }
+
+    /// Valid only after a whole listing.
+    pub fn outcome(self, node: &str) -> Outcome {
+        let is_near = self.exact.is_empty();
+        let mut servers = if is_near { self.near } else { self.exact };
+        if servers.len() > 1 {
+            servers.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+            let named = servers.iter().take(NAMED_MATCHES).map(|server| format!("{} ({})", server.name, server.id));
+            let message = format!(
+                "{} servers fit the name {node}: {}. Rename all but one, or start kubelet with --provider-id",
+                servers.len(),
+                named.collect::<Vec<_>>().join(", "),
+            );
+            return Outcome::Failed(Trouble::new(TroubleKind::Ambiguous, message));
+        }
+        let Some(mut server) = servers.pop() else { return Outcome::Missing };
+        if is_near {
+            let Server { name, id, .. } = &server;
+            server.notes.push(format!("No server is named {node}, so it was taken to be {name} ({id})."));
+        }
+        Outcome::Found(Box::new(server))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_system_uuid_is_tried_in_both_byte_orders() {
+        let node = NodeQuery { system_uuid: Some("5B4381CA-AC40-2643-A378-59677362232F".into()), ..Default::default() };
+        let ids = Target::new(&node, None).unwrap().ids;
+        assert_eq!(ids, ["ca81435b-40ac-4326-a378-59677362232f", "5b4381ca-ac40-2643-a378-59677362232f"]);
+        assert!(is_random_uuid(&ids[0]) && !is_random_uuid(&ids[1]));
+    }
+
+    #[test]
+    fn a_system_uuid_that_is_none_is_ignored() {
+        for text in ["", "Not Settable", "../flavors", "é1435b-40ac-4326-a378-59677362232f"] {
+            let node = NodeQuery { system_uuid: Some(text.into()), ..Default::default() };
+            assert!(Target::new(&node, None).unwrap().ids.is_empty(), "{text}");
+        }
+    }
+}
