@@ -1,0 +1,223 @@
+//! Keystone, Nova and Neutron on one port, with replies of the real ones' shape and size.
+
+mod neutron;
+mod nova;
+mod store;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rustls::ServerConfig;
+use serde_json::{Value, json};
+
+use crate::Launch;
+use crate::fake::{FakeCloud, FakeMachine, FakeNic, FakeServer, Request, Response};
+use store::Store;
+
+#[derive(Default)]
+struct State {
+    store: Store,
+    base_url: String,
+    /// Only the token of this generation is valid.
+    generation: u32,
+    throttle_every: Option<u32>,
+    calls: u32,
+    shuffle: Option<fastrand::Rng>,
+    page_limit: Option<usize>,
+    fail_later_pages: bool,
+    wrong_project: bool,
+    old_nova: bool,
+}
+
+pub struct FakeOpenStack {
+    server: FakeServer,
+    state: Arc<Mutex<State>>,
+}
+
+impl FakeOpenStack {
+    pub const PASSWORD: &str = "fake-password";
+    pub const REGION: &str = "RegionOne";
+    pub const FLAVOR_ID: &str = "7";
+    pub const FLAVOR_NAME: &str = "m1.small";
+
+    pub async fn start() -> Self {
+        Self::start_with(None).await
+    }
+
+    /// With TLS, the config needs a `ca-file` added.
+    pub async fn start_with(tls: Option<Arc<ServerConfig>>) -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let server = FakeServer::start(tls, move |request| shared.lock().unwrap().answer(request)).await;
+        state.lock().unwrap().base_url = server.url();
+        Self { server, state }
+    }
+
+    /// A `cloud.conf` that logs in by password. More keys or sections can be appended.
+    pub fn config(&self) -> String {
+        let (url, region, password) = (self.server.url(), Self::REGION, Self::PASSWORD);
+        format!(
+            "[Global]\nauth-url = {url}/v3\nregion = {region}\nusername = demo\npassword = {password}\n\
+             tenant-name = demo\ndomain-name = Default\n"
+        )
+    }
+
+    /// Caps the size of pages, as an operator can in Nova and Neutron.
+    pub fn limit_pages(&self, limit: usize) {
+        self.state().page_limit = Some(limit);
+    }
+
+    /// Makes Nova refuse every microversion.
+    pub fn act_old(&self) {
+        self.state().old_nova = true;
+    }
+
+    /// Overrides a server's status until it is [put](FakeCloud::put) again.
+    pub fn set_status(&self, machine: &FakeMachine, status: &'static str) {
+        self.state().store.edit(machine).status = status;
+    }
+
+    pub fn set_flavor_name(&self, machine: &FakeMachine, name: &'static str) {
+        self.state().store.edit(machine).flavor_name = name;
+    }
+
+    /// Makes Nova's `addresses` show only the first `count` NICs, as when its cache lags behind Neutron.
+    pub fn cache_only(&self, machine: &FakeMachine, count: usize) {
+        self.state().store.edit(machine).cached = count;
+    }
+
+    /// Makes listings omit a server and reads of it fail, as when its cell is down.
+    pub fn take_cell_down(&self, machine: &FakeMachine) {
+        self.state().store.edit(machine).cell_down = true;
+    }
+
+    /// Makes the first NIC a trunk, with this subport.
+    pub fn add_subport(&self, machine: &FakeMachine, nic: &FakeNic) {
+        self.state().store.add_subport(machine, nic);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+impl FakeCloud for FakeOpenStack {
+    fn provider(&self) -> &'static str {
+        "openstack"
+    }
+
+    fn launch(&self) -> Launch {
+        super::launch(&self.config())
+    }
+
+    fn server(&self) -> &FakeServer {
+        &self.server
+    }
+
+    fn put(&self, machine: &FakeMachine) {
+        self.state().store.put(machine);
+    }
+
+    fn remove(&self, machine: &FakeMachine) {
+        self.state().store.remove(machine);
+    }
+
+    fn provider_id(&self, machine: &FakeMachine) -> String {
+        format!("openstack:///{}", machine.uuid())
+    }
+
+    fn throttle_every(&self, n: Option<u32>) {
+        self.state().throttle_every = n;
+    }
+
+    fn reorder_lists(&self, seed: Option<u64>) {
+        self.state().shuffle = seed.map(fastrand::Rng::with_seed);
+    }
+
+    fn fail_later_pages(&self, on: bool) {
+        self.state().fail_later_pages = on;
+    }
+
+    fn expire_credentials(&self) {
+        self.state().generation += 1;
+    }
+
+    fn wrong_project(&self, on: bool) {
+        self.state().wrong_project = on;
+    }
+}
+
+impl State {
+    fn answer(&mut self, request: &Request) -> Response {
+        self.calls += 1;
+        if self.throttle_every.is_some_and(|n| self.calls.is_multiple_of(n)) {
+            return fault(429, "overLimit", "This request was rate-limited.").header("retry-after", "0");
+        }
+        let path: Vec<&str> = request.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        match path.as_slice() {
+            ["v3", "auth", "tokens"] | ["v2.0", "tokens"] => self.log_in(request),
+            ["compute", "v2.1"] => Response::json(200, &json!({"version": {"id": "v2.1", "status": "CURRENT"}})),
+            ["network"] => Response::json(200, &json!({"versions": [{"id": "v2.0", "status": "CURRENT"}]})),
+            _ if request.header("x-auth-token") != Some(&self.token()) => unauthorised(),
+            _ if self.fail_later_pages && request.param("marker").is_some() => {
+                fault(500, "computeFault", "Unexpected API Error.")
+            }
+            ["compute", "v2.1", rest @ ..] => nova::answer(self, request, rest),
+            ["network", "v2.0", rest @ ..] => neutron::answer(self, request, rest),
+            _ => no_route(),
+        }
+    }
+
+    fn token(&self) -> String {
+        format!("fake-token-{}", self.generation)
+    }
+
+    fn log_in(&self, request: &Request) -> Response {
+        let auth = &request.json()["auth"];
+        let passwords = [&auth["identity"]["password"]["user"]["password"], &auth["passwordCredentials"]["password"]];
+        if !passwords.iter().any(|password| *password == FakeOpenStack::PASSWORD) {
+            return unauthorised();
+        }
+        let (region, expiry) = (FakeOpenStack::REGION, "2100-01-01T00:00:00.000000Z");
+        let catalog = |endpoint: &dyn Fn(String) -> Value| {
+            [("compute", "compute/v2.1"), ("network", "network")]
+                .map(|(kind, path)| json!({"type": kind, "endpoints": [endpoint(format!("{}/{path}", self.base_url))]}))
+        };
+        if request.path().starts_with("/v2.0") {
+            let catalog = catalog(&|url| json!({"region": region, "publicURL": url}));
+            return Response::json(200, &json!({"access": {"token": {"id": self.token()}, "serviceCatalog": catalog}}));
+        }
+        let catalog = catalog(&|url| json!({"interface": "public", "region": region, "region_id": region, "url": url}));
+        let token =
+            json!({"catalog": catalog, "expires_at": expiry, "project": {"id": store::PROJECT, "name": "demo"}});
+        Response::json(201, &json!({"token": token})).header("x-subject-token", &self.token())
+    }
+
+    fn page_size(&self, request: &Request, most: usize) -> usize {
+        let asked = request.param("limit").and_then(|limit| limit.parse().ok());
+        [asked, self.page_limit, self.fail_later_pages.then_some(2)].into_iter().flatten().fold(most, usize::min)
+    }
+}
+
+/// A page of a collection. As in the real services, a full page has a `next` link even if it is the last.
+fn page(base_url: &str, request: &Request, collection: &str, items: &[(&str, String)], size: usize) -> Response {
+    let bodies: Vec<&str> = items.iter().map(|(_, body)| body.as_str()).collect();
+    let links = items.last().filter(|_| items.len() == size).map_or(String::new(), |(marker, _)| {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(request.query().iter().filter(|(key, _)| key != "marker")).append_pair("marker", marker);
+        let href = format!("{base_url}{}?{}", request.path(), query.finish());
+        format!(r#", "{collection}_links": [{{"rel": "next", "href": "{href}"}}]"#)
+    });
+    Response::new(200, "application/json", format!(r#"{{"{collection}": [{}]{links}}}"#, bodies.join(", ")))
+}
+
+fn fault(status: u16, kind: &str, message: &str) -> Response {
+    Response::json(status, &json!({kind: {"code": status, "message": message}}))
+}
+
+fn unauthorised() -> Response {
+    fault(401, "error", "The request you have made requires authentication.")
+}
+
+fn no_route() -> Response {
+    Response::json(404, &json!({"message": "The resource could not be found.", "code": "404 Not Found"}))
+}

@@ -1,0 +1,75 @@
+use serde_json::json;
+
+use super::store::{PROJECT, Port, subnet};
+use super::{State, no_route, page};
+use crate::fake::{Request, Response};
+
+/// It lists only by id, which is how controllers ask.
+pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
+    let query = request.query();
+    let wanted = |filter: &'static str| query.iter().filter(move |(key, _)| key == filter).map(|(_, id)| id.as_str());
+    let whole = wanted("fields").next().is_none();
+    let mut shuffle = state.shuffle.as_mut().map(fastrand::Rng::fork);
+    let store = &state.store;
+    let mut items: Vec<(&str, String)> = match path {
+        ["ports"] => {
+            let servers = wanted("device_id").filter_map(|id| store.server(id));
+            let attached = servers.flat_map(|server| server.ports.iter().map(|port| (port, server.id.as_str())));
+            let subports = wanted("id").filter_map(|id| Some((store.subports.get(id)?, "")));
+            let ports = attached.chain(subports);
+            ports.map(|(port, device)| (port.id.as_str(), render(port, device, whole, shuffle.as_mut()))).collect()
+        }
+        ["networks"] => {
+            let network = |id| Some((id, json!({"id": id, "name": store.networks.get(id)?}).to_string()));
+            wanted("id").filter_map(network).collect()
+        }
+        ["subnets"] => {
+            let subnet = |id| {
+                let range = store.subnets.get(id)?;
+                let mode = range.addr().is_ipv6().then_some("slaac");
+                let body = json!({"id": id, "name": "", "cidr": range, "enable_dhcp": true, "ipv6_address_mode": mode});
+                Some((id, body.to_string()))
+            };
+            wanted("id").filter_map(subnet).collect()
+        }
+        ["extensions"] => Vec::new(),
+        _ => return no_route(),
+    };
+    let (marker, size) = (request.param("marker").unwrap_or_default(), state.page_size(request, usize::MAX));
+    items.retain(|(id, _)| !state.wrong_project && *id > marker.as_str());
+    items.sort_unstable();
+    items.truncate(size);
+    // A full page must end in its marker.
+    if let Some(shuffle) = shuffle.as_mut().filter(|_| items.len() < size) {
+        shuffle.shuffle(&mut items);
+    }
+    page(&state.base_url, request, path[0], &items, size)
+}
+
+fn render(port: &Port, device: &str, whole: bool, shuffle: Option<&mut fastrand::Rng>) -> String {
+    let Port { id, mac, network_id, .. } = port;
+    let fixed = |&ip| format!(r#"{{"subnet_id": "{}", "ip_address": "{ip}"}}"#, subnet(network_id, ip).0);
+    let mut fixed: Vec<String> = port.addresses.iter().map(fixed).collect();
+    if let Some(shuffle) = shuffle {
+        shuffle.shuffle(&mut fixed);
+    }
+    let owner = if device.is_empty() { "trunk:subport" } else { "compute:nova" };
+    let mut body = format!(
+        r#"{{"id": "{id}", "name": "", "status": "ACTIVE", "mac_address": "{mac}", "network_id": "{network_id}",
+"device_id": "{device}", "device_owner": "{owner}", "fixed_ips": [{}], "allowed_address_pairs": []"#,
+        fixed.join(", ")
+    );
+    if !port.subports.is_empty() {
+        let subport = |(id, vlan)| json!({"port_id": id, "segmentation_id": vlan, "segmentation_type": "vlan"});
+        let subports: Vec<_> = port.subports.iter().zip(100..).map(subport).collect();
+        body += &format!(r#", "trunk_details": {}"#, json!({"trunk_id": id, "sub_ports": subports}));
+    }
+    if whole {
+        body += &format!(
+            r#", "tenant_id": "{PROJECT}", "project_id": "{PROJECT}", "admin_state_up": true, "extra_dhcp_opts": [],
+"security_groups": [], "description": "", "binding:vnic_type": "normal", "port_security_enabled": true, "tags": [],
+"created_at": "2026-01-01T00:00:00Z", "updated_at": "2026-01-01T00:00:00Z", "revision_number": 4"#
+        );
+    }
+    body + "}"
+}
