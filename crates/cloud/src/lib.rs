@@ -9,6 +9,7 @@
 //!   file, if there is one, and needs no credentials.
 
 mod backoff;
+pub mod balancer;
 mod context;
 mod http;
 mod provider;
@@ -16,6 +17,7 @@ mod tls;
 
 pub use crate::http::{Http, HttpOptions};
 pub use backoff::Backoff;
+pub use balancer::Balancer;
 pub use context::{CallObserver, Context, ReadFiles, SecretData, SecretReader};
 pub use provider::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
 pub use tls::{Thumbprint, TlsOptions, crypto_provider};

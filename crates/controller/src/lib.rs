@@ -1,1 +1,22 @@
 //! Mooring's Kubernetes side: watches, writes, Events, election and metrics.
+//!
+//! One watch feeds a store of slim Nodes. The controllers read that store, ask the provider, let the core decide, and
+//! write through [`Cluster`], which is the one place that changes anything.
+
+mod api_endpoint;
+mod cluster;
+mod events;
+mod lifecycle;
+mod metrics;
+mod node;
+mod nodes;
+mod run;
+mod services;
+mod store;
+
+pub use cluster::{ApiError, Cluster, ClusterOptions};
+pub use metrics::Metrics;
+pub use node::NodeRecord;
+pub use nodes::NodeSettings;
+pub use run::{Cloud, Inputs, Settings, run};
+pub use services::ServiceSettings;

@@ -15,7 +15,7 @@ pub const PIN_ANNOTATION: &str = "alpha.kubernetes.io/provided-node-ip";
 pub const PREFER_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/node-ips";
 
 /// One entry of `status.addresses`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NodeAddress {
     #[serde(rename = "type")]
     pub kind: AddressType,

@@ -1,3 +1,54 @@
-//! A Kubernetes cloud controller manager for machines with several network interfaces.
+//! The `mooring` command.
 
-fn main() {}
+mod audit;
+mod cli;
+mod explain;
+mod logging;
+mod node_ip;
+mod output;
+mod providers;
+mod run;
+
+use std::process::ExitCode;
+
+use cli::{Cli, Command};
+
+/// How a command that ran to its end went. An error, as from bad usage, config or connection, is exit code 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Fine = 0,
+    /// A refusal, findings, or a lost lease.
+    Flagged = 1,
+}
+
+fn main() -> ExitCode {
+    match execute(Cli::from_env().command) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            logging::fatal(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn execute(command: Command) -> anyhow::Result<Exit> {
+    // This fails only if a provider is installed already.
+    let _ = mooring_cloud::crypto_provider().install_default();
+    if !matches!(command, Command::Run(_)) {
+        logging::for_tools();
+    }
+    // The work is nearly all waiting, and one thread keeps memory small.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Run(flags) => run::run(*flags).await,
+            Command::Explain(args) => explain::run(*args).await,
+            Command::Audit(args) => audit::run(*args).await,
+            Command::NodeIp(args) => node_ip::run(*args).await,
+            Command::Completions { shell } => cli::print_completions(shell),
+        }
+    });
+    // A name lookup that hangs must not delay the exit.
+    runtime.shutdown_background();
+    result
+}

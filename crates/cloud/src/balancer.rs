@@ -1,0 +1,3 @@
+//! The contract of a cloud's load balancers.
+
+pub trait Balancer: Send + Sync {}

@@ -1,0 +1,273 @@
+//! The API server client. Every write passes through here, so dry runs, the rate limit and leadership hold for all.
+
+mod config;
+mod pace;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Method, Request, header};
+use http_body_util::{BodyExt, Limited};
+use k8s_openapi::api::core::v1::Secret;
+use mooring_cloud::{Backoff, SecretData, SecretReader, Trouble, TroubleKind};
+use mooring_input::{Diagnostic, MIB};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+pub use config::ClusterOptions;
+use pace::Pace;
+
+use crate::NodeRecord;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+const REPLY_LIMIT: usize = 256 * MIB;
+const TRIES_WHEN_THROTTLED: usize = 6;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+/// Small pages keep the peak of memory low, since a Node with its images runs to tens of kilobytes.
+pub(crate) const PAGE_SIZE: u32 = 250;
+const JSON: &str = "application/json";
+/// A Node is large, and a writer needs only its new resourceVersion.
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    dry_run: bool,
+    pace: Option<Arc<Pace>>,
+    /// Writes are refused from this moment on. `None` where no lease limits them.
+    write_deadline: Arc<Mutex<Option<Instant>>>,
+    patches_in_flight: Arc<AtomicUsize>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ApiError {
+    #[error("the API server answered {code}: {message}")]
+    Status { code: u16, message: String },
+    #[error("the API server cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the API server's reply cannot be read: {0}")]
+    BadReply(String),
+    #[error("this is a dry run")]
+    DryRun,
+    #[error("this replica's lease has run out")]
+    NotLeader,
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn from_kube(error: &kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Status { code: status.code, message: status.message.clone() },
+            // These can quote a credential plugin's output or a whole object.
+            kube::Error::Auth(_) => Self::Unreachable("the kubeconfig's credentials cannot be obtained".to_owned()),
+            kube::Error::SerdeError(error) => Self::unparsed(error),
+            _ => {
+                let causes = std::iter::successors(Some(error as &dyn std::error::Error), |&error| error.source());
+                Self::Unreachable(causes.last().unwrap_or(error).to_string())
+            }
+        }
+    }
+
+    fn unparsed(error: &serde_json::Error) -> Self {
+        Self::BadReply(format!("not the expected JSON, at column {}", error.column()))
+    }
+}
+
+impl Cluster {
+    /// Finds the API server and credentials. It contacts nothing.
+    pub async fn connect(options: &ClusterOptions) -> Result<Self, Diagnostic> {
+        Ok(Self {
+            client: config::client(config::load(options).await?)?,
+            dry_run: options.dry_run,
+            pace: options.qps.map(|qps| Arc::new(Pace::new(qps, options.burst))),
+            write_deadline: Arc::default(),
+            patches_in_flight: Arc::default(),
+        })
+    }
+
+    /// For watches, which kube's watcher runs.
+    pub(crate) fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    /// Whether objects are being patched right now, which matters more than routine Events.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.patches_in_flight.load(Ordering::Relaxed) > 0
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        parse(&self.call(Method::GET, path, JSON, Bytes::new()).await?)
+    }
+
+    /// Every item of a collection, page by page. `path` may carry a query.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            metadata: kube::core::ListMeta,
+            items: Option<Vec<T>>,
+        }
+        let first_page = format!("{path}{}limit={PAGE_SIZE}", if path.contains('?') { '&' } else { '?' });
+        let mut url = first_page.clone();
+        let mut items = Vec::new();
+        loop {
+            let page: Page<T> = self.get(&url).await?;
+            items.extend(page.items.into_iter().flatten());
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => url = format!("{first_page}&continue={}", Self::escape(&token)),
+                None => return Ok(items),
+            }
+        }
+    }
+
+    pub async fn node(&self, name: &str) -> Result<NodeRecord, ApiError> {
+        self.get(&Self::node_path(name)).await
+    }
+
+    /// Makes text safe as one segment of a path or one value of a query.
+    pub fn escape(text: &str) -> String {
+        url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+    }
+
+    pub(crate) fn node_path(name: &str) -> String {
+        format!("/api/v1/nodes/{}", Self::escape(name))
+    }
+
+    /// Sends a JSON merge patch, and gives the object's new resourceVersion.
+    pub(crate) async fn patch(&self, path: &str, patch: &impl Serialize) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Patched {
+            metadata: Version,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            resource_version: String,
+        }
+        let _in_flight = InFlight::enter(&self.patches_in_flight);
+        let path = format!("{path}?fieldManager=mooring");
+        let patched: Patched = parse(&self.call(Method::PATCH, &path, METADATA_ONLY, encode(patch)?).await?)?;
+        Ok(patched.metadata.resource_version)
+    }
+
+    /// POST, PUT or DELETE with a JSON body.
+    pub(crate) async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        parse(&self.call(method, path, JSON, encode(body)?).await?)
+    }
+
+    async fn call(&self, method: Method, path: &str, accept: &'static str, body: Bytes) -> Result<Bytes, ApiError> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
+        let request = Request::builder()
+            .method(&method)
+            .uri(path)
+            .header(header::ACCEPT, accept)
+            .header(header::CONTENT_TYPE, content_type);
+        let request = request.body(body).map_err(|error| ApiError::Unreachable(error.to_string()))?;
+        let mut backoff = Backoff::new(Duration::from_millis(500), LONGEST_RETRY_AFTER);
+        let mut tries = 1;
+        loop {
+            if let Some(pace) = &self.pace {
+                pace.wait().await;
+            }
+            let deadline = self.deadline(&method)?;
+            let late = |_| ApiError::Unreachable("no reply in time".to_owned());
+            let reply = tokio::time::timeout_at(deadline, self.exchange(request.clone())).await.map_err(late)??;
+            match reply.status().as_u16() {
+                200..=299 => return Ok(reply.into_body()),
+                429 if tries < TRIES_WHEN_THROTTLED => {
+                    let asked =
+                        reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                    let asked = Duration::from_secs(asked.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
+                    tokio::time::sleep(asked + backoff.next_delay()).await;
+                    tries += 1;
+                }
+                code => return Err(ApiError::Status { code, message: status_message(&reply) }),
+            }
+        }
+    }
+
+    /// When to give up on a call that starts now. A write must be over before the lease is.
+    fn deadline(&self, method: &Method) -> Result<Instant, ApiError> {
+        let now = Instant::now();
+        match *self.write_deadline.lock().unwrap_or_else(PoisonError::into_inner) {
+            _ if method == Method::GET => Ok(now + CALL_TIMEOUT),
+            _ if self.dry_run => Err(ApiError::DryRun),
+            Some(deadline) if deadline <= now => Err(ApiError::NotLeader),
+            deadline => Ok(deadline.unwrap_or(now + CALL_TIMEOUT).min(now + CALL_TIMEOUT)),
+        }
+    }
+
+    async fn exchange(&self, request: Request<Bytes>) -> Result<http::Response<Bytes>, ApiError> {
+        let reply = self.client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))?;
+        let (head, body) = reply.into_parts();
+        let body =
+            Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| ApiError::BadReply(error.to_string()))?;
+        Ok(http::Response::from_parts(head, body.to_bytes()))
+    }
+}
+
+#[async_trait]
+impl SecretReader for Cluster {
+    async fn read(&self, namespace: &str, name: &str) -> Result<SecretData, Trouble> {
+        let path = format!("/api/v1/namespaces/{}/secrets/{}", Self::escape(namespace), Self::escape(name));
+        let secret: Secret = self.get(&path).await.map_err(|error| {
+            let kind =
+                if matches!(error.code(), Some(401..=404)) { TroubleKind::Denied } else { TroubleKind::Unreachable };
+            Trouble::new(kind, format!("cannot read the Secret {namespace}/{name}: {error}"))
+        })?;
+        let entries = secret.data.into_iter().flatten();
+        Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned().into())).collect())
+    }
+}
+
+/// Counts itself until it is dropped, so that a cancelled call is counted out too.
+struct InFlight<'a>(&'a AtomicUsize);
+
+impl<'a> InFlight<'a> {
+    fn enter(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn encode(body: &impl Serialize) -> Result<Bytes, ApiError> {
+    serde_json::to_vec(body).map(Bytes::from).map_err(|error| ApiError::Unreachable(error.to_string()))
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|error| ApiError::unparsed(&error))
+}
+
+fn status_message(reply: &http::Response<Bytes>) -> String {
+    #[derive(Deserialize)]
+    struct Status {
+        message: String,
+    }
+    let fallback = |_| reply.status().canonical_reason().unwrap_or("no reason given").to_owned();
+    parse(reply.body()).map_or_else(fallback, |status: Status| status.message)
+}

@@ -1,0 +1,5 @@
+//! The lifecycle controller.
+
+use crate::run::Shared;
+
+pub(crate) async fn run(_shared: Shared) {}

@@ -1,0 +1,128 @@
+//! What the controller remembers about one Node between reads.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mooring_core::{Machine, Policy};
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::Instant;
+
+use super::contest::Contest;
+use crate::{Metrics, NodeRecord};
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+/// Leaves time for the read itself within the ten seconds that a waiting Node may go without one.
+pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(8);
+/// An initialised Node has its addresses, so it need not press a cloud that is in trouble.
+const LONGEST_RETRY_ONCE_INITIALISED: Duration = Duration::from_secs(64);
+
+pub(super) struct Tracked {
+    pub node: Arc<NodeRecord>,
+    /// The latest answer, until it has been acted on.
+    pub reading: Option<Reading>,
+    /// When the read behind the latest answer began. Reads overlap, and an older one must not undo a newer.
+    pub read_at: Option<Instant>,
+    pub due: Option<Instant>,
+    pub failures: u8,
+    pub writing: bool,
+    /// A digest of the addresses that the Node has, or is being given, with our consent.
+    pub agreed: u64,
+    /// A move that waits for a second read: its digest, and when that read may begin.
+    pub unconfirmed: Option<(u64, Instant)>,
+    /// Digests of the Warnings that stand, so that none is repeated.
+    pub reported: Vec<u64>,
+    /// It was initialised while some labels could not be read.
+    pub lacks_labels: bool,
+    pub contest: Contest,
+    /// The gauge that counts this Node, if any does.
+    counted_in: Option<Gauge>,
+}
+
+pub(super) struct Reading {
+    pub machine: Box<Machine>,
+    /// Writes from this reading that lost a race with another client.
+    pub conflicts: u8,
+}
+
+pub(super) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Tracked {
+    pub fn new(node: Arc<NodeRecord>, metrics: &Metrics) -> Self {
+        let mut tracked = Self {
+            agreed: digest(&node.addresses),
+            node,
+            reading: None,
+            read_at: None,
+            due: None,
+            failures: 0,
+            writing: false,
+            unconfirmed: None,
+            reported: Vec::new(),
+            lacks_labels: false,
+            contest: Contest::default(),
+            counted_in: None,
+        };
+        tracked.count_as_waiting(metrics);
+        tracked
+    }
+
+    /// Takes the Node's new state, and says whether its machine must be read. A heartbeat never needs that.
+    pub fn update(&mut self, node: Arc<NodeRecord>, policy: &Policy) -> bool {
+        let old = std::mem::replace(&mut self.node, node);
+        let new = &self.node;
+        let initialised = (old.is_initialised(), new.is_initialised());
+        let wishes_changed = old.pin != new.pin
+            || old.prefer != new.prefer
+            || (old.labels != new.labels && policy.pool_of(&old.labels) != policy.pool_of(&new.labels));
+        // Initialisation sets the providerID, which is no news to us.
+        let identity_changed =
+            initialised != (false, true) && (old.provider_id != new.provider_id || old.system_uuid != new.system_uuid);
+        let overwritten = initialised.1 && old.addresses != new.addresses && digest(&new.addresses) != self.agreed;
+        if wishes_changed {
+            self.contest.forgive();
+        } else if overwritten {
+            self.contest.note_other_writer();
+        }
+        if identity_changed {
+            self.reading = None;
+        }
+        wishes_changed || identity_changed || overwritten || initialised == (true, false)
+    }
+
+    pub fn next_retry_step(&mut self) -> Duration {
+        let (head_start, longest) =
+            if self.node.is_initialised() { (3, LONGEST_RETRY_ONCE_INITIALISED) } else { (0, LONGEST_RETRY) };
+        let step = FIRST_RETRY * (1 << (self.failures.min(10) + head_start));
+        self.failures = self.failures.saturating_add(1);
+        step.min(longest)
+    }
+
+    /// Notes a Warning, and says whether it is new.
+    pub fn first_report(&mut self, digest: u64) -> bool {
+        let is_new = !self.reported.contains(&digest);
+        if is_new {
+            self.reported.push(digest);
+        }
+        is_new
+    }
+
+    pub fn count_as_waiting(&mut self, metrics: &Metrics) {
+        self.count_in((!self.node.is_initialised()).then_some(&metrics.nodes_waiting));
+    }
+
+    pub fn count_in(&mut self, gauge: Option<&Gauge>) {
+        gauge.map(Gauge::inc);
+        std::mem::replace(&mut self.counted_in, gauge.cloned()).as_ref().map(Gauge::dec);
+    }
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        self.count_in(None);
+    }
+}

@@ -1,0 +1,88 @@
+//! Starts the controllers and gives them what they share.
+
+use std::sync::Arc;
+
+use mooring_cloud::{Balancer, Provider};
+use mooring_core::{LabelSelector, Policy};
+use tokio::sync::{mpsc, watch};
+
+use crate::events::Events;
+use crate::store::NodeStore;
+use crate::{Cluster, Metrics, NodeRecord, NodeSettings, lifecycle, nodes, services};
+
+/// What a cloud config yields.
+#[derive(Clone)]
+pub struct Cloud {
+    pub provider: Arc<dyn Provider>,
+    /// `None` if the provider has no load balancers, or its config turns them off.
+    pub balancer: Option<Arc<dyn Balancer>>,
+}
+
+/// What may change while the controllers run.
+pub struct Inputs {
+    pub cloud: watch::Receiver<Cloud>,
+    pub policy: watch::Receiver<Arc<Policy>>,
+    /// The names of Nodes whose machines the provider saw change.
+    pub changed_nodes: mpsc::UnboundedReceiver<String>,
+}
+
+/// What the flags fix for the life of the process. A controller with no settings does not run.
+pub struct Settings {
+    pub node_selector: LabelSelector,
+    pub nodes: Option<NodeSettings>,
+    pub lifecycle: bool,
+    pub services: Option<services::ServiceSettings>,
+}
+
+/// What every controller works with.
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub cluster: Cluster,
+    pub store: NodeStore,
+    pub cloud: watch::Receiver<Cloud>,
+    pub policy: watch::Receiver<Arc<Policy>>,
+    pub events: Events,
+    pub metrics: Arc<Metrics>,
+    pub node_selector: Arc<LabelSelector>,
+}
+
+impl Shared {
+    pub fn provider(&self) -> Arc<dyn Provider> {
+        self.cloud.borrow().provider.clone()
+    }
+
+    /// Whether the Node is within `--node-selector` and may be this provider's.
+    pub fn is_ours(&self, node: &NodeRecord) -> bool {
+        self.node_selector.matches(&node.labels) && self.provider().owns(&node.query())
+    }
+}
+
+/// Runs the controllers until the future is dropped, which stops all their work at once.
+pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: Arc<Metrics>) {
+    let (events, event_sink) = Events::new(cluster.clone());
+    let shared = Shared {
+        cluster,
+        store: NodeStore::default(),
+        cloud: inputs.cloud,
+        policy: inputs.policy,
+        events,
+        metrics,
+        node_selector: Arc::new(settings.node_selector),
+    };
+    let nodes = async {
+        if let Some(settings) = settings.nodes {
+            nodes::run(shared.clone(), settings, inputs.changed_nodes).await;
+        }
+    };
+    let lifecycle = async {
+        if settings.lifecycle {
+            lifecycle::run(shared.clone()).await;
+        }
+    };
+    let services = async {
+        if let Some(settings) = settings.services {
+            services::run(shared.clone(), settings).await;
+        }
+    };
+    tokio::join!(shared.store.follow(&shared.cluster), event_sink.run(), nodes, lifecycle, services);
+}

@@ -1,0 +1,82 @@
+//! An explanation as JSON. Fields may be added, but none renamed or removed.
+
+use mooring_core::{AddressType, Candidate, Machine, NodeAddress, Outcome};
+use serde::Serialize;
+
+use super::Explanation;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report<'a> {
+    name: &'a str,
+    #[serde(rename = "providerID")]
+    provider_id: &'a str,
+    /// Empty if the Node would be left alone.
+    addresses: &'a [NodeAddress],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    present: Option<&'a [NodeAddress]>,
+    candidates: Vec<CandidateReport<'a>>,
+    moves: Vec<String>,
+    warnings: Vec<Note>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<Note>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold: Option<Note>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CandidateReport<'a> {
+    address: String,
+    prefix_length: Option<u8>,
+    nic: Option<usize>,
+    nic_name: Option<&'a str>,
+    network: Option<&'a str>,
+    verdict: &'static str,
+    types: &'a [AddressType],
+    reason_code: &'static str,
+    reason: String,
+    suspected_vip: bool,
+}
+
+#[derive(Serialize)]
+struct Note {
+    code: &'static str,
+    message: String,
+}
+
+pub(super) fn report<'a>(explanation: &'a Explanation<'a>) -> Report<'a> {
+    let Explanation { name, machine, present, decision } = explanation;
+    let (refusal, hold) = match &decision.outcome {
+        Outcome::Publish(_) => (None, None),
+        Outcome::Refuse(refusal) => (Some(Note { code: refusal.code(), message: refusal.to_string() }), None),
+        Outcome::Hold(hold) => (None, Some(Note { code: hold.code(), message: hold.to_string() })),
+    };
+    Report {
+        name,
+        provider_id: &machine.provider_id,
+        addresses: decision.addresses().unwrap_or_default(),
+        present: *present,
+        candidates: decision.candidates.iter().map(|each| candidate(each, machine)).collect(),
+        moves: decision.moves.iter().map(ToString::to_string).collect(),
+        warnings: decision.warnings.iter().map(|each| Note { code: each.code(), message: each.to_string() }).collect(),
+        refusal,
+        hold,
+    }
+}
+
+fn candidate<'a>(candidate: &'a Candidate, machine: &'a Machine) -> CandidateReport<'a> {
+    let nic = candidate.nic.and_then(|position| machine.nics.get(position));
+    CandidateReport {
+        address: candidate.ip.to_string(),
+        prefix_length: candidate.prefix_len,
+        nic: candidate.nic,
+        nic_name: nic.map(|nic| nic.name.as_str()).filter(|name| !name.is_empty()),
+        network: nic.and_then(|nic| nic.network.as_ref()).map(|network| network.label()),
+        verdict: candidate.verdict.name(),
+        types: &candidate.types,
+        reason_code: candidate.reason.code(),
+        reason: candidate.reason.to_string(),
+        suspected_vip: candidate.suspicion.is_some(),
+    }
+}

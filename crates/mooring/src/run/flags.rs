@@ -1,0 +1,159 @@
+//! The controller's flags, with the stock names and meanings.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use mooring_controller::{ClusterOptions, NodeSettings, ServiceSettings, Settings};
+use mooring_core::{LabelSelector, is_reserved_label};
+
+use super::inert_flags::InertFlags;
+use crate::cli::shared::{PolicyArgs, non_empty};
+use crate::cli::values::{self, GoFlag};
+use crate::logging::LogFormat;
+use crate::providers::ProviderName;
+
+/// Enough to keep an API server busy. The stock worker flags can raise it, and their low defaults never lower it.
+const CONCURRENT_WRITES: usize = 32;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Where the machines are
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    pub(super) cloud_provider: ProviderName,
+
+    /// The provider's config file, or the inventory for metal
+    #[arg(long, value_name = "FILE")]
+    pub(super) cloud_config: Option<String>,
+
+    /// Log what would change, and write nothing
+    #[arg(long, go_bool = false)]
+    pub(super) dry_run: bool,
+
+    /// Controllers to run: NAME, -NAME or * for the rest
+    #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
+    controllers: Vec<String>,
+
+    /// Manage only the Nodes that match this label selector
+    #[arg(long, value_name = "SELECTOR", value_parser = values::label_selector)]
+    node_selector: Option<LabelSelector>,
+
+    /// Labels for every new Node
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = values::label)]
+    node_labels: Vec<(String, String)>,
+
+    /// How often every Node's machine is read again
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::period)]
+    node_status_update_frequency: Duration,
+
+    /// Nodes written at once, if more than 32
+    #[arg(long, value_name = "N")]
+    concurrent_node_syncs: Option<usize>,
+
+    /// Part of every load balancer's name
+    #[arg(long, value_name = "NAME", default_value = "kubernetes")]
+    cluster_name: String,
+
+    /// Load balancers changed at once
+    #[arg(long, value_name = "N")]
+    concurrent_service_syncs: Option<usize>,
+
+    /// How often load balancers are compared with the cloud
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::period)]
+    service_resync_period: Duration,
+
+    /// Text to put before Mooring's own in the User-Agent of cloud calls
+    #[arg(long, value_name = "TEXT")]
+    pub(super) user_agent: Vec<String>,
+
+    /// Log more: 3 adds each refresh, 6 each cloud call
+    #[arg(short, long, value_name = "LEVEL", default_value = "0")]
+    pub(super) v: u32,
+
+    /// The format of the log
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub(super) logging_format: LogFormat,
+
+    /// Without it: $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount
+    #[arg(long, value_name = "FILE", help_heading = "API server")]
+    kubeconfig: Option<String>,
+
+    /// The API server's URL, in place of the kubeconfig's
+    #[arg(long, value_name = "URL", help_heading = "API server")]
+    master: Option<String>,
+
+    /// Calls a second [default: no limit but the API server's own]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "API server")]
+    kube_api_qps: Option<f64>,
+
+    /// Calls that may run ahead of --kube-api-qps
+    #[arg(long, value_name = "N", default_value = "30", help_heading = "API server")]
+    kube_api_burst: u32,
+
+    #[command(flatten)]
+    pub(super) policy: PolicyArgs,
+
+    #[command(flatten)]
+    pub(super) inert: InertFlags,
+}
+
+/// Each stock controller's name, with its older alias.
+const CONTROLLERS: [[&str; 2]; 5] = [
+    ["cloud-node-controller", "cloud-node"],
+    ["cloud-node-lifecycle-controller", "cloud-node-lifecycle"],
+    ["service-lb-controller", "service"],
+    ["node-route-controller", "route"],
+    ["tagging-controller", "tagging"],
+];
+
+impl Flags {
+    pub(super) fn cluster_options(&self) -> ClusterOptions {
+        ClusterOptions {
+            kubeconfig: non_empty(self.kubeconfig.as_deref()),
+            context: None,
+            master: self.master.clone().filter(|url| !url.is_empty()),
+            qps: self.kube_api_qps.filter(|qps| *qps > 0.0),
+            burst: self.kube_api_burst,
+            dry_run: self.dry_run,
+        }
+    }
+
+    pub(super) fn settings(&self) -> anyhow::Result<Settings> {
+        if let Some((key, _)) = self.node_labels.iter().find(|(key, _)| is_reserved_label(key)) {
+            bail!(
+                "--node-labels: {key} lies in Kubernetes' own namespace. Fix: use a key outside kubernetes.io and k8s.io"
+            );
+        }
+        Ok(Settings {
+            node_selector: self.node_selector.clone().unwrap_or_default(),
+            nodes: self.runs("cloud-node")?.then(|| NodeSettings {
+                refresh: self.node_status_update_frequency,
+                concurrent_writes: self.concurrent_node_syncs.unwrap_or(0).max(CONCURRENT_WRITES),
+                labels: self.node_labels.clone(),
+            }),
+            lifecycle: self.runs("cloud-node-lifecycle")?,
+            services: self.runs("service")?.then(|| ServiceSettings {
+                cluster_name: self.cluster_name.clone(),
+                concurrent_syncs: self.concurrent_service_syncs,
+                resync: self.service_resync_period,
+            }),
+        })
+    }
+
+    /// The first mention of a controller decides, and one that is not mentioned runs only with `*`.
+    fn runs(&self, alias: &str) -> anyhow::Result<bool> {
+        let (mut mentioned, mut star) = (None, false);
+        for item in self.controllers.iter().flat_map(|list| mooring_input::split_list(list)) {
+            let name = item.strip_prefix('-').unwrap_or(item);
+            match CONTROLLERS.iter().find(|names| names.contains(&name)) {
+                Some([_, found]) if *found == alias => mentioned = mentioned.or(Some(name == item)),
+                Some(_) => {}
+                None if item == "*" => star = true,
+                None => bail!(
+                    "--controllers: {name:?} is unknown. Fix: use {}",
+                    CONTROLLERS.map(|[_, alias]| alias).join(", ")
+                ),
+            }
+        }
+        Ok(mentioned.unwrap_or(star))
+    }
+}

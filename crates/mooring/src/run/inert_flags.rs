@@ -1,0 +1,62 @@
+//! Stock flags that change nothing here. They are accepted, so that a stock deployment starts, and named in the log.
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use crate::cli::values::GoFlag;
+
+const BOOLEANS: &str = "add-dir-header allocate-node-cidrs allow-untagged-cloud alsologtostderr \
+    authentication-skip-lookup authentication-tolerate-lookup-failure configure-cloud-routes contention-profiling \
+    disable-http2-serving enable-leader-migration leader-elect log-json-split-stream log-text-split-stream logtostderr \
+    one-output permit-address-sharing permit-port-sharing profiling skip-headers skip-log-headers \
+    use-service-account-credentials";
+
+const WITH_VALUES: &str = "address authentication-kubeconfig authentication-token-webhook-cache-ttl \
+    authorization-always-allow-paths authorization-kubeconfig authorization-webhook-cache-authorized-ttl \
+    authorization-webhook-cache-unauthorized-ttl bind-address cert-dir cidr-allocator-type client-ca-file cluster-cidr \
+    concurrent-node-status-updates controller-start-interval external-cloud-volume-plugin feature-gates \
+    http2-max-streams-per-connection kube-api-content-type leader-elect-lease-duration leader-elect-renew-deadline \
+    leader-elect-resource-lock leader-elect-resource-name leader-elect-resource-namespace leader-elect-retry-period \
+    leader-migration-config log-backtrace-at log-dir log-file log-file-max-size log-flush-frequency \
+    log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-monitor-period node-sync-period port \
+    requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
+    requestheader-group-headers requestheader-uid-headers requestheader-username-headers resources \
+    route-reconciliation-period secure-port stderrthreshold tagging-controller-burst-limit \
+    tagging-controller-concurrent-node-syncs tagging-controller-rate-limit tags tls-cert-file tls-cipher-suites \
+    tls-curve-preferences tls-min-version tls-private-key-file tls-sni-cert-key vmodule webhook-bind-address \
+    webhook-cert-dir webhook-secure-port webhook-tls-cert-file webhook-tls-private-key-file webhooks";
+
+/// The names of those that were given.
+pub struct InertFlags(Vec<&'static str>);
+
+impl InertFlags {
+    pub fn log(&self) {
+        if !self.0.is_empty() {
+            tracing::info!("These stock flags have no effect on Mooring: --{}", self.0.join(", --"));
+        }
+    }
+}
+
+impl clap::Args for InertFlags {
+    fn augment_args(command: Command) -> Command {
+        let hidden = |name: &'static str| Arg::new(name).long(name).hide(true);
+        let booleans = BOOLEANS.split_whitespace().map(|name| hidden(name).go_bool(false));
+        command.args(booleans).args(
+            WITH_VALUES.split_whitespace().map(|name| hidden(name).action(ArgAction::Set).allow_hyphen_values(true)),
+        )
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for InertFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |name: &&str| matches.value_source(name) == Some(clap::parser::ValueSource::CommandLine);
+        Ok(Self(BOOLEANS.split_whitespace().chain(WITH_VALUES.split_whitespace()).filter(given).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}
