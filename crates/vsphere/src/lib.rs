@@ -1,15 +1,54 @@
 //! Mooring's vSphere provider.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `config`, `credentials` | The stock config file, its environment overrides, and where passwords come from |
+//! | `login` | Keeps one session, without locking the account |
+//! | `vim` | The SOAP API: requests, replies, faults |
+//! | `vm` | A VM's properties, and the [`Machine`](mooring_core::Machine) that they describe |
+//! | `vcenter` | One vCenter: searching it, reading VMs, and watching those of Nodes |
+//! | `tags` | Zone and region |
+//! | `provider` | Which VM is a Node's, across all vCenters |
+//! | `snapshot` | `govc vm.info -json` |
 
-use std::sync::Arc;
+mod config;
+mod credentials;
+mod login;
+mod provider;
+mod snapshot;
+mod tags;
+mod uuid;
+mod vcenter;
+mod vim;
+mod vm;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mooring_cloud::{Context, Provider};
-use mooring_core::Machine;
-use mooring_input::{Diagnostic, Source};
+use mooring_input::Diagnostic;
 
-pub fn connect(_context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
-    Err(Diagnostic::new("--cloud-provider", "this provider is not built yet", "choose another"))
+pub use snapshot::read_snapshot;
+
+/// Reads and checks the config. No vCenter is contacted before the first lookup.
+pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
+    let config = config::Config::load(context)?;
+    Ok(Arc::new(provider::VSphere::new(context, config)?))
 }
 
-pub fn read_snapshot(_source: &Source, _context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
-    None
+/// Reads bytes as a reply to a retrieval of VMs, and counts the VMs. For fuzzers; not a stable interface.
+#[doc(hidden)]
+pub fn count_vms_in_reply(reply: &[u8]) -> Option<usize> {
+    let mut count = 0;
+    let mut shared = vm::Shared::default();
+    let visit = |object: vim::Element<'_>| {
+        let mut draft = vm::Draft::default();
+        vim::properties(object).for_each(|(path, value)| draft.set(&path, value));
+        draft.finish(&mut shared).machine(Arc::default());
+        count += 1;
+    };
+    vim::read_reply("RetrievePropertiesEx", reply, visit, |_| ()).ok().map(|()| count)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

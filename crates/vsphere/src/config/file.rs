@@ -1,0 +1,244 @@
+//! Reads either spelling of the config file into sections of settings.
+
+use std::collections::BTreeMap;
+
+use mooring_input::{Diagnostic, Source, gcfg, same_key, yaml};
+
+/// A key as INI and as YAML spell it.
+pub(super) type Key = [&'static str; 2];
+
+pub(super) const SERVER: Key = ["server", "server"];
+pub(super) const PORT: Key = ["port", "port"];
+pub(super) const USER: Key = ["user", "user"];
+pub(super) const PASSWORD: Key = ["password", "password"];
+pub(super) const INSECURE: Key = ["insecure-flag", "insecureFlag"];
+pub(super) const DATACENTERS: Key = ["datacenters", "datacenters"];
+pub(super) const TRIES: Key = ["soap-roundtrip-count", "soapRoundtripCount"];
+pub(super) const CA_FILE: Key = ["ca-file", "caFile"];
+pub(super) const THUMBPRINT: Key = ["thumbprint", "thumbprint"];
+pub(super) const SECRET_NAME: Key = ["secret-name", "secretName"];
+pub(super) const SECRET_NAMESPACE: Key = ["secret-namespace", "secretNamespace"];
+pub(super) const SECRETS_DIRECTORY: Key = ["secrets-directory", "secretsDirectory"];
+pub(super) const IP_FAMILY: Key = ["ip-family", "ipFamily"];
+pub(super) const ZONE: Key = ["zone", "zone"];
+pub(super) const REGION: Key = ["region", "region"];
+pub(super) const INTERNAL_CIDR: Key = ["internal-network-subnet-cidr", "internalNetworkSubnetCidr"];
+pub(super) const EXTERNAL_CIDR: Key = ["external-network-subnet-cidr", "externalNetworkSubnetCidr"];
+pub(super) const INTERNAL_NETWORK: Key = ["internal-vm-network-name", "internalVmNetworkName"];
+pub(super) const EXTERNAL_NETWORK: Key = ["external-vm-network-name", "externalVmNetworkName"];
+pub(super) const EXCLUDE_INTERNAL: Key = ["exclude-internal-network-subnet-cidr", "excludeInternalNetworkSubnetCidr"];
+pub(super) const EXCLUDE_EXTERNAL: Key = ["exclude-external-network-subnet-cidr", "excludeExternalNetworkSubnetCidr"];
+
+const CONNECTION_KEYS: &[Key] = &[
+    SERVER,
+    PORT,
+    USER,
+    PASSWORD,
+    INSECURE,
+    DATACENTERS,
+    TRIES,
+    CA_FILE,
+    THUMBPRINT,
+    SECRET_NAME,
+    SECRET_NAMESPACE,
+    SECRETS_DIRECTORY,
+    IP_FAMILY,
+    // The stock controller accepts these two and does nothing with them.
+    ["api-disable", "apiDisable"],
+    ["api-binding", "apiBinding"],
+];
+const LABEL_KEYS: &[Key] = &[ZONE, REGION];
+const NODE_KEYS: &[Key] =
+    &[INTERNAL_CIDR, EXTERNAL_CIDR, INTERNAL_NETWORK, EXTERNAL_NETWORK, EXCLUDE_INTERNAL, EXCLUDE_EXTERNAL];
+const LIST_KEYS: &[Key] = &[DATACENTERS, IP_FAMILY, INTERNAL_CIDR, EXTERNAL_CIDR, EXCLUDE_INTERNAL, EXCLUDE_EXTERNAL];
+
+const OWN_SECTIONS: [&str; 5] = ["Global", "VirtualCenter", "vcenter", "Labels", "Nodes"];
+const NSX_SECTIONS: [&str; 4] = ["NSXT", "LoadBalancer", "LoadBalancerClass", "Route"];
+
+/// Where something was set.
+#[derive(Clone, Default)]
+pub(super) struct Origin {
+    pub name: String,
+    pub line: Option<usize>,
+}
+
+/// A value that is not empty. It has no `Debug`, as it may be a password.
+#[derive(Clone)]
+pub(super) struct Setting {
+    /// The key or variable, as its source should spell it.
+    pub name: &'static str,
+    /// A list is joined by commas.
+    pub text: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Section {
+    pub origin: Origin,
+    pub settings: BTreeMap<Key, Setting>,
+}
+
+#[derive(Default)]
+pub(super) struct Sections {
+    pub global: Section,
+    pub vcenters: Vec<(String, Section)>,
+    pub labels: Section,
+    pub nodes: Section,
+}
+
+impl Origin {
+    pub fn error(&self, problem: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
+        let diagnostic = Diagnostic::new(&self.name, problem, fix);
+        match self.line {
+            Some(line) => diagnostic.at_line(line),
+            None => diagnostic,
+        }
+    }
+
+    fn at(source: &Source, line: usize) -> Self {
+        Self { name: source.name().to_owned(), line: Some(line) }
+    }
+}
+
+impl Section {
+    pub fn get(&self, key: Key) -> Option<&Setting> {
+        self.settings.get(&key)
+    }
+
+    /// An empty value counts as unset, so that it inherits. Only a password keeps the spaces around it.
+    pub fn set(&mut self, key: Key, name: &'static str, text: &str, origin: Origin) {
+        let text = if key == PASSWORD { text } else { text.trim() };
+        if !text.is_empty() {
+            self.settings.insert(key, Setting { name, text: text.to_owned(), origin });
+        }
+    }
+
+    pub fn inherit(&mut self, global: &Self) {
+        for (key, setting) in &global.settings {
+            // Credentials in a vCenter's own Secret rank above the directory, and those in the global one below it.
+            if ![SERVER, SECRET_NAME].contains(key) {
+                self.settings.entry(*key).or_insert_with(|| setting.clone());
+            }
+        }
+    }
+}
+
+pub(super) fn read(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
+    let mut lines = source.text().lines().map(str::trim);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    let assigns = first.split_once('=').is_some_and(|(key, _)| !key.contains(':'));
+    if first.starts_with(['[', ';']) || assigns { read_ini(source, warnings) } else { read_yaml(source, warnings) }
+}
+
+fn nsx_warning(origin: &Origin, section: &str) -> Diagnostic {
+    origin.error(
+        format!("{section} configures NSX-T load balancers or routes, which Mooring does not manage"),
+        "run the stock controller beside Mooring for that job, or remove the section",
+    )
+}
+
+fn read_ini(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
+    let file = gcfg::Config::parse(source)?;
+    warnings.extend(file.unknown_sections(&[&OWN_SECTIONS[..], &NSX_SECTIONS].concat()));
+    let mut sections = Sections::default();
+    for section in file.all_sections() {
+        let is = |name: &&str| same_key(&section.name, name);
+        let mut read = |keys| ini_section(source, section, keys, warnings);
+        match (OWN_SECTIONS.into_iter().find(is), &section.subsection) {
+            (Some("Global"), None) => sections.global = read(CONNECTION_KEYS)?,
+            (Some("Labels"), None) => sections.labels = read(LABEL_KEYS)?,
+            (Some("Nodes"), None) => sections.nodes = read(NODE_KEYS)?,
+            (Some("VirtualCenter" | "vcenter"), name) => {
+                sections.vcenters.push((name.clone().unwrap_or_default(), read(CONNECTION_KEYS)?));
+            }
+            (Some(name), _) => return Err(section.error(format!("[{name}] takes no name"), format!("write [{name}]"))),
+            (None, _) if NSX_SECTIONS.iter().any(is) => {
+                warnings.push(nsx_warning(&Origin::at(source, section.line), &format!("[{}]", section.name)));
+            }
+            (None, _) => {}
+        }
+    }
+    Ok(sections)
+}
+
+fn ini_section(
+    source: &Source,
+    written: &gcfg::Section,
+    keys: &[Key],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Section, Diagnostic> {
+    warnings.extend(written.unknown_keys(&keys.iter().map(|key| key[0]).collect::<Vec<_>>()));
+    let mut section = Section { origin: Origin::at(source, written.line), ..Section::default() };
+    for &key in keys {
+        let [name, _] = key;
+        let Some(entry) = written.get(name) else { continue };
+        if entry.cut_by_comment {
+            warnings.push(entry.error(format!("a # or ; ends the value of {name}"), "put the value in double quotes"));
+        }
+        if LIST_KEYS.contains(&key) && written.list(name).len() > 1 {
+            let problem = format!("{name} is set more than once, and only this last line counts");
+            warnings.push(entry.error(problem, "write all the values on one line, with commas between them"));
+        }
+        let text = match key {
+            INSECURE | ["api-disable", _] if entry.text().is_err() => "true",
+            _ => entry.text()?,
+        };
+        section.set(key, name, text, Origin::at(source, entry.line));
+    }
+    Ok(section)
+}
+
+fn read_yaml(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
+    let root = yaml::Node::parse(source)?;
+    let known = ["global", "vcenter", "labels", "nodes", "virtualCenter"];
+    let fields = root.fields(&[&known[..], &NSX_SECTIONS].concat(), warnings)?;
+    for name in known {
+        let right = if name == "virtualCenter" { "vcenter" } else { name };
+        warnings.extend(fields.entry(name).and_then(|entry| misspelt(entry, right)));
+    }
+    for entry in NSX_SECTIONS.iter().filter_map(|name| fields.entry(name)) {
+        warnings.push(nsx_warning(&Origin::at(source, entry.value.line()), &entry.key));
+    }
+    let mut read = |node: Option<&yaml::Node>, keys| match node {
+        Some(node) => yaml_section(source, node, keys, warnings),
+        None => Ok(Section::default()),
+    };
+    let mut sections = Sections {
+        global: read(fields.get("global"), CONNECTION_KEYS)?,
+        labels: read(fields.get("labels"), LABEL_KEYS)?,
+        nodes: read(fields.get("nodes"), NODE_KEYS)?,
+        vcenters: Vec::new(),
+    };
+    for vcenters in ["vcenter", "virtualCenter"].iter().filter_map(|name| fields.get(name)) {
+        for entry in vcenters.entries()? {
+            sections.vcenters.push((entry.key.to_string(), read(Some(&entry.value), CONNECTION_KEYS)?));
+        }
+    }
+    Ok(sections)
+}
+
+fn yaml_section(
+    source: &Source,
+    node: &yaml::Node,
+    keys: &[Key],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Section, Diagnostic> {
+    let fields = node.fields(&keys.iter().map(|key| key[1]).collect::<Vec<_>>(), warnings)?;
+    let mut section = Section { origin: Origin::at(source, node.line()), ..Section::default() };
+    for &key in keys {
+        let [_, name] = key;
+        warnings.extend(fields.entry(name).and_then(|entry| misspelt(entry, name)));
+        let Some(value) = fields.get(name) else { continue };
+        let items = if LIST_KEYS.contains(&key) { value.items() } else { std::slice::from_ref(value) };
+        let items: Vec<&str> = items.iter().map(yaml::Node::text).collect::<Result<_, _>>()?;
+        section.set(key, name, &items.join(","), Origin::at(source, value.line()));
+    }
+    Ok(section)
+}
+
+fn misspelt(entry: &yaml::Entry, right: &str) -> Option<Diagnostic> {
+    (&*entry.key != right).then(|| {
+        let problem = format!("{} is read as {right}, though the stock controller would ignore it", entry.key);
+        entry.error(problem, format!("write {right}"))
+    })
+}

@@ -1,0 +1,142 @@
+//! Keeps one session with an API, and logs in again without locking the account.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use mooring_cloud::{Backoff, Trouble, TroubleKind};
+
+use crate::credentials::{Credential, Credentials};
+use crate::lock;
+
+/// vCenter's default policy locks an account after five failures in three minutes, and other programs may share it.
+/// The shortest pause is half of the first step, which allows two rounds in that time.
+const AFTER_REJECTION: Backoff = Backoff::new(Duration::from_secs(200), Duration::from_secs(1800));
+/// Between attempts of any kind. With rejected credentials, an attempt only looks whether they have changed.
+const AFTER_FAILURE: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
+
+#[async_trait]
+pub(crate) trait Api: Send + Sync + 'static {
+    type Session: Send + Sync;
+
+    /// `None` if the server rejects the credential.
+    async fn log_in(&self, credential: &Credential) -> Result<Option<Self::Session>, Trouble>;
+
+    async fn log_out(&self, session: &Self::Session);
+}
+
+pub(crate) struct Login<A: Api> {
+    pub api: A,
+    credentials: Arc<Credentials>,
+    state: Mutex<State<A::Session>>,
+    /// Held for the length of an attempt.
+    attempts: tokio::sync::Mutex<Attempts>,
+}
+
+enum State<S> {
+    Out,
+    In(Arc<S>),
+    Failed { trouble: Trouble, retry_at: Instant },
+    Closed,
+}
+
+struct Attempts {
+    failures: Backoff,
+    rejections: Backoff,
+    /// A digest of the credentials that were last rejected, and when they may be tried again.
+    rejected: Option<(u64, Instant)>,
+}
+
+impl<A: Api> Login<A> {
+    pub fn new(api: A, credentials: Arc<Credentials>) -> Arc<Self> {
+        let attempts = Attempts { failures: AFTER_FAILURE, rejections: AFTER_REJECTION, rejected: None };
+        Arc::new(Self { api, credentials, state: Mutex::new(State::Out), attempts: attempts.into() })
+    }
+
+    pub async fn session(self: &Arc<Self>) -> Result<Arc<A::Session>, Trouble> {
+        if let Some(settled) = self.settled() {
+            return settled;
+        }
+        // While a server stays down, only the caller that retries waits for it.
+        if let (State::Failed { trouble, .. }, Err(_)) = (&*lock(&self.state), self.attempts.try_lock()) {
+            return Err(trouble.clone());
+        }
+        // A task of its own, so that a caller that gives up can neither leak a session nor hide a rejection.
+        let this = self.clone();
+        let attempt = tokio::spawn(async move {
+            let mut attempts = this.attempts.lock().await;
+            if let Some(settled) = this.settled() {
+                return settled;
+            }
+            let result = this.attempt(&mut attempts).await.map(Arc::new);
+            *lock(&this.state) = match &result {
+                Ok(session) => State::In(session.clone()),
+                Err(trouble) => State::Failed {
+                    trouble: trouble.clone(),
+                    retry_at: Instant::now() + attempts.failures.next_delay(),
+                },
+            };
+            result
+        });
+        attempt.await.unwrap_or_else(|_| Err(closed()))
+    }
+
+    /// The server no longer knows this session.
+    pub fn expired(&self, session: &Arc<A::Session>) {
+        let mut state = lock(&self.state);
+        if matches!(&*state, State::In(current) if Arc::ptr_eq(current, session)) {
+            *state = State::Out;
+        }
+    }
+
+    /// Logs out, for good.
+    pub async fn close(&self) {
+        let _no_attempt = self.attempts.lock().await;
+        let last = std::mem::replace(&mut *lock(&self.state), State::Closed);
+        if let State::In(session) = last {
+            self.api.log_out(&session).await;
+        }
+    }
+
+    fn settled(&self) -> Option<Result<Arc<A::Session>, Trouble>> {
+        match &*lock(&self.state) {
+            State::In(session) => Some(Ok(session.clone())),
+            State::Failed { trouble, retry_at } if Instant::now() < *retry_at => Some(Err(trouble.clone())),
+            State::Closed => Some(Err(closed())),
+            State::Out | State::Failed { .. } => None,
+        }
+    }
+
+    async fn attempt(&self, attempts: &mut Attempts) -> Result<A::Session, Trouble> {
+        let candidates = self.credentials.candidates().await?;
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&candidates);
+        let rejection = Trouble::new(
+            TroubleKind::Denied,
+            format!(
+                "vCenter {} rejected the login. Check the user name, the password and that the user has a role. \
+                 Changed credentials are tried at once, the same ones only after some minutes",
+                self.credentials.server
+            ),
+        );
+        match attempts.rejected {
+            Some((rejected, until)) if rejected == digest && Instant::now() < until => return Err(rejection),
+            Some((rejected, _)) if rejected == digest => {}
+            _ => attempts.rejections.reset(),
+        }
+        for candidate in &candidates {
+            if let Some(session) = self.api.log_in(candidate).await? {
+                attempts.failures.reset();
+                attempts.rejected = None;
+                return Ok(session);
+            }
+            attempts.rejected = Some((digest, Instant::now() + attempts.rejections.clone().next_delay()));
+        }
+        attempts.rejections.next_delay();
+        Err(rejection)
+    }
+}
+
+fn closed() -> Trouble {
+    Trouble::new(TroubleKind::Unreachable, "the connection to vCenter is being closed")
+}

@@ -1,0 +1,303 @@
+//! Zone and region, from the tags on a VM and on what is above it. Tags have an API and a session of their own.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use base64::Engine;
+use bytes::Bytes;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use mooring_cloud::{Trouble, TroubleKind};
+use mooring_core::Machine;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::config::Categories;
+use crate::credentials::{Credential, Credentials};
+use crate::lock;
+use crate::login::{Api, Login};
+use crate::vcenter::Reading;
+use crate::vim::{Client, Ref, bad_reply, bad_status};
+
+const OBJECTS_PER_CALL: usize = 2000;
+const CALLS_AT_ONCE: usize = 8;
+/// How long the name of a tag or category is believed. Which objects carry a tag is never cached.
+const NAME_LIFETIME: Duration = Duration::from_secs(600);
+/// The longest that tags may hold up addresses, plus a little for each VM.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_PER_VM: Duration = Duration::from_millis(5);
+/// After running out of patience, lookups go without tags for this long.
+const REST: Duration = Duration::from_secs(15);
+
+/// The parent of each object above some VMs.
+pub(crate) type Parents = HashMap<Arc<Ref>, Option<Ref>>;
+
+pub(crate) struct Tags {
+    login: Arc<Login<Rest>>,
+    categories: Categories,
+    /// Tags and categories by id.
+    names: Mutex<HashMap<String, (Arc<Description>, Instant)>>,
+    gave_up_at: Mutex<Option<Instant>>,
+}
+
+struct Rest(Client);
+
+#[derive(Default, Deserialize)]
+struct Description {
+    name: String,
+    #[serde(default)]
+    category_id: String,
+}
+
+#[derive(Deserialize)]
+struct Attached {
+    object_id: ObjectId,
+    tag_ids: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct ObjectId {
+    id: String,
+}
+
+/// For the id of each tagged object, its tags as category and name.
+type Tagging = HashMap<String, Vec<(String, String)>>;
+
+/// Orders what is above a VM: its host, its resource pools, the cluster, folders, the datacenter and the folders above.
+pub(crate) fn nearest_first(placement: &[Option<Ref>], parents: &Parents) -> Vec<Arc<Ref>> {
+    let mut ranked: Vec<(u8, &Arc<Ref>)> = Vec::new();
+    for start in placement {
+        let mut next = start.as_ref();
+        let mut above_datacenter = false;
+        while let Some((object, parent)) = next.and_then(|object| parents.get_key_value(object)) {
+            if ranked.iter().any(|(_, known)| *known == object) {
+                break;
+            }
+            above_datacenter |= object.kind == "Datacenter";
+            let rank = match object.kind.as_str() {
+                _ if above_datacenter => 4,
+                "HostSystem" => 0,
+                "ResourcePool" | "VirtualApp" => 1,
+                "Folder" => 3,
+                _ => 2,
+            };
+            ranked.push((rank, object));
+            next = parent.as_ref();
+        }
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.iter().map(|&(_, object)| object.clone()).collect()
+}
+
+impl Tags {
+    /// `None` if no category is configured.
+    pub fn new(client: &Client, credentials: &Arc<Credentials>, categories: &Categories) -> Option<Self> {
+        (*categories != Categories::default()).then(|| Self {
+            login: Login::new(Rest(client.clone()), credentials.clone()),
+            categories: categories.clone(),
+            names: Mutex::default(),
+            gave_up_at: Mutex::default(),
+        })
+    }
+
+    pub async fn close(&self) {
+        self.login.close().await;
+    }
+
+    /// Sets zone and region. A failure only marks them as pending.
+    pub async fn label(&self, mut machines: Vec<(&Reading, &mut Machine)>) {
+        let readings: Vec<&Reading> = machines.iter().map(|&(reading, _)| reading).collect();
+        let tagging = self.read_in_time(&readings).await;
+        for (reading, machine) in &mut machines {
+            match &tagging {
+                Ok(tagging) => {
+                    machine.zone = nearest(tagging, reading, &self.categories.zone, "zone", &mut machine.notes);
+                    machine.region = nearest(tagging, reading, &self.categories.region, "region", &mut machine.notes);
+                }
+                Err(trouble) => {
+                    machine.labels_pending = true;
+                    machine.notes.push(format!("The zone and region tags cannot be read: {trouble}."));
+                }
+            }
+        }
+    }
+
+    async fn read_in_time(&self, readings: &[&Reading]) -> Result<Tagging, Trouble> {
+        let resting = lock(&self.gave_up_at).is_some_and(|at| at.elapsed() < REST);
+        if !resting {
+            let patience = PATIENCE + PATIENCE_PER_VM * readings.len() as u32;
+            match tokio::time::timeout(patience, self.read(readings)).await {
+                Ok(result) => return result,
+                Err(_) => *lock(&self.gave_up_at) = Some(Instant::now()),
+            }
+        }
+        Err(Trouble::new(TroubleKind::Unreachable, "vCenter's tagging service does not answer in time"))
+    }
+
+    async fn read(&self, readings: &[&Reading]) -> Result<Tagging, Trouble> {
+        let mut objects: HashSet<(&str, &str)> = HashSet::new();
+        for reading in readings {
+            objects.insert(("VirtualMachine", &reading.id));
+            objects.extend(reading.ancestors.iter().map(|object| (object.kind.as_str(), object.id.as_str())));
+        }
+        let objects: Vec<_> = objects.into_iter().collect();
+        let calls: Vec<_> = objects.chunks(OBJECTS_PER_CALL).map(|objects| self.attached(objects)).collect();
+        let attached: Vec<Attached> = try_join_all(calls).await?.into_iter().flatten().collect();
+
+        let tag_ids = attached.iter().flat_map(|object| object.tag_ids.iter().flatten().cloned()).collect();
+        let tags = self.describe("tag", tag_ids).await?;
+        let category_ids = tags.values().map(|tag| tag.category_id.clone()).filter(|id| !id.is_empty()).collect();
+        let categories = self.describe("category", category_ids).await?;
+        let named = |id: &String| {
+            let tag = tags.get(id)?;
+            Some((categories.get(&tag.category_id)?.name.clone(), tag.name.clone()))
+        };
+        let entry = |it: Attached| (it.object_id.id, it.tag_ids.iter().flatten().filter_map(named).collect());
+        Ok(attached.into_iter().map(entry).collect())
+    }
+
+    async fn attached(&self, objects: &[(&str, &str)]) -> Result<Vec<Attached>, Trouble> {
+        const CALL: &str = "ListAttachedTags";
+        let objects: Vec<_> = objects.iter().map(|(kind, id)| format!("{}", json!({"type": kind, "id": id}))).collect();
+        let body = Bytes::from(format!("{{\"object_ids\":[{}]}}", objects.join(",")));
+        let path = "tagging/tag-association?~action=list-attached-tags-on-objects";
+        let attached: Option<_> = self.login.api.value(CALL, &self.send(CALL, Method::POST, path, body).await?)?;
+        Ok(attached.unwrap_or_default())
+    }
+
+    /// `kind` is `tag` or `category`.
+    async fn describe(&self, kind: &str, ids: HashSet<String>) -> Result<HashMap<String, Arc<Description>>, Trouble> {
+        lock(&self.names).retain(|_, (_, at)| at.elapsed() < NAME_LIFETIME);
+        let calls: Vec<_> = ids.into_iter().map(|id| self.describe_one(kind, id)).collect();
+        stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).try_collect().await
+    }
+
+    async fn describe_one(&self, kind: &str, id: String) -> Result<(String, Arc<Description>), Trouble> {
+        let known = lock(&self.names).get(&id).map(|(description, _)| description.clone());
+        if let Some(description) = known {
+            return Ok((id, description));
+        }
+        let call = if kind == "tag" { "GetTag" } else { "GetTagCategory" };
+        let escaped = url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>().replace("%3A", ":");
+        let reply = self.send(call, Method::GET, &format!("tagging/{kind}/id:{escaped}"), Bytes::new()).await?;
+        // One that was just deleted, or that this user may not read, names no zone.
+        if matches!(reply.status().as_u16(), 403 | 404) && serde_json::from_slice::<Refusal>(reply.body()).is_ok() {
+            return Ok((id, Arc::default()));
+        }
+        let description: Arc<Description> = self.login.api.value(call, &reply)?;
+        lock(&self.names).insert(id.clone(), (description.clone(), Instant::now()));
+        Ok((id, description))
+    }
+
+    async fn send(
+        &self,
+        call: &'static str,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, Trouble> {
+        let mut may_log_in_again = true;
+        loop {
+            let session = self.login.session().await?;
+            let request = self.login.api.request(method.clone(), path, (SESSION_HEADER, &session), body.clone())?;
+            let reply = self.login.api.0.http.send_retrying(call, request).await?;
+            if reply.status() != StatusCode::UNAUTHORIZED || !std::mem::take(&mut may_log_in_again) {
+                return Ok(reply);
+            }
+            self.login.expired(&session);
+        }
+    }
+}
+
+/// The API's own form of an error.
+#[derive(Deserialize)]
+struct Refusal {
+    #[serde(rename = "type")]
+    _kind: String,
+}
+
+fn nearest(
+    tagging: &Tagging,
+    reading: &Reading,
+    category: &Option<String>,
+    label: &str,
+    notes: &mut Vec<String>,
+) -> Option<String> {
+    let category = category.as_ref()?;
+    for object in std::iter::once(&*reading.id).chain(reading.ancestors.iter().map(|object| object.id.as_str())) {
+        let tags = tagging.get(object).into_iter().flatten();
+        let names: Vec<&String> = tags.filter(|(of, _)| of == category).map(|(_, name)| name).collect();
+        let Some(&first) = names.iter().min() else { continue };
+        if names.len() > 1 {
+            notes.push(format!("{object} has several tags of category {category:?}. The {label} is {first:?}."));
+        }
+        return Some(first.clone());
+    }
+    notes.push(format!(
+        "Neither the VM nor anything above it has a tag of category {category:?}, so it has no {label}."
+    ));
+    None
+}
+
+const SESSION_HEADER: &str = "vmware-api-session-id";
+
+impl Rest {
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        (name, secret): (&str, &HeaderValue),
+        body: Bytes,
+    ) -> Result<Request<Bytes>, Trouble> {
+        let mut secret = secret.clone();
+        secret.set_sensitive(true);
+        let url = format!("https://{}/rest/com/vmware/cis/{path}", self.0.authority);
+        let request = Request::builder().method(method).uri(url).header(name, secret);
+        request.header(header::CONTENT_TYPE, "application/json").body(body).map_err(|error| bad_reply("tagging", error))
+    }
+
+    fn value<T: DeserializeOwned>(&self, call: &str, reply: &Response<Bytes>) -> Result<T, Trouble> {
+        #[derive(Deserialize)]
+        #[serde(bound = "T: DeserializeOwned")]
+        struct Wrapped<T> {
+            // Naming the function makes the field required even where `T` is an `Option`.
+            #[serde(deserialize_with = "T::deserialize")]
+            value: T,
+        }
+        if reply.status() != StatusCode::OK {
+            return Err(bad_status(call, &self.0.authority, reply.status().as_u16()));
+        }
+        let wrapped = serde_json::from_slice::<Wrapped<T>>(reply.body());
+        wrapped.map(|wrapped| wrapped.value).map_err(|_| bad_reply(call, "it is not the expected JSON"))
+    }
+}
+
+#[async_trait]
+impl Api for Rest {
+    type Session = HeaderValue;
+
+    async fn log_in(&self, credential: &Credential) -> Result<Option<HeaderValue>, Trouble> {
+        const CALL: &str = "CreateTaggingSession";
+        let header = |text: String| HeaderValue::try_from(text).map_err(|error| bad_reply(CALL, error));
+        let pair = format!("{}:{}", credential.user, credential.password.expose_secret());
+        let basic = header(format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)))?;
+        let request = self.request(Method::POST, "session", ("authorization", &basic), Bytes::new())?;
+        let reply = self.0.http.send_retrying(CALL, request).await?;
+        if reply.status() == StatusCode::UNAUTHORIZED {
+            return Ok(None);
+        }
+        header(self.value(CALL, &reply)?).map(Some)
+    }
+
+    async fn log_out(&self, session: &HeaderValue) {
+        if let Ok(request) = self.request(Method::DELETE, "session", (SESSION_HEADER, session), Bytes::new()) {
+            // One that stays open expires by itself.
+            let _ = self.0.http.send("DeleteTaggingSession", request).await;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What is kept of a VM, and the machine that it describes.
+
+pub(crate) mod draft;
+mod guestinfo;
+mod instance_type;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use mooring_core::{Address, AddressState, AddressType, Machine, Named, Nic, NicKind, NodeAddress, Origin, StockRules};
+
+pub(crate) use self::draft::{Draft, Fingerprint, Shared, Value};
+use crate::uuid::Uuid;
+
+pub(crate) const PROVIDER_ID_PREFIX: &str = "vsphere://";
+
+/// One is kept for every Node, so it is a good deal smaller than a [`Machine`].
+#[derive(Debug, Default)]
+pub(crate) struct Vm {
+    /// In the inventory.
+    pub name: Box<str>,
+    pub uuid: Option<Uuid>,
+    pub host_name: Box<str>,
+    pub running: bool,
+    /// Why nothing else here can be trusted: `inaccessible`, `orphaned` and the like.
+    pub unreadable: Option<Box<str>>,
+    pub fingerprint: Fingerprint,
+    instance_type: Option<Arc<str>>,
+    adapters: Box<[Adapter]>,
+    metadata_fault: Option<&'static str>,
+}
+
+#[derive(Debug)]
+struct Adapter {
+    key: i32,
+    mac: Option<Mac>,
+    network: Option<Arc<Named>>,
+    disconnected: bool,
+    addresses: Box<[GuestAddress]>,
+    declared: Box<[IpAddr]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct GuestAddress {
+    ip: IpAddr,
+    prefix_len: Option<u8>,
+    origin: Origin,
+    state: AddressState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Mac([u8; 6]);
+
+impl Vm {
+    pub fn machine(&self, stock_rules: Arc<StockRules>) -> Machine {
+        let host_name = (!self.host_name.is_empty()).then(|| NodeAddress::new(AddressType::Hostname, &self.host_name));
+        let note = |why| format!("Static addresses in the VM's guestinfo.metadata are not preferred, because {why}.");
+        Machine {
+            provider_id: self.uuid.map(|uuid| format!("{PROVIDER_ID_PREFIX}{uuid}")).unwrap_or_default(),
+            name: self.name.to_string(),
+            stopped: !self.running,
+            nics: self.adapters.iter().map(Adapter::nic).collect(),
+            names: host_name.into_iter().collect(),
+            instance_type: self.instance_type.as_deref().map(str::to_owned),
+            guest_agent: Some("VMware Tools"),
+            notes: self.metadata_fault.map(note).into_iter().collect(),
+            stock_rules,
+            ..Machine::default()
+        }
+    }
+
+    /// Whether the guest reports this address on a virtual NIC.
+    pub fn has_address(&self, ip: IpAddr) -> bool {
+        self.adapters.iter().any(|adapter| adapter.is_virtual() && adapter.addresses.iter().any(|it| it.ip == ip))
+    }
+}
+
+impl Adapter {
+    fn is_virtual(&self) -> bool {
+        self.key >= 0
+    }
+
+    fn nic(&self) -> Nic {
+        let mut seen = HashSet::new();
+        let mut addresses = Vec::with_capacity(self.addresses.len());
+        addresses.extend(self.addresses.iter().filter(|it| seen.insert(it.ip)).zip(0..).map(|(it, order)| Address {
+            prefix_len: it.prefix_len,
+            origin: it.origin,
+            state: it.state,
+            order: Some(order),
+            ..Address::new(it.ip)
+        }));
+        Nic {
+            id: if self.is_virtual() { self.key.to_string() } else { String::new() },
+            mac: self.mac.map(|mac| mac.to_string()).unwrap_or_default(),
+            kind: if self.is_virtual() { NicKind::Machine } else { NicKind::Guest },
+            network: self.network.clone(),
+            addresses,
+            declared: self.declared.to_vec(),
+            disconnected: self.disconnected,
+            ..Nic::default()
+        }
+    }
+}
+
+impl Hash for GuestAddress {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.ip, self.prefix_len, self.origin as u8, self.state as u8).hash(state);
+    }
+}
+
+impl Mac {
+    fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.trim().split([':', '-']);
+        let mut bytes = [0; 6];
+        for byte in &mut bytes {
+            *byte = u8::from_str_radix(parts.next()?, 16).ok()?;
+        }
+        parts.next().is_none().then_some(Self(bytes))
+    }
+}
+
+impl fmt::Display for Mac {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c, d, e, f] = self.0;
+        write!(out, "{a:02x}:{b:02x}:{c:02x}:{d:02x}:{e:02x}:{f:02x}")
+    }
+}
