@@ -1,0 +1,65 @@
+use mooring_lab::aws::parameter;
+use mooring_lab::fake::{Fault, Rule};
+use mooring_lab::wait;
+
+use crate::*;
+
+async fn bench_of(count: u64) -> Bench {
+    let bench = Bench::new().await;
+    (0..count).for_each(|number| bench.ec2.put_instance(&instance(number)));
+    bench
+}
+
+fn count_found(answers: &[Answer]) -> usize {
+    answers.iter().filter(|answer| matches!(answer, Answer::Found(_))).count()
+}
+
+#[tokio::test]
+async fn a_thousand_nodes_take_a_few_calls_however_they_are_named() {
+    let bench = bench_of(3000).await;
+    let node = |number| match number % 3 {
+        0 => by_id(&instance(number)),
+        1 => by_name(&instance(number).private_dns_name),
+        _ => by_name(&instance(number).private_dns_name.replace("ec2.internal", "corp.example")),
+    };
+    let nodes: Vec<_> = (0..1000).map(node).map(joining).collect();
+    let answers = bench.connect("KubernetesClusterID = lab").lookup(&nodes, Need::Addresses).await;
+    for (number, answer) in (0..).zip(answers) {
+        assert_eq!(found(answer).name, instance(number).id);
+    }
+    // Six searches, one call for zones, and topology until the type is known to have none.
+    assert!(bench.ec2.server().calls() <= 11, "{} calls", bench.ec2.server().calls());
+}
+
+#[tokio::test]
+async fn a_scale_up_under_throttling_fails_nobody_and_takes_tens_of_calls() {
+    let bench = bench_of(1199).await;
+    bench.ec2.limit_rate(Some(5));
+    bench.ec2.throttle_every(Some(3));
+    let provider = bench.connect("");
+    let settled: Vec<_> = (0..1000).map(|number| by_id(&instance(number))).collect();
+    let new: Vec<_> = (1000..1200).map(|number| joining(by_id(&instance(number)))).collect();
+    let (settled, mut new) =
+        tokio::join!(provider.lookup(&settled, Need::Addresses), provider.lookup(&new, Need::Addresses));
+    assert_eq!(new.pop(), Some(Answer::NotFound));
+    assert_eq!((count_found(&settled), count_found(&new)), (1000, 199));
+    assert!(bench.ec2.server().calls() <= 40, "{} calls", bench.ec2.server().calls());
+}
+
+#[tokio::test]
+async fn new_nodes_do_not_wait_behind_a_refresh_that_hangs() {
+    let bench = bench_of(1100).await;
+    let is_full_batch = |request: &_| parameter(request, "Filter.1.Value.200").is_some();
+    let hung = bench.ec2.server().inject(Rule::new(Fault::Hang).when(is_full_batch));
+    let provider = bench.connect("");
+    let refresh = tokio::spawn({
+        let (provider, nodes) = (provider.clone(), Vec::from_iter((0..1000).map(|number| by_id(&instance(number)))));
+        async move { provider.lookup(&nodes, Need::Addresses).await }
+    });
+    wait::until("the refresh to fill its lane", async || hung.hits() >= 2).await;
+    for count in [1, 100] {
+        let nodes: Vec<_> = (1000..1000 + count).map(|number| joining(by_id(&instance(number)))).collect();
+        assert_eq!(count_found(&provider.lookup(&nodes, Need::Addresses).await), nodes.len());
+    }
+    assert!(!refresh.is_finished());
+}
