@@ -11,10 +11,11 @@ mod metrics;
 mod node;
 mod nodes;
 mod run;
-mod services;
+pub mod services;
 mod store;
 
 pub use cluster::{ApiError, Cluster, ClusterOptions};
+pub use lifecycle::LifecycleSettings;
 pub use metrics::Metrics;
 pub use node::NodeRecord;
 pub use nodes::NodeSettings;

@@ -30,7 +30,7 @@ pub struct Inputs {
 pub struct Settings {
     pub node_selector: LabelSelector,
     pub nodes: Option<NodeSettings>,
-    pub lifecycle: bool,
+    pub lifecycle: Option<lifecycle::LifecycleSettings>,
     pub services: Option<services::ServiceSettings>,
 }
 
@@ -75,8 +75,8 @@ pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: 
         }
     };
     let lifecycle = async {
-        if settings.lifecycle {
-            lifecycle::run(shared.clone()).await;
+        if let Some(settings) = settings.lifecycle {
+            lifecycle::run(shared.clone(), settings).await;
         }
     };
     let services = async {

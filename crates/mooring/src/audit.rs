@@ -1,3 +1,6 @@
+mod balancers;
+mod finding;
+
 use crate::Exit;
 
 #[derive(clap::Args)]

@@ -2,7 +2,8 @@
 
 mod json;
 mod saved;
-mod table;
+mod service;
+pub mod table;
 
 use std::path::PathBuf;
 

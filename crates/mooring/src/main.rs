@@ -3,6 +3,7 @@
 mod audit;
 mod cli;
 mod explain;
+mod live;
 mod logging;
 mod node_ip;
 mod output;

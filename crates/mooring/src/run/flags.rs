@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use mooring_controller::{ClusterOptions, NodeSettings, ServiceSettings, Settings};
+use mooring_controller::{ClusterOptions, LifecycleSettings, NodeSettings, ServiceSettings, Settings};
 use mooring_core::{LabelSelector, is_reserved_label};
 
 use super::inert_flags::InertFlags;
@@ -44,6 +44,14 @@ pub struct Flags {
     /// How often every Node's machine is read again
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::period)]
     node_status_update_frequency: Duration,
+
+    /// How often the machines of Nodes that are not Ready are checked
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::period)]
+    node_monitor_period: Duration,
+
+    /// How long a machine must stay not found before its Node is deleted
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = values::duration)]
+    node_deletion_delay: Duration,
 
     /// Nodes written at once, if more than 32
     #[arg(long, value_name = "N")]
@@ -130,7 +138,10 @@ impl Flags {
                 concurrent_writes: self.concurrent_node_syncs.unwrap_or(0).max(CONCURRENT_WRITES),
                 labels: self.node_labels.clone(),
             }),
-            lifecycle: self.runs("cloud-node-lifecycle")?,
+            lifecycle: self.runs("cloud-node-lifecycle")?.then_some(LifecycleSettings {
+                period: self.node_monitor_period,
+                deletion_delay: self.node_deletion_delay,
+            }),
             services: self.runs("service")?.then(|| ServiceSettings {
                 cluster_name: self.cluster_name.clone(),
                 concurrent_syncs: self.concurrent_service_syncs,

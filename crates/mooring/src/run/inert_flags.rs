@@ -17,7 +17,7 @@ const WITH_VALUES: &str = "address authentication-kubeconfig authentication-toke
     http2-max-streams-per-connection kube-api-content-type leader-elect-lease-duration leader-elect-renew-deadline \
     leader-elect-resource-lock leader-elect-resource-name leader-elect-resource-namespace leader-elect-retry-period \
     leader-migration-config log-backtrace-at log-dir log-file log-file-max-size log-flush-frequency \
-    log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-monitor-period node-sync-period port \
+    log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-sync-period port \
     requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
     requestheader-group-headers requestheader-uid-headers requestheader-username-headers resources \
     route-reconciliation-period secure-port stderrthreshold tagging-controller-burst-limit \
