@@ -1,0 +1,71 @@
+//! What the order of a Node's addresses does to a real kubelet and its pods.
+//!
+//! needs: kubelet
+
+use mooring_lab::kubelet::Testbed;
+use mooring_lab::{Launch, wait};
+
+const POLICY: &str = "prefer: [network=cluster]\n";
+
+fn metal() -> Launch {
+    let (node, unreachable, reachable) = (Testbed::NODE, Testbed::UNREACHABLE, Testbed::REACHABLE);
+    let inventory = format!(
+        "machines:
+  - name: {node}
+    nics:
+      - {{name: eth0, network: storage, addresses: [{unreachable}/24]}}
+      - {{name: eth1, network: cluster, addresses: [{reachable}/24]}}
+"
+    );
+    Launch::new(["--cloud-provider=metal", "--cloud-config=inventory.yaml"]).file("inventory.yaml", inventory)
+}
+
+fn preferring_the_reachable_network() -> Launch {
+    metal().arg("--policy=policy.yaml").file("policy.yaml", POLICY)
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn logs_fail_while_the_unreachable_address_leads_and_work_under_a_policy() {
+    let mut bed = Testbed::start().await.unwrap();
+    let scope = bed.scope();
+    let [unreachable, reachable] = [Testbed::UNREACHABLE, Testbed::REACHABLE].map(|ip| format!("InternalIP {ip}"));
+    assert!(!bed.start_kubelet(&[]).await.is_initialised());
+
+    // With no policy, attach order puts the storage network first.
+    let controller = scope.start(metal()).await;
+    scope.wait_ips(Testbed::NODE, &[&unreachable, &reachable]).await;
+    bed.run_pod("web").await;
+    wait::until("a certificate request to approve", async || bed.approve_csrs().await > 0).await;
+    let failure = bed.logs("web").await.expect_code(1).stderr;
+    assert!(failure.contains(Testbed::UNREACHABLE) && failure.contains("network is unreachable"), "{failure}");
+    drop(controller);
+
+    let _controller = scope.start(preferring_the_reachable_network()).await;
+    scope.wait_ips(Testbed::NODE, &[&reachable, &unreachable]).await;
+    assert_eq!(bed.wait_logs("web").await, "hello from web\n");
+    assert_eq!(bed.csrs().await.len(), 1, "reordering needs no new certificate");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn the_first_pod_gets_the_right_address_and_a_kubelet_restart_moves_nothing() {
+    let mut bed = Testbed::start().await.unwrap();
+    let scope = bed.scope();
+    let recorder = scope.record().await;
+    let controller = scope.start(preferring_the_reachable_network()).await;
+
+    bed.start_kubelet(&[]).await;
+    scope.wait_initialised(Testbed::NODE).await;
+    // The kubelet asks for a certificate once it has seen its addresses.
+    wait::until("a certificate request", async || !bed.csrs().await.is_empty()).await;
+    assert_eq!(bed.run_pod("first").await["status"]["podIP"], Testbed::REACHABLE);
+    assert_eq!(bed.wait_logs("first").await, "hello from first\n");
+
+    bed.start_kubelet(&[]).await;
+    assert_eq!(bed.wait_logs("first").await, "hello from first\n");
+    assert_eq!(recorder.primaries(Testbed::NODE).await, [Testbed::REACHABLE]);
+    recorder.assert_never_untainted_without_addresses().await;
+    // A write that lost a race with the kubelet is refused and repeated.
+    assert_eq!(controller.node_writes().iter().filter(|write| write.code == 200).count(), 2);
+}
