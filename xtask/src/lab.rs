@@ -28,7 +28,8 @@ pub async fn run(command: Command) -> Result<()> {
                 println!("export {}={}", server.variable(), shell_quote(&running.address));
             }
             eprintln!("Running. Press Ctrl-C to stop.");
-            interrupted().await
+            interrupted()?.await;
+            Ok(())
         }
         Command::Path { groups } => {
             let dirs = groups.iter().map(|group| tools::bin_dir(group)).collect::<Result<Vec<_>>>()?;
@@ -38,14 +39,15 @@ pub async fn run(command: Command) -> Result<()> {
     }
 }
 
-/// Waits for SIGINT or SIGTERM.
-pub async fn interrupted() -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        result = tokio::signal::ctrl_c() => result?,
-        _ = terminate.recv() => {}
-    }
-    Ok(())
+/// Catches SIGINT and SIGTERM from now on, and ends at the first.
+pub fn interrupted() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }
 
 /// `text` as one word of a shell command.

@@ -1,6 +1,7 @@
 //! Development commands.
 
 mod cargo;
+mod demo;
 mod lab;
 mod test;
 
@@ -12,6 +13,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run the controller on five example machines against a real API server
+    Demo(demo::Args),
     /// Run the unit tests and the end-to-end suites, with the servers that they need
     Test(test::Args),
     /// Keep servers of the lab running, or find its tools
@@ -22,6 +25,7 @@ enum Task {
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Task::parse() {
+        Task::Demo(args) => demo::run(args).await,
         Task::Test(args) => test::run(args).await,
         Task::Lab(command) => lab::run(command).await,
     };
