@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn scalars_stay_text_and_keys_match_in_near_spellings() {
-        let root = parse("---\nCA_FILE: 012345\nlist: no\nempty:\nquoted: 'null'\n---\n").unwrap();
+        let root = parse("# note\n---\nCA_FILE: 012345 # note\nlist: no\nempty:\nquoted: 'null'\n---\n").unwrap();
         let fields = root.strict_fields(&["caFile", "list", "empty", "quoted"]).unwrap();
         assert_eq!(fields.text("caFile").unwrap(), Some("012345"));
         assert_eq!(fields.items("list")[0].text().unwrap(), "no");

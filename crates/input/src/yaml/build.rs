@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{Entry, Node, Value};
 use crate::{Diagnostic, Source};
@@ -13,10 +13,12 @@ const MAX_DEPTH: usize = 64;
 const MAX_VALUES: usize = 5_000_000;
 
 pub(super) fn document(source: &Source) -> Result<Node, Diagnostic> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
     let mut builder = Builder {
         source,
         file: source.name().into(),
-        events: Parser::new_from_str(source.text()),
+        events: Parser::new_from_str_with_options(source.text(), options),
         anchors: HashMap::new(),
         values: 0,
     };
