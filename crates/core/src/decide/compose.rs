@@ -265,8 +265,10 @@ fn leading_family(facts: &Facts<'_>, entrants: &[Entrant<'_>]) -> Family {
             .min()
             .map(|(_, family)| family)
     };
-    let is_internal = |pin: &&IpAddr| entrants.iter().any(|each| each.ip() == **pin && each.may_be(Role::Internal));
-    let pinned = pins.iter().find(is_internal).or(pins.first()).copied().map(Family::of);
-    let present = || primary_of(node.settled(), None).map(Family::of);
-    pinned.or_else(|| policy.first_family()).or_else(by_stock_order).or_else(present).unwrap_or(Family::V4)
+    let internal = || entrants.iter().filter(|each| each.may_be(Role::Internal));
+    let pinned = pins.iter().find(|&&pin| internal().any(|each| each.ip() == pin)).copied().map(Family::of);
+    let present = primary_of(node.settled(), None).map(Family::of);
+    let mut wishes =
+        [pinned, policy.first_family(), by_stock_order(), present].into_iter().flatten().chain(Family::BOTH);
+    wishes.find(|&family| internal().any(|each| each.family() == family)).unwrap_or(Family::V4)
 }
