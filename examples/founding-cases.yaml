@@ -9,7 +9,7 @@ machines:
   - name: case-a
     nics:
       - {name: eth0, network: vpc, addresses: [10.0.1.97/24]}
-      - {name: eth1, network: vpc, addresses: [10.0.1.150/24]}
+      - {name: eth1, network: vpc, addresses: [10.0.1.150/24], cni: true}
 
   # The kubelet's --node-ip is 10.0.16.7, which is on the second interface.
   - name: case-b

@@ -26,7 +26,7 @@ async fn the_demo_shows_each_case_with_its_reasons_and_cleans_up() {
     assert_eq!(
         rows("after"),
         [
-            "InternalIP 10.0.1.97, InternalIP 10.0.1.150; taint removed",
+            "InternalIP 10.0.1.97; taint removed",
             "InternalIP 10.0.16.7; taint removed",
             "InternalIP 10.1.0.34, InternalIP 10.128.0.34; taint removed",
             "InternalIP 10.50.1.4; taint removed",

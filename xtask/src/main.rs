@@ -1,7 +1,11 @@
 //! Development commands.
 
+mod bench;
 mod cargo;
+mod chaos;
 mod demo;
+mod dist;
+mod fuzz;
 mod lab;
 mod test;
 
@@ -17,6 +21,14 @@ enum Task {
     Demo(demo::Args),
     /// Run the unit tests and the end-to-end suites, with the servers that they need
     Test(test::Args),
+    /// Build the static binary and the OCI image
+    Dist(dist::Args),
+    /// Measure time, CPU, memory and cloud calls against the API server's own limit
+    Bench(bench::Args),
+    /// Run the controller under seeded faults while a watcher checks its promises
+    Chaos(chaos::Args),
+    /// Fuzz the parsers for a bounded time
+    Fuzz(fuzz::Args),
     /// Keep servers of the lab running, or find its tools
     #[command(subcommand)]
     Lab(lab::Command),
@@ -27,6 +39,10 @@ async fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo(args) => demo::run(args).await,
         Task::Test(args) => test::run(args).await,
+        Task::Dist(args) => dist::run(args).await,
+        Task::Bench(args) => bench::run(args).await,
+        Task::Chaos(args) => chaos::run(args).await,
+        Task::Fuzz(args) => fuzz::run(args).await,
         Task::Lab(command) => lab::run(command).await,
     };
     match result {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mooring_core::{
-    Address, AddressType, Machine, Named, Nic, NodeAddress, Origin, is_label_key, is_reserved_label, parse_range,
+    Address, AddressType, Machine, Named, Nic, NicKind, NodeAddress, Origin, is_label_key, is_reserved_label,
+    parse_range,
 };
 use mooring_input::yaml::{Fields, Node};
 use mooring_input::{Diagnostic, Source, split_list};
@@ -23,7 +24,7 @@ const MACHINE_KEYS: [&str; 12] = [
     "externalDNS",
     "nics",
 ];
-const NIC_KEYS: [&str; 6] = ["name", "mac", "network", "subnet", "addresses", "public"];
+const NIC_KEYS: [&str; 7] = ["name", "mac", "network", "subnet", "addresses", "public", "cni"];
 const ADDRESS_KEYS: [&str; 5] = ["address", "primary", "public", "origin", "subnet"];
 
 pub(super) struct Listed {
@@ -97,6 +98,7 @@ impl Reader<'_> {
             name: word(fields, "name")?.unwrap_or_default(),
             mac: word(fields, "mac")?.unwrap_or_default(),
             network: self.named(fields, "network")?,
+            kind: if fields.bool("cni")? == Some(true) { NicKind::Cni } else { NicKind::Machine },
             addresses,
             ..Nic::default()
         })
