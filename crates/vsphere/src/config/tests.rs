@@ -1,1 +1,164 @@
+use super::*;
 
+const MINIMAL: &str = "[VirtualCenter \"vc\"]\nuser = u\npassword = hunter2\n";
+
+/// The config or its error, and the warnings.
+fn read(text: &str, env: &[(&str, &str)]) -> (Result<Config, String>, Vec<String>) {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("conf");
+    std::fs::write(&path, text).unwrap();
+    let env = env.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let mut warnings = Vec::new();
+    let config = Config::read(&Context { config: Some(path), env, ..Context::default() }, &mut warnings);
+    let short = |it: &Diagnostic| it.to_string().replace(&format!("{}/", dir.path().display()), "");
+    (config.map_err(|error| short(&error)), warnings.iter().map(short).collect())
+}
+
+fn clean(text: &str, env: &[(&str, &str)]) -> Config {
+    let (config, warnings) = read(text, env);
+    assert_eq!(warnings, [""; 0]);
+    config.unwrap()
+}
+
+fn selectors(rules: &[Rule]) -> Vec<String> {
+    rules.iter().map(|rule| rule.selector.to_string()).collect()
+}
+
+#[test]
+fn the_ini_and_yaml_examples_mean_the_same() {
+    for text in [
+        include_str!("../../../../examples/vsphere/vsphere.conf"),
+        include_str!("../../../../examples/vsphere/vsphere.yaml"),
+    ] {
+        let config = clean(&format!("\u{feff}{}", text.replace('\n', "\r\n")), &[]);
+        let [vcenter] = &config.vcenters[..] else { panic!("one vCenter") };
+        assert_eq!(vcenter.authority, "vcenter.example.com:443");
+        assert_eq!(vcenter.datacenters, ["dc1", "emea/dc2"]);
+        let secret = Store::Secret { namespace: "kube-system".into(), name: "vsphere-cloud-secret".into() };
+        assert_eq!(vcenter.credentials.stores.last(), Some(&secret));
+        assert_eq!(vcenter.rules.exclude_internal[0].selector, Selector::parse("10.50.1.200").unwrap());
+        assert_eq!(config.categories, Categories { zone: Some("k8s-zone".into()), region: Some("k8s-region".into()) });
+    }
+}
+
+#[test]
+fn ini_names_in_yaml_are_honoured_with_a_warning() {
+    let text = "vcenter:\n  vc: {user: u, password: p, insecure-flag: true}\nnodes:\n  \
+                exclude-internal-network-subnet-cidr: 10.60.0.0/30\n";
+    let (config, warnings) = read(text, &[]);
+    let vcenter = &config.unwrap().vcenters[0];
+    assert!(vcenter.tls.insecure);
+    assert_eq!(selectors(&vcenter.rules.exclude_internal), ["10.60.0.0/30"]);
+    assert!(vcenter.rules.exclude_external.is_empty());
+    assert_eq!(warnings.len(), 2);
+    assert!(warnings[0].starts_with("conf:4: ") && warnings[0].ends_with("write excludeInternalNetworkSubnetCidr"));
+}
+
+#[test]
+fn ranges_come_before_the_network_name_and_may_have_spaces_and_host_bits() {
+    let nodes = "[Nodes]\ninternal-vm-network-name = VM Network\n\
+                 internal-network-subnet-cidr = \"10.2.0.9/16, fd00::/64,\"\nexternal-vm-network-name = dmz\n";
+    let rules = &clean(&format!("{MINIMAL}{nodes}"), &[]).vcenters[0].rules;
+    assert_eq!(selectors(&rules.internal), ["10.2.0.0/16", "fd00::/64", "network=VM Network"]);
+    assert_eq!(selectors(&rules.external), ["network=dmz"]);
+    assert_eq!(
+        (rules.dialect, &rules.families[..], rules.families_give_way),
+        (Dialect::OnePerRole, &[Family::V4][..], true)
+    );
+}
+
+#[test]
+fn each_vcenter_inherits_what_it_does_not_set() {
+    let text = "[Global]\nuser = u\npassword = p\nport = 8443\nip-family = \"IPv6, ipv4\"\nserver = fd00::1\n\
+                [VirtualCenter \"a\"]\nport =\n[VirtualCenter \"b\"]\nserver = b.example\nport = 1\nip-family = ipv4\n";
+    let config = clean(text, &[]);
+    let summary: Vec<_> =
+        config.vcenters.iter().map(|it| format!("{} {:?}", it.authority, it.rules.families)).collect();
+    assert_eq!(summary, ["a:8443 [V6, V4]", "b.example:1 [V4]", "[fd00::1]:8443 [V6, V4]"]);
+    assert!(config.vcenters.iter().all(|it| !it.rules.families_give_way && it.credentials.inline.is_some()));
+}
+
+#[test]
+fn a_vcenters_own_secret_shuts_out_the_directory_which_comes_before_the_global_secret() {
+    let text =
+        "global: {secretName: g, secretNamespace: ns, secretsDirectory: /d}\nvcenter: {a: {secretName: own}, b: }";
+    let stores = |vcenter: &VCenterConfig| vcenter.credentials.stores.iter().map(Store::to_string).collect::<Vec<_>>();
+    let stores: Vec<_> = clean(text, &[]).vcenters.iter().map(stores).collect();
+    assert_eq!(stores, [vec!["Secret ns/own"], vec!["directory /d", "Secret ns/g"]]);
+}
+
+#[test]
+fn the_environment_overrides_address_keys_labels_and_deletion() {
+    let env = [
+        ("VSPHERE_NODES_INTERNAL_NETWORK_SUBNET_CIDR", "10.9.0.0/16"),
+        ("VSPHERE_LABEL_ZONE", "z"),
+        ("SKIP_NODE_DELETION", ""),
+    ];
+    let text = format!("{MINIMAL}[Nodes]\ninternal-network-subnet-cidr = 10.1.0.0/16\n");
+    let config = clean(&text, &env);
+    let rule = config.vcenters[0].rules.internal[0].to_string();
+    assert_eq!(rule, "VSPHERE_NODES_INTERNAL_NETWORK_SUBNET_CIDR: 10.9.0.0/16");
+    assert_eq!((config.categories.zone.as_deref(), config.allows_deletion), (Some("z"), false));
+    assert!(clean(&text, &[]).allows_deletion);
+}
+
+#[test]
+fn a_vcenter_from_the_environment_gets_every_value_and_the_port_variable_is_no_vcenter() {
+    let env = [
+        ("VSPHERE_VCENTER_PORT", "8443"),
+        ("VSPHERE_USER", "u"),
+        ("VSPHERE_VCENTER_A", "a.example"),
+        ("VCENTER_A_PASSWORD", "a=b=="),
+        ("VCENTER_A_INSECURE", "1"),
+        ("VCENTER_A_ROUNDTRIP", "5"),
+        ("VCENTER_A_IP_FAMILY", "ipv6"),
+    ];
+    let config = clean("", &env);
+    let [vcenter] = &config.vcenters[..] else { panic!("one vCenter") };
+    assert_eq!((vcenter.authority.as_str(), vcenter.tls.insecure, vcenter.tries), ("a.example:8443", true, 5));
+    assert!(vcenter.credentials.inline == Credential::new("u", "a=b==").ok());
+    assert_eq!(vcenter.rules.families, [Family::V6]);
+}
+
+#[test]
+fn a_global_variable_only_fills_in_credentials_for_a_vcenter_of_the_file() {
+    let env = [("VSPHERE_INSECURE", "true"), ("VSPHERE_PASSWORD", "p")];
+    let (config, warnings) = read("[VirtualCenter \"vc\"]\nuser = u\n", &env);
+    let vcenter = &config.unwrap().vcenters[0];
+    assert!(!vcenter.tls.insecure && vcenter.credentials.inline.is_some());
+    assert!(warnings.len() == 1 && warnings[0].starts_with("VSPHERE_INSECURE: it does not apply"), "{warnings:?}");
+}
+
+#[test]
+fn what_has_no_effect_is_pointed_out() {
+    let text = format!("[Global]\ninsecure-flag\n{MINIMAL}insecure-flag = false\ndatacenter = x\n[NSXT]\nhost = h\n");
+    let (config, warnings) = read(&text, &[]);
+    assert!(config.unwrap().vcenters[0].tls.insecure);
+    for (warning, part) in warnings.iter().zip(["did you mean \"datacenters\"", "NSX-T", "also turns off"]) {
+        assert!(warning.contains(part), "{warning}");
+    }
+    assert_eq!(warnings.len(), 3);
+}
+
+#[test]
+fn a_bad_value_is_refused_with_its_line_and_without_the_password() {
+    for (line, problem) in [
+        ("port = 70000", "port is not valid"),
+        ("ip-family = ipv5", "ip-family is not valid"),
+        ("thumbprint = AB:CD", "thumbprint is not valid"),
+        ("server = https://u:hunter2@vc/sdk", "address is not valid"),
+        ("user = \"-----BEGIN CERTIFICATE-----\"", "certificate login"),
+    ] {
+        let error = read(&format!("{MINIMAL}{line}\n"), &[]).0.err().expect(line);
+        assert!(error.starts_with("conf:4: ") && error.contains(problem) && !error.contains("hunter2"), "{error}");
+    }
+    for (text, start) in [
+        (&*format!("{MINIMAL}[Nodes]\ninternal-network-subnet-cidr = 10.0.0/24"), "conf:5: \"10.0.0/24\" in"),
+        ("global:\n  port: 443\n", "conf: no vCenter"),
+        ("global:\n  server: vc\n  secretName: s\n", "conf:3: the Secret has no namespace"),
+        ("[VirtualCenter \"vc\"]\nuser = u\n", "conf:1: vCenter vc has no credentials"),
+    ] {
+        let error = read(text, &[]).0.err().expect(text);
+        assert!(error.starts_with(start), "{error}");
+    }
+}
