@@ -1,5 +1,6 @@
 //! The API server client. Every write passes through here, so dry runs, the rate limit and leadership hold for all.
 
+mod account;
 mod config;
 mod pace;
 
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use account::Account;
 pub use config::ClusterOptions;
 use pace::Pace;
 
@@ -36,6 +38,10 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    /// Where the API server is, for clients with other credentials.
+    config: Arc<kube::Config>,
+    /// The ServiceAccount that calls are made as, if not the process's own.
+    account: Option<Arc<Account>>,
     dry_run: bool,
     pace: Option<Arc<Pace>>,
     /// Writes are refused from this moment on. `None` where no lease limits them.
@@ -87,8 +93,19 @@ impl ApiError {
 impl Cluster {
     /// Finds the API server and credentials. It contacts nothing.
     pub async fn connect(options: &ClusterOptions) -> Result<Self, Diagnostic> {
+        Self::new(config::load(options).await?, options)
+    }
+
+    /// The cluster that this process is a pod of, if any, whatever kubeconfig there may be.
+    pub fn of_this_pod() -> Option<Self> {
+        Self::new(config::finish(kube::Config::incluster().ok()?), &ClusterOptions::default()).ok()
+    }
+
+    fn new(config: kube::Config, options: &ClusterOptions) -> Result<Self, Diagnostic> {
         Ok(Self {
-            client: config::client(config::load(options).await?)?,
+            client: config::client(config.clone())?,
+            config: Arc::new(config),
+            account: None,
             dry_run: options.dry_run,
             pace: options.qps.map(|qps| Arc::new(Pace::new(qps, options.burst))),
             write_deadline: Arc::default(),
@@ -96,7 +113,17 @@ impl Cluster {
         })
     }
 
-    /// For watches, which kube's watcher runs.
+    /// The same cluster, with calls made as a ServiceAccount of `kube-system` where that works.
+    pub(crate) fn as_account(&self, name: &'static str) -> Self {
+        Self { account: Account::new(name, &self.config).map(Arc::new), ..self.clone() }
+    }
+
+    /// Refuses writes from `deadline` on, here and in every clone.
+    pub(crate) fn allow_writes_until(&self, deadline: Instant) {
+        *self.write_deadline.lock().unwrap_or_else(PoisonError::into_inner) = Some(deadline);
+    }
+
+    /// For watches, which kube's watcher runs. They use the process's own account, as the stock controller's do.
     pub(crate) fn client(&self) -> kube::Client {
         self.client.clone()
     }
@@ -174,23 +201,36 @@ impl Cluster {
         parse(&self.call(method, path, JSON, encode(body)?).await?)
     }
 
+    /// One try under the process's own account, outside the rate limit, the lease and the dry run.
+    ///
+    /// It is for the Lease itself, and for reviews and tokens, which store nothing.
+    pub(crate) async fn direct<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&serde_json::Value>,
+        patience: Duration,
+    ) -> Result<T, ApiError> {
+        let request = request(&method, path, JSON, body.map(encode).transpose()?.unwrap_or_default())?;
+        let reply = exchange(&self.client, request, Instant::now() + patience).await?;
+        match reply.status().as_u16() {
+            200..=299 => parse(reply.body()),
+            code => Err(ApiError::Status { code, message: status_message(&reply) }),
+        }
+    }
+
     async fn call(&self, method: Method, path: &str, accept: &'static str, body: Bytes) -> Result<Bytes, ApiError> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
-        let request = Request::builder()
-            .method(&method)
-            .uri(path)
-            .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, content_type);
-        let request = request.body(body).map_err(|error| ApiError::Unreachable(error.to_string()))?;
+        let request = request(&method, path, accept, body)?;
         let mut backoff = Backoff::new(Duration::from_millis(500), LONGEST_RETRY_AFTER);
         let mut tries = 1;
         loop {
             if let Some(pace) = &self.pace {
                 pace.wait().await;
             }
-            let deadline = self.deadline(&method)?;
-            let late = |_| ApiError::Unreachable("no reply in time".to_owned());
-            let reply = tokio::time::timeout_at(deadline, self.exchange(request.clone())).await.map_err(late)??;
+            let reply = match &self.account {
+                Some(account) => account.exchange(self, &request).await?,
+                None => self.fenced(&self.client, request.clone()).await?,
+            };
             match reply.status().as_u16() {
                 200..=299 => return Ok(reply.into_body()),
                 429 if tries < TRIES_WHEN_THROTTLED => {
@@ -216,12 +256,34 @@ impl Cluster {
         }
     }
 
-    async fn exchange(&self, request: Request<Bytes>) -> Result<http::Response<Bytes>, ApiError> {
-        let reply = self.client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))?;
+    async fn fenced(&self, client: &kube::Client, request: Request<Bytes>) -> Result<Reply, ApiError> {
+        let deadline = self.deadline(request.method())?;
+        exchange(client, request, deadline).await
+    }
+}
+
+type Reply = http::Response<Bytes>;
+
+fn request(method: &Method, path: &str, accept: &'static str, body: Bytes) -> Result<Request<Bytes>, ApiError> {
+    let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
+    let request = Request::builder().method(method).uri(path);
+    let request = request.header(header::ACCEPT, accept).header(header::CONTENT_TYPE, content_type);
+    request.body(body).map_err(|error| ApiError::Unreachable(error.to_string()))
+}
+
+async fn exchange(client: &kube::Client, request: Request<Bytes>, deadline: Instant) -> Result<Reply, ApiError> {
+    let whole = async {
+        let reply = client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))?;
         let (head, body) = reply.into_parts();
         let body =
             Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| ApiError::BadReply(error.to_string()))?;
-        Ok(http::Response::from_parts(head, body.to_bytes()))
+        Ok(Reply::from_parts(head, body.to_bytes()))
+    };
+    // The deadline comes first, so that a request that still waits for its connection is not sent late.
+    tokio::select! {
+        biased;
+        () = tokio::time::sleep_until(deadline) => Err(ApiError::Unreachable("no reply in time".to_owned())),
+        reply = whole => reply,
     }
 }
 
@@ -263,7 +325,7 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(|error| ApiError::unparsed(&error))
 }
 
-fn status_message(reply: &http::Response<Bytes>) -> String {
+fn status_message(reply: &Reply) -> String {
     #[derive(Deserialize)]
     struct Status {
         message: String,

@@ -5,6 +5,7 @@
 
 mod api_endpoint;
 mod cluster;
+mod election;
 mod events;
 mod lifecycle;
 mod metrics;
@@ -12,12 +13,17 @@ mod node;
 mod nodes;
 mod run;
 pub mod services;
+mod serving;
 mod store;
+mod unserved;
 
 pub use cluster::{ApiError, Cluster, ClusterOptions};
+pub use election::{Election, ElectionSettings, LeaseLost};
 pub use lifecycle::LifecycleSettings;
 pub use metrics::Metrics;
 pub use node::NodeRecord;
 pub use nodes::NodeSettings;
 pub use run::{Cloud, Inputs, Settings, run};
 pub use services::ServiceSettings;
+pub use serving::{AccessSettings, Listener, Server, SniCertificate, Tls, TlsSettings};
+pub use unserved::services_with_stock_finalizer;

@@ -31,6 +31,10 @@ pub struct Metrics {
     cloud_calls: Family<[(&'static str, &'static str); 2], Counter>,
     cloud_call_duration: Family<Label, Histogram>,
     stale_config: Family<Label, Gauge>,
+    pub(crate) leader: Gauge,
+    pub(crate) lease_held: Family<[(&'static str, String); 1], Gauge>,
+    pub(crate) lease_failures: Counter,
+    pub(crate) unserved_services: Gauge,
 }
 
 impl Default for Metrics {
@@ -116,6 +120,20 @@ impl Default for Metrics {
                 "1 while a file is broken and its last good version is in use",
                 Family::default(),
             ),
+            leader: add(r, "mooring_leader", "1 while this replica runs the controllers", Gauge::default()),
+            lease_held: add(
+                r,
+                "leader_election_master_status",
+                "1 while this replica holds the named Lease",
+                Family::default(),
+            ),
+            lease_failures: add(r, "mooring_lease_failures", "Failed calls for the Lease", Counter::default()),
+            unserved_services: add(
+                r,
+                "mooring_services_unserved",
+                "Services that need a load balancer controller, which Mooring lacks for this provider",
+                Gauge::default(),
+            ),
             registry,
         }
     }
@@ -132,7 +150,7 @@ fn add<M: prometheus_client::registry::Metric + Clone>(
 }
 
 impl Metrics {
-    /// `input` is `policy` or `cloud-config`.
+    /// `input` is `policy`, `cloud-config` or `tls`.
     pub fn set_config_stale(&self, input: &'static str, stale: bool) {
         self.stale_config.get_or_create(&[("input", input)]).set(stale.into());
     }
@@ -146,7 +164,7 @@ impl Metrics {
         self.cloud_data_age.set(read_at.map_or(0, |time| time.elapsed().as_secs().cast_signed()));
         let mut text = String::new();
         // Writing to a String cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        let _ = prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry);
         text
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::events::Events;
 use crate::store::NodeStore;
-use crate::{Cluster, Metrics, NodeRecord, NodeSettings, lifecycle, nodes, services};
+use crate::{Cluster, Metrics, NodeRecord, NodeSettings, lifecycle, nodes, services, unserved};
 
 /// What a cloud config yields.
 #[derive(Clone)]
@@ -32,6 +32,10 @@ pub struct Settings {
     pub nodes: Option<NodeSettings>,
     pub lifecycle: Option<lifecycle::LifecycleSettings>,
     pub services: Option<services::ServiceSettings>,
+    /// Warn of Services that need a load balancer controller, because the provider has none.
+    pub report_unserved: bool,
+    /// `--use-service-account-credentials`.
+    pub controller_accounts: bool,
 }
 
 /// What every controller works with.
@@ -59,30 +63,44 @@ impl Shared {
 
 /// Runs the controllers until the future is dropped, which stops all their work at once.
 pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: Arc<Metrics>) {
-    let (events, event_sink) = Events::new(cluster.clone());
-    let shared = Shared {
-        cluster,
-        store: NodeStore::default(),
-        cloud: inputs.cloud,
-        policy: inputs.policy,
-        events,
-        metrics,
-        node_selector: Arc::new(settings.node_selector),
+    metrics.leader.set(1);
+    let store = NodeStore::default();
+    let node_selector = Arc::new(settings.node_selector);
+    let share = |account| {
+        let cluster = if settings.controller_accounts { cluster.as_account(account) } else { cluster.clone() };
+        let (events, sink) = Events::new(cluster.clone());
+        let shared = Shared {
+            cluster,
+            store: store.clone(),
+            cloud: inputs.cloud.clone(),
+            policy: inputs.policy.clone(),
+            events,
+            metrics: metrics.clone(),
+            node_selector: node_selector.clone(),
+        };
+        (shared, sink)
     };
+    let (for_nodes, node_events) = share("node-controller");
+    let (for_services, service_events) = share("service-controller");
     let nodes = async {
         if let Some(settings) = settings.nodes {
-            nodes::run(shared.clone(), settings, inputs.changed_nodes).await;
+            nodes::run(for_nodes.clone(), settings, inputs.changed_nodes).await;
+        } else {
+            // Closing the channel keeps the provider's pushes from piling up in it.
+            drop(inputs.changed_nodes);
         }
     };
     let lifecycle = async {
         if let Some(settings) = settings.lifecycle {
-            lifecycle::run(shared.clone(), settings).await;
+            lifecycle::run(for_nodes.clone(), settings).await;
         }
     };
     let services = async {
         if let Some(settings) = settings.services {
-            services::run(shared.clone(), settings).await;
+            services::run(for_services.clone(), settings).await;
+        } else if settings.report_unserved {
+            unserved::report(&for_services).await;
         }
     };
-    tokio::join!(shared.store.follow(&shared.cluster), event_sink.run(), nodes, lifecycle, services);
+    tokio::join!(store.follow(&cluster), node_events.run(), service_events.run(), nodes, lifecycle, services);
 }

@@ -1,13 +1,18 @@
 //! `mooring run`: the controller process.
 
+mod election;
 mod flags;
 mod inert_flags;
+mod refusals;
 mod reload;
+mod serving;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::future::OptionFuture;
 use mooring_cloud::Context;
-use mooring_controller::{Cloud, Cluster, Inputs, Metrics};
+use mooring_controller::{Cloud, Cluster, Election, Inputs, Metrics};
 use reload::Reloader;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -20,11 +25,14 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     logging::for_controller(flags.logging_format, flags.v);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let settings = flags.settings()?;
+    let election = flags.election.settings()?.filter(|_| !flags.dry_run);
+    flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
     let policy = Reloader::new("policy", &metrics, |files| flags.policy.load(files).map(Arc::new))?;
 
     // A fault in the operator's own files is reported before one in reaching the cluster.
-    let cluster = Cluster::connect(&flags.cluster_options()).await;
+    let options = flags.cluster_options();
+    let cluster = Cluster::connect(&options).await;
     let (changed, changed_nodes) = mpsc::unbounded_channel();
     let context = Context {
         user_agents: flags.user_agent.clone(),
@@ -37,23 +45,64 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let cloud = Reloader::new("cloud-config", &metrics, |files| {
         flags.cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, with_balancer)
     })?;
+    refusals::check_routes(&flags, &context)?;
     let cluster = cluster?;
 
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = ?flags.cloud_provider, dry_run = flags.dry_run, "Starting Mooring");
     flags.inert.log();
+    let ready = Arc::new(AtomicBool::new(false));
+    let server = flags.serving.start(&cluster, &options, &metrics, ready.clone()).await?;
+    let mut election = election.map(|settings| Election::new(cluster.clone(), settings, metrics.clone()));
     let current_cloud = cloud.subscribe();
     let inputs = Inputs { cloud: cloud.subscribe(), policy: policy.subscribe(), changed_nodes };
-    tokio::select! {
-        () = mooring_controller::run(cluster, settings, inputs, metrics.clone()) => {}
-        () = policy.follow(async |_| {}) => {}
-        () = cloud.follow(close) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+
+    let work = async {
+        if settings.report_unserved {
+            refusals::check_services(&cluster).await?;
+        }
+        let controllers = mooring_controller::run(cluster.clone(), settings, inputs, metrics.clone());
+        anyhow::Ok(when_leading(election.as_mut(), &ready, controllers).await)
+    };
+    let retire = async |old| {
+        // The new file may hold the only working credentials, so it is used all the same.
+        if let Err(refusal) = refusals::check_routes(&flags, &context) {
+            tracing::warn!("Mooring will refuse its next start: {refusal}");
+        }
+        close(old).await;
+    };
+    let upkeep = async {
+        tokio::join!(OptionFuture::from(server), policy.follow(async |_| {}), cloud.follow(retire));
+    };
+    let outcome = tokio::select! {
+        biased;
+        _ = terminate.recv() => Ok(Exit::Fine),
+        _ = interrupt.recv() => Ok(Exit::Fine),
+        outcome = work => outcome,
+        () = upkeep => Ok(Exit::Fine),
+    };
+    // The controllers have been dropped, so nothing is at work when the Lease is given up.
     tracing::info!("Stopping");
     let last = current_cloud.borrow().clone();
-    close(last).await;
-    Ok(Exit::Fine)
+    tokio::join!(OptionFuture::from(election.map(Election::release)), close(last));
+    outcome
+}
+
+/// A replica is ready once it could take over, so that a rollout stops at one that cannot.
+async fn when_leading(election: Option<&mut Election>, ready: &AtomicBool, work: impl Future<Output = ()>) -> Exit {
+    let set_ready = || ready.store(true, Ordering::Relaxed);
+    let Some(election) = election else {
+        set_ready();
+        work.await;
+        return Exit::Fine;
+    };
+    election.acquire(set_ready).await;
+    match election.lead(work).await {
+        Ok(()) => Exit::Fine,
+        Err(cause) => {
+            tracing::error!("Lost the Lease: {cause}");
+            Exit::Flagged
+        }
+    }
 }
 
 /// Logs out, without letting a cloud that does not answer delay us for long.

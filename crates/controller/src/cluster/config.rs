@@ -35,11 +35,15 @@ pub(super) async fn load(options: &ClusterOptions) -> Result<Config, Diagnostic>
     if let Some(master) = master {
         config.cluster_url = master;
     }
+    Ok(finish(config))
+}
+
+pub(super) fn finish(mut config: Config) -> Config {
     // Retries are ours, so that each one checks that this replica still leads.
     config.default_retry = false;
     let agent = http::HeaderValue::from_static(concat!("mooring/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
-    Ok(config)
+    config
 }
 
 pub(super) fn client(config: Config) -> Result<kube::Client, Diagnostic> {

@@ -10,18 +10,31 @@ pub fn normalise(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let program = args.next().unwrap_or_default();
     // An image with no entrypoint is given the binary's path as its first argument.
     let given_path = args.next_if(|arg| arg.to_str().is_some_and(is_binary_path));
-    let mut rest: Vec<OsString> =
-        args.map(|arg| arg.to_str().map_or_else(|| arg.clone(), |text| tidy(text).into())).collect();
-    let first = rest.first().map(|arg| arg.to_string_lossy());
+    let tidied = args.map(|arg| arg.to_str().map_or_else(|| arg.clone(), |text| tidy(text).into()));
+    let mut rest: Vec<OsString> = tidied.filter_map(plain_version_flag).collect();
+    let called_as = given_path.as_ref().unwrap_or(&program).to_string_lossy();
     let is_top_level_flag = |flag: &str| matches!(flag, "-h" | "--help" | "-V" | "--version");
-    if first.is_some_and(|arg| arg.starts_with('-') && !is_top_level_flag(&arg)) {
+    let runs = match rest.first().map(|arg| arg.to_string_lossy()) {
+        Some(first) => first.starts_with('-') && !is_top_level_flag(&first),
+        None => called_as.ends_with(STOCK_SUFFIX),
+    };
+    if runs {
         rest.insert(0, "run".into());
         // The stock vSphere binary needs no --cloud-provider. A later flag overrides this one.
-        if Path::new(given_path.as_ref().unwrap_or(&program)).ends_with(format!("vsphere{STOCK_SUFFIX}")) {
+        if Path::new(&*called_as).ends_with(format!("vsphere{STOCK_SUFFIX}")) {
             rest.insert(1, "--cloud-provider=vsphere".into());
         }
     }
-    [program].into_iter().chain(rest).collect()
+    [program.clone()].into_iter().chain(rest).collect()
+}
+
+/// Kubernetes' `--version` takes `true`, `raw` or `false`.
+fn plain_version_flag(arg: OsString) -> Option<OsString> {
+    match arg.to_str().and_then(|text| text.strip_prefix("--version=")) {
+        Some("raw") => Some("--version".into()),
+        Some(value) => mooring_input::parse_bool(value).map_or(Some(arg), |on| on.then(|| "--version".into())),
+        None => Some(arg),
+    }
 }
 
 fn is_binary_path(arg: &str) -> bool {
@@ -66,6 +79,19 @@ mod tests {
         assert_eq!(normalised(&["m", "/bin/openstack-cloud-controller-manager", "--v=2"]), "run --v=2");
         assert_eq!(normalised(&["/bin/vsphere-cloud-controller-manager", "-v=2"]), "run --cloud-provider=vsphere -v=2");
         assert_eq!(normalised(&["m", "--controllers=\"a\",\"b\""]), "run --controllers=\"a\",\"b\"");
+    }
+
+    #[test]
+    fn version_takes_the_stock_values() {
+        assert_eq!(normalised(&["m", "--version=true"]), "--version");
+        assert_eq!(normalised(&["m", "--v=2", "--version=raw"]), "run --v=2 --version");
+        assert_eq!(normalised(&["m", "--version=false", "--v=2"]), "run --v=2");
+    }
+
+    #[test]
+    fn the_stock_vsphere_binary_needs_no_arguments() {
+        assert_eq!(normalised(&["/bin/vsphere-cloud-controller-manager"]), "run --cloud-provider=vsphere");
+        assert_eq!(normalised(&["mooring"]), "");
     }
 
     #[test]

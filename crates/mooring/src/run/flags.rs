@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use anyhow::bail;
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use mooring_controller::{ClusterOptions, LifecycleSettings, NodeSettings, ServiceSettings, Settings};
 use mooring_core::{LabelSelector, is_reserved_label};
 
+use super::election::ElectionFlags;
 use super::inert_flags::InertFlags;
+use super::serving::ServingFlags;
 use crate::cli::shared::{PolicyArgs, non_empty};
 use crate::cli::values::{self, GoFlag};
 use crate::logging::LogFormat;
@@ -18,7 +22,7 @@ const CONCURRENT_WRITES: usize = 32;
 #[derive(clap::Args)]
 pub struct Flags {
     /// Where the machines are
-    #[arg(long, value_name = "NAME", ignore_case = true)]
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = provider_parser())]
     pub(super) cloud_provider: ProviderName,
 
     /// The provider's config file, or the inventory for metal
@@ -69,6 +73,14 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::period)]
     service_resync_period: Duration,
 
+    /// With --cluster-cidr on AWS, or a router in the cloud config, true asks for routes, which Mooring refuses
+    #[arg(long, go_bool = true)]
+    pub(super) configure_cloud_routes: bool,
+
+    /// The pod network. It only tells whether routes are asked for
+    #[arg(long, value_name = "CIDRS")]
+    pub(super) cluster_cidr: Option<String>,
+
     /// Text to put before Mooring's own in the User-Agent of cloud calls
     #[arg(long, value_name = "TEXT")]
     pub(super) user_agent: Vec<String>,
@@ -97,11 +109,30 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value = "30", help_heading = "API server")]
     kube_api_burst: u32,
 
+    /// Write as the ServiceAccounts node-controller and service-controller of kube-system
+    #[arg(long, go_bool = false, help_heading = "API server")]
+    use_service_account_credentials: bool,
+
+    #[command(flatten)]
+    pub(super) election: ElectionFlags,
+
+    #[command(flatten)]
+    pub(super) serving: ServingFlags,
+
     #[command(flatten)]
     pub(super) policy: PolicyArgs,
 
     #[command(flatten)]
     pub(super) inert: InertFlags,
+}
+
+fn provider_parser() -> impl TypedValueParser<Value = ProviderName> {
+    let ours = ProviderName::value_variants().iter().filter_map(ValueEnum::to_possible_value);
+    PossibleValuesParser::new(ours.chain([PossibleValue::new("vsphere-paravirtual").hide(true)])).try_map(|name| {
+        ProviderName::from_str(&name, true).map_err(|_| {
+            "Mooring talks to vCenter, and not to a Supervisor cluster. Fix: keep the stock controller for this cluster"
+        })
+    })
 }
 
 /// Each stock controller's name, with its older alias.
@@ -131,7 +162,13 @@ impl Flags {
                 "--node-labels: {key} lies in Kubernetes' own namespace. Fix: use a key outside kubernetes.io and k8s.io"
             );
         }
+        if self.mentions("tagging")?.0 == Some(true) {
+            bail!("--controllers: Mooring has no tagging controller. {}", super::refusals::fix("tagging"));
+        }
+        let has_balancers = self.cloud_provider == ProviderName::Openstack;
         Ok(Settings {
+            report_unserved: self.runs("service")? && !has_balancers,
+            controller_accounts: self.use_service_account_credentials,
             node_selector: self.node_selector.clone().unwrap_or_default(),
             nodes: self.runs("cloud-node")?.then(|| NodeSettings {
                 refresh: self.node_status_update_frequency,
@@ -142,7 +179,7 @@ impl Flags {
                 period: self.node_monitor_period,
                 deletion_delay: self.node_deletion_delay,
             }),
-            services: self.runs("service")?.then(|| ServiceSettings {
+            services: (self.runs("service")? && has_balancers).then(|| ServiceSettings {
                 cluster_name: self.cluster_name.clone(),
                 concurrent_syncs: self.concurrent_service_syncs,
                 resync: self.service_resync_period,
@@ -151,7 +188,12 @@ impl Flags {
     }
 
     /// The first mention of a controller decides, and one that is not mentioned runs only with `*`.
-    fn runs(&self, alias: &str) -> anyhow::Result<bool> {
+    pub(super) fn runs(&self, alias: &str) -> anyhow::Result<bool> {
+        self.mentions(alias).map(|(mentioned, star)| mentioned.unwrap_or(star))
+    }
+
+    /// Whether the first mention of a controller turns it on, and whether the list has a `*`.
+    fn mentions(&self, alias: &str) -> anyhow::Result<(Option<bool>, bool)> {
         let (mut mentioned, mut star) = (None, false);
         for item in self.controllers.iter().flat_map(|list| mooring_input::split_list(list)) {
             let name = item.strip_prefix('-').unwrap_or(item);
@@ -165,6 +207,6 @@ impl Flags {
                 ),
             }
         }
-        Ok(mentioned.unwrap_or(star))
+        Ok((mentioned, star))
     }
 }

@@ -5,24 +5,18 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use crate::cli::values::GoFlag;
 
 const BOOLEANS: &str = "add-dir-header allocate-node-cidrs allow-untagged-cloud alsologtostderr \
-    authentication-skip-lookup authentication-tolerate-lookup-failure configure-cloud-routes contention-profiling \
-    disable-http2-serving enable-leader-migration leader-elect log-json-split-stream log-text-split-stream logtostderr \
-    one-output permit-address-sharing permit-port-sharing profiling skip-headers skip-log-headers \
-    use-service-account-credentials";
+    authentication-tolerate-lookup-failure contention-profiling disable-http2-serving enable-leader-migration \
+    log-json-split-stream log-text-split-stream logtostderr one-output permit-address-sharing profiling skip-headers \
+    skip-log-headers";
 
-const WITH_VALUES: &str = "address authentication-kubeconfig authentication-token-webhook-cache-ttl \
-    authorization-always-allow-paths authorization-kubeconfig authorization-webhook-cache-authorized-ttl \
-    authorization-webhook-cache-unauthorized-ttl bind-address cert-dir cidr-allocator-type client-ca-file cluster-cidr \
-    concurrent-node-status-updates controller-start-interval external-cloud-volume-plugin feature-gates \
-    http2-max-streams-per-connection kube-api-content-type leader-elect-lease-duration leader-elect-renew-deadline \
-    leader-elect-resource-lock leader-elect-resource-name leader-elect-resource-namespace leader-elect-retry-period \
+const WITH_VALUES: &str = "cidr-allocator-type concurrent-node-status-updates controller-start-interval \
+    external-cloud-volume-plugin feature-gates http2-max-streams-per-connection kube-api-content-type \
     leader-migration-config log-backtrace-at log-dir log-file log-file-max-size log-flush-frequency \
-    log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-sync-period port \
+    log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-sync-period \
     requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
     requestheader-group-headers requestheader-uid-headers requestheader-username-headers resources \
-    route-reconciliation-period secure-port stderrthreshold tagging-controller-burst-limit \
-    tagging-controller-concurrent-node-syncs tagging-controller-rate-limit tags tls-cert-file tls-cipher-suites \
-    tls-curve-preferences tls-min-version tls-private-key-file tls-sni-cert-key vmodule webhook-bind-address \
+    route-reconciliation-period stderrthreshold tagging-controller-burst-limit \
+    tagging-controller-concurrent-node-syncs tagging-controller-rate-limit tags vmodule webhook-bind-address \
     webhook-cert-dir webhook-secure-port webhook-tls-cert-file webhook-tls-private-key-file webhooks";
 
 /// The names of those that were given.

@@ -13,7 +13,7 @@ const CHECK_PERIOD: Duration = Duration::from_secs(1);
 const SETTLE_TIME: Duration = Duration::from_millis(200);
 
 pub struct Reloader<T, B> {
-    /// What the operator calls it: `policy` or `cloud-config`.
+    /// What the operator calls it: `policy`, `cloud-config` or `tls`.
     input: &'static str,
     metrics: Arc<Metrics>,
     build: B,

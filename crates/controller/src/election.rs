@@ -1,0 +1,355 @@
+//! Leader election on a Lease, by the rules that client-go follows, with get, create and update only.
+//!
+//! No time in the record is ever compared with a clock. A holder's term runs from the moment we saw the record change.
+//! Our own runs from the moment we sent the renewal, and is shorter, so it ends first whatever the clocks say.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use http::Method;
+use ring::rand::SecureRandom;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::{ApiError, Cluster, Metrics};
+
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct ElectionSettings {
+    pub namespace: String,
+    pub name: String,
+    /// How long others wait for a holder that has gone quiet.
+    pub lease_duration: Duration,
+    /// How long a holder works on after its last renewal. It must be shorter than `lease_duration`.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LeaseLost {
+    #[error("it was not renewed in time")]
+    Expired,
+    #[error("{0} has taken it")]
+    Taken(String),
+}
+
+pub struct Election {
+    cluster: Cluster,
+    settings: ElectionSettings,
+    metrics: Arc<Metrics>,
+    identity: String,
+    /// The Lease as last read or written. It stays JSON so that fields that we do not know survive an update.
+    seen: Option<Seen>,
+    /// Whether a write of ours may have reached the Lease, even one that was never answered.
+    may_hold: bool,
+    /// When this replica must stop working.
+    term_end: watch::Sender<Instant>,
+    last_complaint: Option<String>,
+}
+
+struct Seen {
+    lease: Value,
+    /// When its spec was first seen as it is now.
+    since: Instant,
+}
+
+enum Outcome {
+    Ours,
+    Held { by: String, until: Instant },
+}
+
+impl Election {
+    /// From here on, `cluster` and its clones write only while this replica leads.
+    pub fn new(cluster: Cluster, settings: ElectionSettings, metrics: Arc<Metrics>) -> Self {
+        let (identity, term_end) = (identity(), watch::Sender::new(Instant::now()));
+        let election =
+            Self { cluster, settings, metrics, identity, seen: None, may_hold: false, term_end, last_complaint: None };
+        election.end_term();
+        election
+    }
+
+    /// Waits until this replica leads. `on_contact` is called whenever the API server has given a verdict.
+    pub async fn acquire(&mut self, on_contact: impl Fn()) {
+        let mut leader = None;
+        loop {
+            // Looking more often than the holder renews keeps a handover well within one period.
+            let mut next = Instant::now() + self.settings.retry_period.mul_f64(0.5 + fastrand::f64() / 4.0);
+            match self.try_to_lead().await {
+                Some(Outcome::Ours) => break,
+                Some(Outcome::Held { by, until }) => {
+                    on_contact();
+                    if leader.as_ref() != Some(&by) {
+                        tracing::info!(lease = self.lease_name(), leader = by, "Standing by");
+                    }
+                    (leader, next) = (Some(by), next.min(until));
+                }
+                None => {}
+            }
+            sleep_until(next).await;
+        }
+        on_contact();
+        self.show_held(true);
+        tracing::info!(lease = self.lease_name(), identity = self.identity, "Leading");
+    }
+
+    /// Renews the Lease and runs `work`, which is never polled once the term is over, not even after a pause.
+    pub async fn lead<T>(&mut self, work: impl Future<Output = T>) -> Result<T, LeaseLost> {
+        let term_end = self.term_end.subscribe();
+        let mut timer = pin!(sleep_until(*term_end.borrow()));
+        let expiry = std::future::poll_fn(|context| {
+            let end = *term_end.borrow();
+            if timer.deadline() != end {
+                timer.as_mut().reset(end);
+            }
+            // After a pause the clock knows before the timer does.
+            if end <= Instant::now() { Poll::Ready(()) } else { timer.as_mut().poll(context) }
+        });
+        let result = tokio::select! {
+            biased;
+            () = expiry => Err(LeaseLost::Expired),
+            holder = self.renew() => Err(LeaseLost::Taken(holder)),
+            done = work => Ok(done),
+        };
+        self.end_term();
+        result
+    }
+
+    /// Frees the Lease if it is ours, so that a standby need not wait for it to run out. All work must have stopped.
+    pub async fn release(mut self) {
+        self.end_term();
+        if !self.may_hold {
+            return;
+        }
+        match tokio::time::timeout(RELEASE_PATIENCE, self.clear_holder()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!("The Lease was not released, so it has to run out: {error}"),
+            Err(_) => tracing::warn!("The Lease was not released, so it has to run out: no reply in time"),
+        }
+    }
+
+    async fn clear_holder(&mut self) -> Result<(), ApiError> {
+        while let Some(mut lease) = self.read().await?.filter(|lease| holder(lease) == self.identity) {
+            lease["spec"]["holderIdentity"] = "".into();
+            lease["spec"]["leaseDurationSeconds"] = 1.into();
+            lease["spec"]["renewTime"] = now().into();
+            match self.call(Method::PUT, Some(&lease)).await {
+                // A renewal that was under way has landed in between.
+                Err(error) if error.code() == Some(409) => {}
+                result => return result.map(|_| tracing::info!(lease = self.lease_name(), "Released the Lease")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on until another holds the Lease, and gives its name.
+    async fn renew(&mut self) -> String {
+        loop {
+            let renewed_at = *self.term_end.borrow() - self.settings.renew_deadline;
+            sleep_until(renewed_at + self.settings.retry_period).await;
+            match self.try_to_lead().await {
+                Some(Outcome::Ours) => {}
+                Some(Outcome::Held { by, .. }) => return by,
+                None => sleep(self.settings.retry_period / 4).await,
+            }
+        }
+    }
+
+    /// `None` if the attempt settled nothing.
+    async fn try_to_lead(&mut self) -> Option<Outcome> {
+        match self.attempt().await {
+            Ok(outcome) => {
+                if self.last_complaint.take().is_some() {
+                    tracing::info!(lease = self.lease_name(), "The Lease can be reached again");
+                }
+                Some(outcome)
+            }
+            // Another candidate was quicker, and the next read says which.
+            Err(error) if error.code() == Some(409) => None,
+            Err(error) => {
+                self.metrics.lease_failures.inc();
+                let fix = match error.code() {
+                    Some(403) => ". Fix: grant get, create and update on leases in that namespace",
+                    Some(404) => ". Fix: create the namespace, or correct --leader-elect-resource-namespace",
+                    _ => "",
+                };
+                let complaint = format!("Cannot get or renew the Lease, and will keep trying: {error}{fix}");
+                if self.last_complaint.as_ref() != Some(&complaint) {
+                    tracing::warn!(lease = self.lease_name(), "{complaint}");
+                }
+                self.last_complaint = Some(complaint);
+                None
+            }
+        }
+    }
+
+    async fn attempt(&mut self) -> Result<Outcome, ApiError> {
+        // A holder saves the read, since the resourceVersion guards its update.
+        if let Some(ours) = self.seen.as_ref().map(|seen| &seen.lease).filter(|lease| holder(lease) == self.identity) {
+            match self.claim(Some(ours.clone())).await {
+                Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+                result => return result,
+            }
+        }
+        let lease = self.read().await?;
+        // A Lease that was deleted still binds us, since its holder may not have noticed.
+        match self.seen.as_ref().and_then(|seen| seen.other_term(&self.identity, self.settings.lease_duration)) {
+            Some((by, until)) if Instant::now() < until => Ok(Outcome::Held { by: by.to_owned(), until }),
+            _ => self.claim(lease).await,
+        }
+    }
+
+    async fn read(&mut self) -> Result<Option<Value>, ApiError> {
+        match self.call(Method::GET, None).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Updates the Lease, or creates it if there is none.
+    async fn claim(&mut self, lease: Option<Value>) -> Result<Outcome, ApiError> {
+        let method = if lease.is_some() { Method::PUT } else { Method::POST };
+        let lease = claimed(lease, &self.identity, &self.settings);
+        let sent_at = Instant::now();
+        self.may_hold = true;
+        self.call(method, Some(&lease)).await?;
+        self.set_term_end(sent_at + self.settings.renew_deadline);
+        Ok(Outcome::Ours)
+    }
+
+    async fn call(&mut self, method: Method, body: Option<&Value>) -> Result<Value, ApiError> {
+        let ElectionSettings { namespace, name, renew_deadline, .. } = &self.settings;
+        let mut path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", Cluster::escape(namespace));
+        if method != Method::POST {
+            path = format!("{path}/{}", Cluster::escape(name));
+        }
+        // One connection that hangs must leave time for another try.
+        let lease: Value = self.cluster.direct(method, &path, body, *renew_deadline / 2).await?;
+        if !lease["metadata"]["resourceVersion"].is_string() || !(lease["spec"].is_object() || lease["spec"].is_null())
+        {
+            return Err(ApiError::BadReply("it is not a Lease".to_owned()));
+        }
+        let unchanged = self.seen.take().filter(|seen| seen.lease["spec"] == lease["spec"]);
+        self.seen = Some(Seen { lease: lease.clone(), since: unchanged.map_or_else(Instant::now, |seen| seen.since) });
+        Ok(lease)
+    }
+
+    fn set_term_end(&self, end: Instant) {
+        self.cluster.allow_writes_until(end);
+        self.term_end.send_replace(end);
+    }
+
+    fn end_term(&self) {
+        self.set_term_end(Instant::now());
+        self.show_held(false);
+        self.metrics.leader.set(0);
+    }
+
+    fn show_held(&self, held: bool) {
+        self.metrics.lease_held.get_or_create(&[("name", self.settings.name.clone())]).set(held.into());
+    }
+
+    fn lease_name(&self) -> String {
+        format!("{}/{}", self.settings.namespace, self.settings.name)
+    }
+}
+
+impl Seen {
+    /// Who else holds the Lease, and until when. The holder's own duration counts, since it acts by that one.
+    fn other_term(&self, identity: &str, fallback: Duration) -> Option<(&str, Instant)> {
+        let other = Some(holder(&self.lease)).filter(|holder| !holder.is_empty() && *holder != identity)?;
+        let seconds = self.lease["spec"]["leaseDurationSeconds"].as_u64().and_then(|count| u32::try_from(count).ok());
+        Some((other, self.since + seconds.map_or(fallback, |seconds| Duration::from_secs(seconds.into()))))
+    }
+}
+
+fn holder(lease: &Value) -> &str {
+    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+fn claimed(lease: Option<Value>, identity: &str, settings: &ElectionSettings) -> Value {
+    let transitions = lease.as_ref().map_or(0, |lease| {
+        let before = lease["spec"]["leaseTransitions"].as_i64().unwrap_or(0);
+        before.saturating_add((holder(lease) != identity).into()).min(i32::MAX.into())
+    });
+    let mut lease = lease.unwrap_or_else(|| json!({"metadata": {"name": settings.name}}));
+    let time = now();
+    if holder(&lease) != identity {
+        lease["spec"]["acquireTime"] = time.clone().into();
+    }
+    let spec = &mut lease["spec"];
+    spec["holderIdentity"] = identity.into();
+    // Rounded up, so that others never wait less than we count on.
+    spec["leaseDurationSeconds"] = (settings.lease_duration.as_secs_f64().ceil() as i32).into();
+    spec["leaseTransitions"] = transitions.into();
+    spec["renewTime"] = time.into();
+    lease
+}
+
+/// The API server takes exactly six digits after the point.
+fn now() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}
+
+/// `HOSTNAME_UUID`, as the stock controller has it.
+fn identity() -> String {
+    let mut bytes = [0; 16];
+    if ring::rand::SystemRandom::new().fill(&mut bytes).is_err() {
+        fastrand::fill(&mut bytes);
+    }
+    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+    format!("{}_{uuid}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings() -> ElectionSettings {
+        ElectionSettings {
+            namespace: "kube-system".into(),
+            name: "lock".into(),
+            lease_duration: Duration::from_millis(2500),
+            renew_deadline: Duration::from_millis(2200),
+            retry_period: Duration::from_secs(1),
+        }
+    }
+
+    #[test]
+    fn a_takeover_counts_a_transition_and_a_renewal_does_not() {
+        let theirs = json!({
+            "metadata": {"resourceVersion": "7", "labels": {"a": "b"}},
+            "spec": {"holderIdentity": "other", "leaseTransitions": 4, "acquireTime": "then", "strategy": "kept"},
+        });
+        let taken = claimed(Some(theirs.clone()), "us", &settings());
+        assert_eq!(taken["metadata"], theirs["metadata"]);
+        assert_eq!(taken["spec"]["strategy"], "kept");
+        assert_eq!(taken["spec"]["leaseTransitions"], 5);
+        assert_eq!(taken["spec"]["leaseDurationSeconds"], 3);
+        assert_eq!(taken["spec"]["acquireTime"], taken["spec"]["renewTime"]);
+        let renewed = claimed(Some(theirs), "other", &settings());
+        assert_eq!(
+            (&renewed["spec"]["leaseTransitions"], &renewed["spec"]["acquireTime"]),
+            (&4.into(), &"then".into())
+        );
+    }
+
+    #[test]
+    fn a_term_is_as_long_as_its_holder_says_and_an_empty_holder_has_none() {
+        let since = Instant::now();
+        let term = |spec: Value| {
+            let seen = Seen { lease: json!({"spec": spec}), since };
+            seen.other_term("us", Duration::from_secs(15)).map(|(_, until)| (until - since).as_secs())
+        };
+        assert_eq!(term(json!({"holderIdentity": "other", "leaseDurationSeconds": 137})), Some(137));
+        assert_eq!(term(json!({"holderIdentity": "other"})), Some(15));
+        assert_eq!(term(json!({"holderIdentity": "", "leaseDurationSeconds": 137})), None);
+        assert_eq!(term(json!({"holderIdentity": "us"})), None);
+        assert_eq!(term(Value::Null), None);
+    }
+}
