@@ -42,7 +42,7 @@ pub(crate) struct Config {
     pub scope: Scope,
     pub role: Option<Role>,
     pub rules: Arc<StockRules>,
-    /// The instance types whose topology labels are worth waiting for.
+    /// The instance types that are expected to have a topology.
     pub topology_types: Regex,
     pub overrides: Vec<Override>,
 }

@@ -55,7 +55,7 @@ impl Credentials {
             let this = self.clone();
             tokio::spawn(async move {
                 if let Err(trouble) = this.fetching.run(this.renew()).await {
-                    tracing::warn!("the AWS credentials in use expire soon: {trouble}");
+                    tracing::warn!("The AWS credentials in use expire soon: {trouble}");
                 }
             });
         }

@@ -39,7 +39,7 @@ pub(crate) enum Priority {
     Urgent,
     /// Holds back while any call is waiting out a throttle, which leaves the account's budget to urgent calls.
     Background,
-    /// As `Urgent`, but a server error is not retried: the Node can do without.
+    /// As `Urgent`, but a server error is not retried: the next refresh asks again.
     Optional,
 }
 

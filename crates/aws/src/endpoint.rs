@@ -60,7 +60,7 @@ impl Endpoints {
         let has_overrides = of_service.peek().is_some();
         let chosen = of_service.find(|entry| entry.region.eq_ignore_ascii_case(region));
         if has_overrides && chosen.is_none() {
-            tracing::warn!("no [ServiceOverride] of {service} is for {region}, the region in use, so none applies");
+            tracing::warn!("No [ServiceOverride] of {service} is for {region}, the region in use, so none applies");
         }
         let url = chosen.map(|entry| &entry.url).or(configured);
         Endpoint {

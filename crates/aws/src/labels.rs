@@ -22,8 +22,8 @@ const ZONES_DENIED: &str = "The label topology.k8s.aws/zone-id is left out, beca
 const TOPOLOGY_DENIED: &str = "The topology.k8s.aws/network-node-layer labels are left out, because the IAM policy \
                                does not allow ec2:DescribeInstanceTopology.";
 
-/// The longest that a Node waits for a label call.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// The longest that a Node waits for a label call. A later refresh brings what is missed.
+const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a refusal stands. It is short, so that a mended IAM policy needs no restart.
 const REFUSAL_STANDS: Duration = Duration::from_secs(5 * 60);
 /// How long an instance type counts as having no topology.
@@ -34,6 +34,8 @@ pub(crate) struct Labeller {
     /// Held during the call, so that a burst of Nodes makes one.
     zones: tokio::sync::Mutex<Zones>,
     topology: Mutex<Topology>,
+    /// The failure last logged, so that one that lasts is not logged at every refresh.
+    logged: Mutex<Option<Trouble>>,
 }
 
 #[derive(Default)]
@@ -73,7 +75,7 @@ struct Addition {
 
 impl Labeller {
     pub(crate) fn new(expected_types: Regex) -> Self {
-        Self { expected_types, zones: Default::default(), topology: Mutex::default() }
+        Self { expected_types, zones: Default::default(), topology: Mutex::default(), logged: Mutex::default() }
     }
 
     pub(crate) async fn label(&self, ec2: &Ec2, machines: Vec<&mut Machine>) {
@@ -103,7 +105,7 @@ impl Labeller {
         if wanted.iter().flatten().any(|&zone| !zones.ids.contains_key(zone))
             && !zones.last.as_ref().is_some_and(still_stands)
         {
-            let (listed, outcome) = attempt(ec2.zones()).await;
+            let (listed, outcome) = self.attempt(ec2.zones()).await;
             zones.ids.extend(listed.into_iter().filter(|[_, id]| !id.is_empty()).map(|[name, id]| (name, id)));
             zones.last = Some((Instant::now(), outcome));
         }
@@ -127,7 +129,7 @@ impl Labeller {
         let (listed, outcome) = match refusal {
             Some((_, outcome)) => (Vec::new(), outcome),
             None if ids.is_empty() => (Vec::new(), Outcome::Answered),
-            None => attempt(ec2.topology(&ids)).await,
+            None => self.attempt(ec2.topology(&ids)).await,
         };
         let listed: HashMap<_, _> = listed.into_iter().filter(|(_, nodes)| !nodes.is_empty()).collect();
         let mut topology = lock(&self.topology);
@@ -156,11 +158,28 @@ impl Labeller {
                     topology.types.insert(instance_type.clone(), Support::AbsentAt(Instant::now()));
                     Addition::default()
                 }
-                // Most types have no topology, so their Nodes neither wait nor warn for it.
-                _ => Addition::default(),
+                // Most types have no topology, so a missing permission is not worth a Warning on their Nodes.
+                _ => Addition { note: None, ..Addition::after(outcome, TOPOLOGY_DENIED) },
             }
         };
         machines.iter().map(addition).collect()
+    }
+
+    async fn attempt<T>(&self, call: impl Future<Output = Result<Vec<T>, Failure>>) -> (Vec<T>, Outcome) {
+        let too_slow = |_| Err(Trouble::new(TroubleKind::Unreachable, format!("no answer within {PATIENCE:?}")).into());
+        let failure = match timeout(PATIENCE, call).await.unwrap_or_else(too_slow) {
+            Ok(listed) => return (listed, Outcome::Answered),
+            Err(failure) => failure,
+        };
+        if lock(&self.logged).replace(failure.trouble.clone()).as_ref() != Some(&failure.trouble) {
+            tracing::info!("An optional label cannot be read: {}", failure.trouble);
+        }
+        let outcome = match &*failure.code {
+            _ if failure.lacks_permission() => Outcome::Denied,
+            "UnsupportedOperation" | "InvalidAction" => Outcome::Unsupported,
+            _ => Outcome::Failed,
+        };
+        (Vec::new(), outcome)
     }
 }
 
@@ -180,19 +199,4 @@ impl Addition {
             pending: outcome == Outcome::Failed,
         }
     }
-}
-
-async fn attempt<T>(call: impl Future<Output = Result<Vec<T>, Failure>>) -> (Vec<T>, Outcome) {
-    let too_slow = |_| Err(Trouble::new(TroubleKind::Unreachable, format!("no answer within {PATIENCE:?}")).into());
-    let failure = match timeout(PATIENCE, call).await.unwrap_or_else(too_slow) {
-        Ok(listed) => return (listed, Outcome::Answered),
-        Err(failure) => failure,
-    };
-    tracing::info!("an optional label cannot be read: {}", failure.trouble);
-    let outcome = match &*failure.code {
-        _ if failure.lacks_permission() => Outcome::Denied,
-        "UnsupportedOperation" | "InvalidAction" => Outcome::Unsupported,
-        _ => Outcome::Failed,
-    };
-    (Vec::new(), outcome)
 }

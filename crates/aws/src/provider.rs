@@ -109,7 +109,7 @@ impl Aws {
     async fn start(&self) -> Result<Searcher, Trouble> {
         let region = self.find_region().await?;
         let endpoint = self.endpoints.ec2(&region);
-        tracing::info!("using EC2 in {region} at {}, with {}", endpoint.url, self.chain);
+        tracing::info!("Using EC2 in {region} at {}, with {}", endpoint.url, self.chain);
         let credentials = Credentials::new(Fetcher {
             chain: self.chain.clone(),
             sts: QueryClient::new(self.http.clone(), self.endpoints.sts(&region)),

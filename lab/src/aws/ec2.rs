@@ -131,6 +131,7 @@ impl FakeCloud for FakeEc2 {
         Launch::new(["--cloud-provider=aws", "--cloud-config=cloud.conf"])
             .file("cloud.conf", self.config())
             .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.sts.url())
             .env("AWS_ACCESS_KEY_ID", &self.key.id)
             .env("AWS_SECRET_ACCESS_KEY", &self.key.secret)
             // Every other service comes here too, so that no controller can stray to a real endpoint.

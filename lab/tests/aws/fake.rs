@@ -69,6 +69,20 @@ async fn a_missing_permission_costs_its_label_and_not_the_node() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
+async fn a_label_that_a_passing_failure_cost_follows_later() {
+    let (scope, ec2) = (Scope::new().await, FakeEc2::start().await);
+    let outage = ec2.server().inject(Rule::new(Fault::Status(500)).when(action("DescribeInstanceTopology")));
+    let instance = Instance { network_nodes: vec!["nn-top".into()], ..Instance::new(1, [Eni::new(0, &["10.0.0.5"])]) };
+    let name = join(&scope, &ec2, "a", instance).await.private_dns_name;
+    let _controller = scope.start(ec2.launch().arg(QUICK_REFRESH)).await;
+    let layer = "topology.k8s.aws/network-node-layer-1";
+    assert_eq!(scope.wait_initialised(&name).await.label(layer), None);
+    outage.lift();
+    scope.wait_node(&name, "the label", |node| node.label(layer) == Some("nn-top")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
 async fn a_late_instance_is_waited_for_and_other_nodes_are_left_alone() {
     let (scope, ec2) = (Scope::new().await, FakeEc2::start().await);
     let (late, name) = (Instance::new(1, [Eni::new(0, &["10.0.0.5"])]), scope.name("late"));

@@ -61,19 +61,19 @@ async fn a_missing_permission_costs_the_label_and_says_so() {
     assert_eq!(first.notes, second.notes);
     assert_eq!(join(&bench, &provider, instance(3)).await.notes, first.notes[..1]);
     assert_eq!(denied.map(|rule| rule.hits()), [1, 1]);
+    let widened = bench.connect(r#"SupportedTopologyInstanceTypePattern = "^m5\\.""#);
+    assert_eq!(join(&bench, &widened, instance(3)).await.notes, first.notes);
 }
 
 #[tokio::test]
-async fn a_passing_failure_leaves_labels_pending_only_where_they_are_expected() {
+async fn a_passing_failure_leaves_labels_pending_until_they_come() {
     let bench = Bench::new().await;
     let provider = bench.connect("");
     bench.ec2.server().inject(Rule::new(Fault::Status(500)).when(action(ZONES)).times(1));
-    let outage = bench.ec2.server().inject(Rule::new(Fault::Status(500)).when(action(TOPOLOGY)));
     assert!(join(&bench, &provider, instance(1)).await.labels_pending);
+    let outage = bench.ec2.server().inject(Rule::new(Fault::Status(500)).when(action(TOPOLOGY)));
     assert!(!join(&bench, &provider, instance(1)).await.labels_pending);
     assert!(join(&bench, &provider, gpu(2)).await.labels_pending);
-    let widened = bench.connect(r#"SupportedTopologyInstanceTypePattern = "^m5\\.""#);
-    assert!(join(&bench, &widened, instance(1)).await.labels_pending);
 
     outage.lift();
     let machine = join(&bench, &provider, gpu(2)).await;
