@@ -23,6 +23,8 @@ pub(crate) struct Settings<'a> {
     sections: BTreeMap<(String, String), Profile>,
     /// The name of the profile in use.
     pub active: String,
+    /// A file that a variable names but that does not exist. It matters only if a profile is needed.
+    missing_file: Option<Diagnostic>,
 }
 
 impl Setting {
@@ -37,12 +39,16 @@ impl Setting {
 
 impl<'a> Settings<'a> {
     pub(crate) fn read(context: &'a Context) -> Result<Self, Diagnostic> {
-        let mut settings = Self { context, sections: BTreeMap::new(), active: "default".to_owned() };
+        let mut settings =
+            Self { context, sections: BTreeMap::new(), active: "default".to_owned(), missing_file: None };
         for (variable, name) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")] {
             let in_home = || Some(Path::new(context.var("HOME")?).join(".aws").join(name)).filter(|path| path.exists());
-            // A file that was named must be there: passing over it would mean running as someone else.
-            if let Some(path) = settings.var(variable).map(|named| PathBuf::from(named.text)).or_else(in_home) {
-                settings.add(&context.files.read(&path, MIB)?)?;
+            let Some(path) = settings.var(variable).map(|named| PathBuf::from(named.text)).or_else(in_home) else {
+                continue;
+            };
+            match context.files.read(&path, MIB) {
+                Err(error) if !path.exists() => settings.missing_file = Some(error),
+                source => settings.add(&source?)?,
             }
         }
         if let Some(name) = settings.var("AWS_PROFILE").or_else(|| settings.var("AWS_DEFAULT_PROFILE")) {
@@ -81,7 +87,13 @@ impl<'a> Settings<'a> {
         self.sections.get(&(kind.to_owned(), name.to_owned()))
     }
 
+    /// Passing over a file that was named could mean running as someone else.
+    pub(crate) fn require_files(&self) -> Result<(), Diagnostic> {
+        self.missing_file.clone().map_or(Ok(()), Err)
+    }
+
     pub(crate) fn profile_named_by(&self, name: &Setting) -> Result<&Profile, Diagnostic> {
+        self.require_files()?;
         self.section("profile", &name.text).ok_or_else(|| {
             let fix = "add it, or set AWS_CONFIG_FILE or AWS_SHARED_CREDENTIALS_FILE to the file that has it";
             name.error(format!("there is no profile named {:?}", name.text), fix)

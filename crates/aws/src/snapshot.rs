@@ -46,13 +46,19 @@ fn from_json(source: &Source) -> Result<Vec<Instance>, Diagnostic> {
     let read = |mut value: Value| {
         let id = value["InstanceId"].to_string();
         drop_nulls(&mut value);
-        serde_json::from_value(value).map_err(|error| {
-            let error = source.error(format!("instance {id} cannot be read: {error}"), SAVE_AGAIN);
-            let line = source.text().lines().position(|line| line.contains(&id));
-            line.into_iter().fold(error, |error, index| error.at_line(index + 1))
-        })
+        serde_json::from_value(value)
+            .map_err(|error| error_at(source, &id, format!("instance {id} cannot be read: {error}")))
     };
     found.into_iter().map(read).collect()
+}
+
+/// An error at the first line that holds `text`.
+fn error_at(source: &Source, text: &str, problem: String) -> Diagnostic {
+    let error = source.error(problem, SAVE_AGAIN);
+    match source.text().lines().position(|line| line.contains(text)) {
+        Some(index) => error.at_line(index + 1),
+        None => error,
+    }
 }
 
 fn collect(value: Value, found: &mut Vec<Value>) {
@@ -93,7 +99,7 @@ fn machines(source: &Source, instances: Vec<Instance>, context: &Context) -> Res
     let mut translator = Translator::new(&config.rules, None);
     let translate = |instance| translator.machine(&with_an_eni(instance));
     let machines: Result<_, _> = live.into_iter().map(translate).collect();
-    machines.map_err(|error| source.error(error.to_string(), SAVE_AGAIN))
+    machines.map_err(|error| error_at(source, &error.text, error.to_string()))
 }
 
 /// Output that was trimmed by hand may keep only the instance's own addresses, which are its first ENI's.
@@ -150,6 +156,7 @@ mod tests {
                 "[\n{\"InstanceId\": \"i-1\", \"NetworkInterfaces\": 3}]",
                 "saved.json:2: instance \"i-1\" cannot be read",
             ),
+            ("{\"InstanceId\": \"i-1\",\n\"PrivateIpAddress\": \"10.0.x.x\"}", "saved.json:2: i-1 has the address"),
             ("RESERVATIONS\t111122223333\tr-1", "is not JSON"),
             ("Reservations:\n- Groups: []", "is not JSON"),
         ] {

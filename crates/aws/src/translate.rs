@@ -19,7 +19,7 @@ const CNI_DESCRIPTIONS: [&str; 2] = ["aws-k8s-", "cilium-cni"];
 #[error("{instance} has the address {text:.60?}, which is not an IP address")]
 pub(crate) struct BadAddress {
     instance: String,
-    text: String,
+    pub text: String,
 }
 
 /// Translates many instances, which then share one copy of each VPC and subnet.

@@ -53,6 +53,7 @@ impl Chain {
         if let Some(source) = chooser.environment_web_identity()? {
             return Ok(source.into());
         }
+        settings.require_files()?;
         if let Some(profile) = settings.section("profile", &settings.active)
             && let Some(chain) = chooser.profile(&settings.active, profile, &mut Vec::new())?
         {
@@ -208,6 +209,9 @@ impl Chooser<'_> {
 }
 
 fn keys([id, secret, token]: [Option<Setting>; 3], from: String) -> Result<Option<Source>, Diagnostic> {
+    if let Some(odd) = [&id, &secret, &token].into_iter().flatten().find(|part| !part.text.is_ascii()) {
+        return Err(odd.error("the value has a character that no AWS key has", "paste it again as plain text"));
+    }
     match (id, secret) {
         (Some(id), Some(secret)) => {
             let session_token = token.map(|token| token.text);
@@ -263,6 +267,8 @@ mod tests {
             ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1:9/v1/credentials"),
         ];
         let profile = format!("[default]\n{KEYS}");
+        let unused_file = [vars[0], vars[1], ("AWS_SHARED_CREDENTIALS_FILE", "/nowhere/credentials")];
+        assert_eq!(choose("", &unused_file).unwrap(), "the keys in the environment");
         assert_eq!(choose(&profile, &vars).unwrap(), "the keys in the environment");
         assert_eq!(choose(&profile, &vars[2..]).unwrap(), "the token f for r");
         assert_eq!(choose(&profile, &vars[4..]).unwrap(), "the keys in the profile default");
@@ -289,6 +295,7 @@ mod tests {
             ("", Some(("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "f")), "no agent"),
             ("", Some(("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://agent.invalid/")), "not safe"),
             ("[default]\naws_secret_access_key = B", None, "config:2: only half"),
+            ("[default]\naws_access_key_id = “A”", None, "config:2: the value has a character"),
             ("[default]\nrole_arn = r", None, "who assumes"),
             ("[default]\nrole_arn = r\nsource_profile = default", None, "never end"),
             ("[default]\nsso_session = s", None, "export-credentials"),
