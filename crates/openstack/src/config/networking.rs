@@ -25,7 +25,7 @@ struct NetworkName {
 }
 
 impl Networking {
-    pub(super) fn read(section: &gcfg::Section, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
+    pub fn read(section: &gcfg::Section, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
         warnings.extend(section.unknown_keys(&[INTERNAL, PUBLIC, SORT_ORDER, NO_IPV6]));
         let mut names = |key| -> Result<Vec<_>, Diagnostic> {
             section.list(key).into_iter().map(|entry| NetworkName::read(key, entry, warnings)).collect()
