@@ -63,17 +63,15 @@ impl<'a> Search<'a> {
         let mut worth_listing = vec![true; self.targets.len()];
         for group in self.name_groups() {
             let prefix = self.common_prefix(&group);
-            if !prefix.is_empty() && !self.scan(&group, prefix, need).await {
+            if !prefix.is_empty() && !self.scan(&group, prefix).await {
                 group.into_iter().for_each(|index| worth_listing[index] = false);
             }
         }
         let rest: Vec<usize> = self.pending().filter(|&index| worth_listing[index]).collect();
-        if rest.len() > FEW {
-            self.scan(&rest, "", need).await;
-        }
+        let listed_project = rest.len() > FEW && self.scan(&rest, "").await;
         // After a mass deletion, one listing of proofs saves a read for each Node.
-        let proofs_first = self.pending().count() > FEW;
-        if need == Need::Existence && proofs_first {
+        let proofs_first = listed_project && self.pending().count() > FEW;
+        if proofs_first {
             self.prove_deleted().await;
         }
         self.read_each().await;
@@ -105,7 +103,7 @@ impl<'a> Search<'a> {
     }
 
     /// Seeks a group in one listing. Returns whether the listing ran to its end.
-    async fn scan(&mut self, group: &[usize], prefix: &str, need: Need) -> bool {
+    async fn scan(&mut self, group: &[usize], prefix: &str) -> bool {
         let Self { nova, targets, outcomes } = self;
         let by_id = Index::of_ids(targets, group);
         let named = group.iter().filter(|&&index| targets[index].by_name);
@@ -127,14 +125,15 @@ impl<'a> Search<'a> {
 
         for &index in group {
             let Target { node, ids, by_name } = &targets[index];
-            // A server that a filtered listing lacks may just have another name.
-            let no_id_fits = prefix.is_empty() || ids.is_empty();
+            // A listing silently leaves out the servers of a cell that is down and, for an administrator, of other
+            // projects. So an id that it lacks is still read, unless the name settles the matter.
             outcomes[index] = match &is_whole {
                 _ if outcomes[index].is_some() => continue,
                 Err(trouble) => Some(Outcome::Failed(trouble.clone())),
-                Ok(true) if no_id_fits && *by_name => Some(namesakes.remove(&index).unwrap_or_default().outcome(node)),
-                // A listing silently leaves out the servers of a cell that is down, so it is no ground for deleting.
-                Ok(true) if no_id_fits && need == Need::Addresses => Some(Outcome::Missing),
+                Ok(true) if *by_name && (prefix.is_empty() || ids.is_empty()) => {
+                    Some(namesakes.remove(&index).unwrap_or_default().outcome(node))
+                        .filter(|outcome| ids.is_empty() || !matches!(outcome, Outcome::Missing))
+                }
                 Ok(_) => None,
             };
         }

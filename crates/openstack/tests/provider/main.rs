@@ -12,10 +12,14 @@ use mooring_core::Machine;
 use mooring_lab::fake::{FakeCloud, FakeMachine};
 use mooring_lab::openstack::FakeOpenStack;
 
-fn connect(config: &str) -> Arc<dyn Provider> {
+fn with_context<T>(config: &str, build: impl FnOnce(&Context) -> T) -> T {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config).unwrap();
-    mooring_openstack::connect(&Context { config: Some(file.path().to_owned()), ..Context::default() }).unwrap()
+    build(&Context { config: Some(file.path().to_owned()), ..Context::default() })
+}
+
+fn connect(config: &str) -> Arc<dyn Provider> {
+    with_context(config, mooring_openstack::connect).unwrap()
 }
 
 /// Three NICs, attached in an order that is not that of their names.

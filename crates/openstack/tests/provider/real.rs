@@ -1,6 +1,7 @@
 //! Run with `--ignored`, and `MOORING_LAB_OPENSTACK` set as `cargo xtask lab` prints it.
 
 use mooring_lab::openstack::Project;
+use mooring_openstack::api::{Call, Service, Session};
 use mooring_lab::servers::OpenStack;
 
 use super::*;
@@ -27,6 +28,18 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
         assert_eq!(verdicts(&owner, &nodes, Need::Existence).await, expected);
         assert_eq!(verdicts(&stranger, &nodes, Need::Existence).await, ["NotFound"].repeat(nodes.len()));
     }
+
+    // An administrator can read another project's server, though no listing shows it.
+    let admin = connect(&project.config().replace(&project.name, OpenStack::ADMIN));
+    assert_eq!(verdicts(&admin, &vec![few[0].clone(); 5], Need::Addresses).await, ["Kept.example.com"; 5]);
+
+    let (session, _) = with_context(&project.config(), |context| Session::connect(context).unwrap());
+    let servers = Call::get("list", Service::COMPUTE, &["servers", "detail"]).query("limit", "1");
+    let servers = servers.query("changes-since", "2010-01-01T00:00:00Z").query("sort_key", "updated_at");
+    let servers: Vec<serde_json::Value> = session.list(servers.query("sort_dir", "desc"), "servers").await.unwrap();
+    assert_eq!(servers.iter().map(|server| &server["id"]).collect::<Vec<_>>(), [&deleted, &kept]);
+    let ports = Call::get("list", Service::NETWORK, &["ports"]).query("limit", "1");
+    assert_eq!(session.list::<serde_json::Value>(ports, "ports").await.unwrap().len(), 2);
 
     let machine = found(ask(&owner, named("kept")).await);
     let address = &machine.nics[0].addresses[0];

@@ -64,8 +64,11 @@ async fn a_mass_deletion_is_proved_in_a_few_calls() {
     let ours: Vec<_> = machines("worker", 600).into_iter().map(|one| one.state(MachineState::Terminated)).collect();
     let (cloud, provider) = cloud_with(&ours).await;
     let nodes: Vec<_> = ours.iter().map(settled).collect();
-    assert_eq!(verdicts(&provider, &nodes, Need::Existence).await, ["Gone"; 600]);
-    assert_eq!(cloud.server().calls(), 5);
+    for need in [Need::Existence, Need::Addresses] {
+        cloud.server().clear_log();
+        assert_eq!(verdicts(&provider, &nodes, need).await, ["Gone"; 600]);
+        assert!(cloud.server().calls() <= 5);
+    }
 }
 
 #[tokio::test]
