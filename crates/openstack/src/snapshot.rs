@@ -18,7 +18,7 @@ use crate::server::{Attachment, Flavor, Metadata, Server, attachments};
 
 const SAVE_AGAIN: &str = "save the whole output of `openstack server show -f json NAME`, or of Nova's GET /servers/ID";
 const SORTED_NOTE: &str = "This output may list networks by name and not in attach order, so the controller may \
-     choose another NIC. Nova's own reply to GET /servers/ID has the attach order.";
+     choose another NIC. Nova's own reply to GET /servers/ID has the attach order, unless a tool sorts its keys.";
 const FLOATING_NOTE: &str = "This output does not mark floating IPs. A public address that follows a private one on \
      the same network is taken to be one.";
 
@@ -27,7 +27,7 @@ pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Ma
     let records = match serde_json::from_str(source.text()) {
         Ok(root) => server_records(root)?,
         Err(error) => {
-            let is_ours = source.text().trim_start().starts_with(['{', '[']) && source.text().contains("\"OS-");
+            let is_ours = source.text().contains("\"OS-EXT-");
             return is_ours
                 .then(|| Err(source.error("the JSON is broken or cut short", SAVE_AGAIN).at_line(error.line())));
         }
@@ -109,12 +109,19 @@ impl<'a> Fields<'a> {
         let missing = |key| (self.whole, format!("this server has no {key}, as in a listing without /detail"));
         let addresses = self.raw(ADDRESSES).ok_or_else(|| missing("addresses"))?;
         let mut notes = Vec::new();
+        let attachments = read_addresses(addresses, &mut notes).map_err(|problem| (addresses, problem))?;
+        // Some clients sort the networks. A tool such as `jq -S` does too, and shows it by sorting all other keys.
+        let may_be_sorted = self.by_key.keys().is_sorted() || !addresses.get().contains("\"addr\"");
+        let networks = || attachments.iter().map(|attachment| &attachment.network);
+        if may_be_sorted && networks().is_sorted() && networks().min() != networks().max() {
+            notes.insert(0, SORTED_NOTE.to_owned());
+        }
         let access = [["accessIPv4", "access_ipv4"], ["accessIPv6", "access_ipv6"]];
         Ok(Server {
             id: self.text(ID).ok_or_else(|| missing("id"))?,
             name: self.text(&["name", "Name"]).unwrap_or_default(),
             status: self.get(STATUS).unwrap_or_default(),
-            attachments: read_addresses(addresses, &mut notes).map_err(|problem| (addresses, problem))?,
+            attachments,
             access: access.iter().filter_map(|keys| parse_ip(&self.text(keys)?)).collect(),
             zone: self.text(&["OS-EXT-AZ:availability_zone", "availability_zone", "Availability Zone"]),
             hostname: self.hostname(),
@@ -152,9 +159,6 @@ fn read_addresses(raw: &RawValue, notes: &mut Vec<String>) -> Result<Vec<Attachm
         Some(text) => from_text(&text.unwrap_or_default()).ok_or_else(unknown_shape)?,
         None => parse(raw).ok_or_else(unknown_shape)?,
     };
-    if networks.len() > 1 && networks.keys().is_sorted() {
-        notes.push(SORTED_NOTE.to_owned());
-    }
     let mut all = Vec::new();
     for (network, texts) in &networks {
         let mut attachment = Attachment::new(network, "");

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::*;
 
 fn read(text: &str) -> Option<Result<Vec<Machine>, Diagnostic>> {
@@ -29,7 +31,12 @@ fn every_shape_gives_the_same_server_and_says_what_it_lacks() {
     let bare = &nova[nova[1..].find('{').unwrap() + 1..nova.rfind('}').unwrap()];
     let listed = r#"[{"ID": "b4d44d5d-b6fa-41cc-bb89-b66df253e424", "Name": "worker-1", "Status": "ACTIVE",
         "Networks": {"workers": ["10.1.0.34", "203.0.113.253"], "storage": ["10.128.0.34"]}, "Flavor": "m1.small"}]"#;
-    let cases: [(String, _, &[&str]); 6] = [
+    let mut reserialised: BTreeMap<String, &RawValue> = serde_json::from_str(bare).unwrap();
+    let networks: BTreeMap<String, &RawValue> = parse(reserialised["addresses"]).unwrap();
+    let networks = serde_json::value::to_raw_value(&networks).unwrap();
+    reserialised.insert("addresses".to_owned(), &networks);
+    let cases: [(String, _, &[&str]); 7] = [
+        (serde_json::to_string(&reserialised).unwrap(), sorted, &[SORTED_NOTE]),
         (nova.clone(), attached, &[]),
         (bare.to_owned(), attached, &[]),
         (format!(r#"{{"servers": [{bare}]}}"#), attached, &[]),

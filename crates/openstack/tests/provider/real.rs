@@ -1,8 +1,8 @@
 //! Run with `--ignored`, and `MOORING_LAB_OPENSTACK` set as `cargo xtask lab` prints it.
 
 use mooring_lab::openstack::Project;
-use mooring_openstack::api::{Call, Service, Session};
 use mooring_lab::servers::OpenStack;
+use mooring_openstack::api::{Call, Service, Session};
 
 use super::*;
 
