@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use mooring_cloud::{Context, Thumbprint, TlsOptions};
 use mooring_core::{Dialect, Family, Rule, Selector, StockRules, parse_range};
-use mooring_input::{Diagnostic, MIB, parse_bool, split_list, unquote};
+use mooring_input::{Diagnostic, MIB, Source, parse_bool, split_list, unquote};
 
 use self::file::*;
 use crate::credentials::{Credential, Credentials, Store};
@@ -114,7 +114,7 @@ fn vcenter(
         warnings.push(global.origin.error(problem, "set it only on the vCenters that need it"));
     }
     let insecure = forced.is_some() || insecure(own)? == Some(true);
-    let ca = own.get(CA_FILE).map(|path| context.files.read(Path::new(&path.text), CA_LIMIT)).transpose()?;
+    let ca = own.get(CA_FILE).map(|paths| authorities(context, &paths.text)).transpose()?;
     let thumbprint = match parsed(own, THUMBPRINT, "a SHA-1 or SHA-256 digest in hexadecimal", Thumbprint::parse) {
         Err(unused) if insecure => {
             warnings.push(unused);
@@ -131,6 +131,15 @@ fn vcenter(
         credentials: credentials(context, &sections.global, own, server)?,
         rules: rules(&sections.nodes, own)?,
     })
+}
+
+/// One file, or several with colons between them.
+fn authorities(context: &Context, paths: &str) -> Result<Source, Diagnostic> {
+    let mut pem = String::new();
+    for path in paths.split(':') {
+        pem.extend([context.files.read(Path::new(path), CA_LIMIT)?.text(), "\n"]);
+    }
+    Ok(Source::new(paths, pem))
 }
 
 /// A host as a URL spells it.

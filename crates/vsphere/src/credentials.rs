@@ -1,7 +1,6 @@
 //! Where a vCenter's user name and password come from. Stores are read anew for every login.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,12 +50,6 @@ impl Credential {
 impl PartialEq for Credential {
     fn eq(&self, other: &Self) -> bool {
         self.user == other.user && self.password.expose_secret() == other.password.expose_secret()
-    }
-}
-
-impl Hash for Credential {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.user, self.password.expose_secret()).hash(state);
     }
 }
 

@@ -1,6 +1,5 @@
 //! Keeps one session with an API, and logs in again without locking the account.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,6 +12,8 @@ use crate::lock;
 /// vCenter's default policy locks an account after five failures in three minutes, and other programs may share it.
 /// The shortest pause is half of the first step, which allows two rounds in that time.
 const AFTER_REJECTION: Backoff = Backoff::new(Duration::from_secs(200), Duration::from_secs(1800));
+/// How many rejected credentials are remembered. More than one, since a store that comes and goes changes the list.
+const REJECTIONS_KEPT: usize = 8;
 /// Between attempts of any kind. With rejected credentials, an attempt only looks whether they have changed.
 const AFTER_FAILURE: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
 
@@ -43,14 +44,18 @@ enum State<S> {
 
 struct Attempts {
     failures: Backoff,
-    rejections: Backoff,
-    /// A digest of the credentials that were last rejected, and when they may be tried again.
-    rejected: Option<(u64, Instant)>,
+    rejected: Vec<Rejected>,
+}
+
+struct Rejected {
+    credential: Credential,
+    pauses: Backoff,
+    retry_at: Instant,
 }
 
 impl<A: Api> Login<A> {
     pub fn new(api: A, credentials: Arc<Credentials>) -> Arc<Self> {
-        let attempts = Attempts { failures: AFTER_FAILURE, rejections: AFTER_REJECTION, rejected: None };
+        let attempts = Attempts { failures: AFTER_FAILURE, rejected: Vec::new() };
         Arc::new(Self { api, credentials, state: Mutex::new(State::Out), attempts: attempts.into() })
     }
 
@@ -109,31 +114,28 @@ impl<A: Api> Login<A> {
     }
 
     async fn attempt(&self, attempts: &mut Attempts) -> Result<A::Session, Trouble> {
-        let candidates = self.credentials.candidates().await?;
-        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&candidates);
-        let rejection = Trouble::new(
-            TroubleKind::Denied,
-            format!(
-                "vCenter {} rejected the login. Check the user name, the password and that the user has a role. \
-                 Changed credentials are tried at once, the same ones only after some minutes",
-                self.credentials.server
-            ),
-        );
-        match attempts.rejected {
-            Some((rejected, until)) if rejected == digest && Instant::now() < until => return Err(rejection),
-            Some((rejected, _)) if rejected == digest => {}
-            _ => attempts.rejections.reset(),
-        }
-        for candidate in &candidates {
-            if let Some(session) = self.api.log_in(candidate).await? {
+        for credential in self.credentials.candidates().await? {
+            let earlier = attempts.rejected.iter().position(|rejected| rejected.credential == credential);
+            if earlier.is_some_and(|at| Instant::now() < attempts.rejected[at].retry_at) {
+                continue;
+            }
+            let session = self.api.log_in(&credential).await?;
+            let mut pauses = earlier.map_or(AFTER_REJECTION, |at| attempts.rejected.remove(at).pauses);
+            if let Some(session) = session {
                 attempts.failures.reset();
-                attempts.rejected = None;
                 return Ok(session);
             }
-            attempts.rejected = Some((digest, Instant::now() + attempts.rejections.clone().next_delay()));
+            attempts
+                .rejected
+                .insert(0, Rejected { credential, retry_at: Instant::now() + pauses.next_delay(), pauses });
+            attempts.rejected.truncate(REJECTIONS_KEPT);
         }
-        attempts.rejections.next_delay();
-        Err(rejection)
+        let message = format!(
+            "vCenter {} rejected the login. Check the user name, the password and that the user has a role. \
+             Changed credentials are tried at once, the same ones only after some minutes",
+            self.credentials.server
+        );
+        Err(Trouble::new(TroubleKind::Denied, message))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use base64::Engine;
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use mooring_cloud::{Trouble, TroubleKind};
@@ -40,12 +40,17 @@ pub(crate) type Parents = HashMap<Arc<Ref>, Option<Ref>>;
 pub(crate) struct Tags {
     login: Arc<Login<Rest>>,
     categories: Categories,
-    /// Tags and categories by id.
-    names: Mutex<HashMap<String, (Arc<Description>, Instant)>>,
+    names: Mutex<Names>,
     gave_up_at: Mutex<Option<Instant>>,
 }
 
 struct Rest(Client);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    Tag,
+    Category,
+}
 
 #[derive(Default, Deserialize)]
 struct Description {
@@ -64,6 +69,9 @@ struct Attached {
 struct ObjectId {
     id: String,
 }
+
+/// Tags and categories by id, each with when it was read.
+type Names = HashMap<(Kind, String), (Arc<Description>, Instant)>;
 
 /// For the id of each tagged object, its tags as category and name.
 type Tagging = HashMap<String, Vec<(String, String)>>;
@@ -147,12 +155,13 @@ impl Tags {
         }
         let objects: Vec<_> = objects.into_iter().collect();
         let calls: Vec<_> = objects.chunks(OBJECTS_PER_CALL).map(|objects| self.attached(objects)).collect();
-        let attached: Vec<Attached> = try_join_all(calls).await?.into_iter().flatten().collect();
+        let (attached, ()) = futures::join!(try_join_all(calls), self.renew_names());
+        let attached: Vec<Attached> = attached?.into_iter().flatten().collect();
 
         let tag_ids = attached.iter().flat_map(|object| object.tag_ids.iter().flatten().cloned()).collect();
-        let tags = self.describe("tag", tag_ids).await?;
+        let tags = self.describe(Kind::Tag, tag_ids).await?;
         let category_ids = tags.values().map(|tag| tag.category_id.clone()).filter(|id| !id.is_empty()).collect();
-        let categories = self.describe("category", category_ids).await?;
+        let categories = self.describe(Kind::Category, category_ids).await?;
         let named = |id: &String| {
             let tag = tags.get(id)?;
             Some((categories.get(&tag.category_id)?.name.clone(), tag.name.clone()))
@@ -163,34 +172,39 @@ impl Tags {
 
     async fn attached(&self, objects: &[(&str, &str)]) -> Result<Vec<Attached>, Trouble> {
         const CALL: &str = "ListAttachedTags";
-        let objects: Vec<_> = objects.iter().map(|(kind, id)| format!("{}", json!({"type": kind, "id": id}))).collect();
+        let objects: Vec<_> = objects.iter().map(|(kind, id)| json!({"type": kind, "id": id}).to_string()).collect();
         let body = Bytes::from(format!("{{\"object_ids\":[{}]}}", objects.join(",")));
         let path = "tagging/tag-association?~action=list-attached-tags-on-objects";
         let attached: Option<_> = self.login.api.value(CALL, &self.send(CALL, Method::POST, path, body).await?)?;
         Ok(attached.unwrap_or_default())
     }
 
-    /// `kind` is `tag` or `category`.
-    async fn describe(&self, kind: &str, ids: HashSet<String>) -> Result<HashMap<String, Arc<Description>>, Trouble> {
-        lock(&self.names).retain(|_, (_, at)| at.elapsed() < NAME_LIFETIME);
+    /// Drops the names that are too old, and reads some of them again before they are needed, to save round trips.
+    async fn renew_names(&self) {
+        let old: Vec<_> = lock(&self.names).extract_if(|_, (_, at)| at.elapsed() > NAME_LIFETIME).collect();
+        let calls = old.into_iter().take(2 * CALLS_AT_ONCE).map(|((kind, id), _)| self.describe_one(kind, id));
+        join_all(calls.collect::<Vec<_>>()).await;
+    }
+
+    async fn describe(&self, kind: Kind, ids: HashSet<String>) -> Result<HashMap<String, Arc<Description>>, Trouble> {
         let calls: Vec<_> = ids.into_iter().map(|id| self.describe_one(kind, id)).collect();
         stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).try_collect().await
     }
 
-    async fn describe_one(&self, kind: &str, id: String) -> Result<(String, Arc<Description>), Trouble> {
-        let known = lock(&self.names).get(&id).map(|(description, _)| description.clone());
+    async fn describe_one(&self, kind: Kind, id: String) -> Result<(String, Arc<Description>), Trouble> {
+        let known = lock(&self.names).get(&(kind, id.clone())).map(|(description, _)| description.clone());
         if let Some(description) = known {
             return Ok((id, description));
         }
-        let call = if kind == "tag" { "GetTag" } else { "GetTagCategory" };
+        let (call, path) = if kind == Kind::Tag { ("GetTag", "tag") } else { ("GetTagCategory", "category") };
         let escaped = url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>().replace("%3A", ":");
-        let reply = self.send(call, Method::GET, &format!("tagging/{kind}/id:{escaped}"), Bytes::new()).await?;
+        let reply = self.send(call, Method::GET, &format!("tagging/{path}/id:{escaped}"), Bytes::new()).await?;
         // One that was just deleted, or that this user may not read, names no zone.
         if matches!(reply.status().as_u16(), 403 | 404) && serde_json::from_slice::<Refusal>(reply.body()).is_ok() {
             return Ok((id, Arc::default()));
         }
         let description: Arc<Description> = self.login.api.value(call, &reply)?;
-        lock(&self.names).insert(id.clone(), (description.clone(), Instant::now()));
+        lock(&self.names).insert((kind, id.clone()), (description.clone(), Instant::now()));
         Ok((id, description))
     }
 

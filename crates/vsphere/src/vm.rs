@@ -24,7 +24,7 @@ pub(crate) struct Vm {
     pub name: Box<str>,
     pub uuid: Option<Uuid>,
     pub host_name: Box<str>,
-    pub running: bool,
+    pub stopped: bool,
     /// Why nothing else here can be trusted: `inaccessible`, `orphaned` and the like.
     pub unreadable: Option<Box<str>>,
     pub fingerprint: Fingerprint,
@@ -61,7 +61,7 @@ impl Vm {
         Machine {
             provider_id: self.uuid.map(|uuid| format!("{PROVIDER_ID_PREFIX}{uuid}")).unwrap_or_default(),
             name: self.name.to_string(),
-            stopped: !self.running,
+            stopped: self.stopped,
             nics: self.adapters.iter().map(Adapter::nic).collect(),
             names: host_name.into_iter().collect(),
             instance_type: self.instance_type.as_deref().map(str::to_owned),

@@ -162,3 +162,14 @@ fn a_bad_value_is_refused_with_its_line_and_without_the_password() {
         assert!(error.starts_with(start), "{error}");
     }
 }
+
+#[test]
+fn several_ca_files_are_joined() {
+    let dir = tempfile::tempdir().unwrap();
+    let paths = ["a", "b"].map(|name| {
+        std::fs::write(dir.path().join(name), name).unwrap();
+        dir.path().join(name).display().to_string()
+    });
+    let config = clean(&format!("{MINIMAL}ca-file = {}", paths.join(":")), &[]);
+    assert_eq!(config.vcenters[0].tls.ca.as_ref().unwrap().text(), "a\nb\n");
+}

@@ -32,7 +32,7 @@ struct Case<'a> {
     /// Its known VM no longer exists. It is gone, unless it was registered anew or moved to another vCenter.
     removed: bool,
     /// Its known VM, which cannot be read.
-    unreadable: Option<Hit>,
+    unreadable: Option<Box<Hit>>,
     /// Why finding nothing would not prove anything.
     doubt: Option<Trouble>,
     verdict: Option<Result<Hit, Trouble>>,
@@ -70,6 +70,7 @@ impl VSphere {
     }
 
     async fn settle(&self, mut cases: Vec<Case<'_>>, need: Need) -> Vec<(usize, Answer)> {
+        cases.shrink_to_fit();
         let labels = need == Need::Addresses && cases[0].node.wants_labels;
         self.read_known(&mut cases, need, labels).await;
         for (by, effort) in [
@@ -103,7 +104,7 @@ impl VSphere {
                 Err(trouble) => case.verdict = Some(Err(trouble.clone())),
                 Ok(None) => case.removed = true,
                 Ok(Some(reading)) if reading.vm.unreadable.is_some() || reading.vm.uuid.is_none() => {
-                    case.unreadable = Some(hit(reading));
+                    case.unreadable = Some(hit(reading).into());
                     if binding.searched_at.elapsed() < REPLACEMENT_INTERVAL {
                         case.verdict = Some(Ok(hit(reading)));
                     } else {
@@ -144,7 +145,7 @@ impl VSphere {
             }
             if let Some(known) = case.unreadable.take() {
                 hits.retain(|(_, other)| is_live(other));
-                case.verdict = Some(self.choose(hits, case).and_then(Result::ok).map_or(Ok(known), Ok));
+                case.verdict = Some(self.choose(hits, case).and_then(Result::ok).map_or(Ok(*known), Ok));
             } else {
                 // A weaker key must not get its turn while a vCenter that may hold the VM is silent.
                 case.verdict = self.choose(hits, case).or(failure.map(Err));
@@ -250,5 +251,5 @@ impl VSphere {
 }
 
 fn is_live(reading: &Reading) -> bool {
-    reading.vm.running && reading.vm.unreadable.is_none()
+    !reading.vm.stopped && reading.vm.unreadable.is_none()
 }

@@ -2,6 +2,7 @@
 //! search index leaves out because they are inaccessible.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
@@ -27,17 +28,26 @@ pub(super) struct Census {
 }
 
 #[derive(Default)]
-pub(super) struct Latest(Arc<Mutex<Option<Arc<Census>>>>);
+pub(super) struct Latest {
+    slot: Arc<Mutex<Option<Arc<Census>>>>,
+    /// How many VMs the last one counted.
+    size: AtomicUsize,
+}
 
 impl Latest {
+    pub fn last_size(&self) -> usize {
+        self.size.load(Ordering::Relaxed)
+    }
+
     /// A census that is recent, and started after `since` if that is given. Callers that wait together share one.
     pub async fn get(&self, session: &Session, scope: &Scope, since: Option<Instant>) -> Result<Arc<Census>, Error> {
-        let mut latest = self.0.lock().await;
+        let mut latest = self.slot.lock().await;
         if let Some(census) = latest.take().filter(|census| since.is_none_or(|since| census.started >= since)) {
             return Ok(latest.insert(census).clone());
         }
         let census = latest.insert(Arc::new(Census::take(session, scope).await?)).clone();
-        let (slot, started) = (Arc::downgrade(&self.0), census.started);
+        self.size.store(census.ids.lines().count(), Ordering::Relaxed);
+        let (slot, started) = (Arc::downgrade(&self.slot), census.started);
         tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
             slot.upgrade()?.lock().await.take_if(|census| census.started == started)

@@ -18,6 +18,8 @@ use crate::vm::Vm;
 
 /// Up to this many keys go to the search index, side by side. Each costs two calls for every datacenter.
 const FEW: usize = 8;
+/// Passing over this many VMs takes about as long as one more search, so a large inventory raises that limit.
+const VMS_PER_SEARCH: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
@@ -72,16 +74,18 @@ impl VCenter {
             let message = format!("vCenter {} has no datacenter {name:?} that this user can see", self.authority);
             Trouble::new(TroubleKind::Denied, message)
         });
+        let few = FEW.max(self.census.last_size() / VMS_PER_SEARCH / scope.places.len().max(1));
         if effort == Effort::Thorough {
             let census = search.by_census(None).await?;
             doubt = doubt.or(search.among_unidentified(&census).await?);
-        } else if keys.len() <= FEW || matches!(keys[0], Key::Ip(_)) {
+        } else if keys.len() <= few || matches!(keys[0], Key::Ip(_)) {
             search.by_index().await?;
         } else if search.by_census(None).await?.started < asked {
             // What an older census lacks may have been made since.
-            match search.open().count() {
-                0..=FEW => search.by_index().await?,
-                _ => drop(search.by_census(Some(asked)).await?),
+            if search.open().count() <= few {
+                search.by_index().await?;
+            } else {
+                search.by_census(Some(asked)).await?;
             }
         }
         Ok(Findings { matches: search.matches, doubt })

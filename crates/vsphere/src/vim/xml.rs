@@ -95,7 +95,7 @@ pub(super) fn parse<T>(
     finish: impl FnOnce(Element<'_>) -> T,
 ) -> Result<T, XmlError> {
     // One VM with a badly encoded name must not hide all the others.
-    let decoded = String::from_utf8_lossy(bytes);
+    let decoded = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
     let xml = decoded.trim_start_matches('\u{feff}');
     let mut reader = Reader::from_str(xml);
     let mut entries: Vec<Entry<'_>> = Vec::new();
@@ -167,6 +167,12 @@ mod tests {
         let left = parse(xml.as_bytes(), |_, name| name == "o", |_| seen += 1, |root| root.children().count());
         assert_eq!((seen, left), (ELEMENT_LIMIT, Ok(1)));
         assert_eq!(check(&xml), Err(XmlError::TooLarge));
+    }
+
+    #[test]
+    fn a_byte_that_is_not_utf8_spoils_only_its_own_text() {
+        let texts = |root: Element<'_>| root.children().map(|child| child.text().into_owned()).collect::<Vec<_>>();
+        assert_eq!(parse(b"<a><b>\xe9</b><b>x</b></a>", |_, _| false, |_| (), texts).unwrap(), ["\u{fffd}", "x"]);
     }
 
     #[test]

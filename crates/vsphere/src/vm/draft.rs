@@ -150,7 +150,7 @@ impl Draft {
             "name" => self.vm.name = text.into(),
             UUID => self.vm.uuid = Uuid::parse(&text),
             HOST_NAME => self.vm.host_name = text.trim().into(),
-            POWER => self.vm.running = text == "poweredOn",
+            POWER => self.vm.stopped = text != "poweredOn",
             CONNECTION if text != "connected" => self.vm.unreadable = Some(text.into()),
             CPUS => self.cpus = text.parse().ok(),
             MEMORY => self.memory_mb = text.parse().unwrap_or(0),

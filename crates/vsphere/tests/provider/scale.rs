@@ -24,7 +24,6 @@ async fn a_thousand_nodes_among_ten_thousand_vms_take_fifty_calls_and_a_refresh_
     }
     wait::until("every VM is watched", async || vcenter.watched_vms() == 1000).await;
     assert!(vcenter.server().calls() <= 50, "{} calls", vcenter.server().calls());
-    println!("{} calls", vcenter.server().calls());
     until_quiet(&rig, &vcenter, &vms.iter().step_by(10).map(settled).collect::<Vec<_>>()).await;
 }
 

@@ -60,7 +60,11 @@ async fn the_secret_is_tried_first_and_the_inline_password_second() {
     let vcenter = vcenter_with(&[&sage]).await;
     with_secret(&vcenter, FakeVCenter::PASSWORD, "stale").0.machine(&settled(&sage)).await;
     assert_eq!(vcenter.failed_logins(), 0);
-    with_secret(&vcenter, "stale", FakeVCenter::PASSWORD).0.machine(&settled(&sage)).await;
+    let (rig, _) = with_secret(&vcenter, "stale", FakeVCenter::PASSWORD);
+    for _ in 0..3 {
+        rig.machine(&settled(&sage)).await;
+        vcenter.expire_credentials();
+    }
     assert_eq!(vcenter.failed_logins(), 1);
 }
 
