@@ -33,7 +33,9 @@ impl<'a> Value<'a> for &'a Json {
         // A reference, or a value with its type beside it.
         match field(self, "value").or_else(|| field(self, "_value")).unwrap_or(self) {
             Json::String(text) => text.into(),
-            scalar @ (Json::Number(_) | Json::Bool(_)) => scalar.to_string().into(),
+            // Some tools write 4000 back as 4000.0.
+            Json::Number(number) => number.as_f64().unwrap_or_default().to_string().into(),
+            Json::Bool(flag) => flag.to_string().into(),
             _ => Cow::default(),
         }
     }

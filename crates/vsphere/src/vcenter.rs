@@ -7,7 +7,7 @@ mod watch;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -45,6 +45,9 @@ pub(crate) struct VCenter {
     shared: Mutex<Shared>,
     /// The server does not take a key in a property path.
     needs_whole_extra_config: AtomicBool,
+    /// The instance UUID of the first vCenter that answered at this address.
+    instance: OnceLock<String>,
+    replaced: AtomicBool,
 }
 
 /// A VM as it was just read, or as the watch vouches for it.
@@ -75,6 +78,8 @@ impl VCenter {
             census: census::Latest::default(),
             shared: Mutex::default(),
             needs_whole_extra_config: AtomicBool::new(false),
+            instance: OnceLock::new(),
+            replaced: AtomicBool::new(false),
         })
     }
 
@@ -83,21 +88,31 @@ impl VCenter {
         futures::join!(self.login.close(), tags);
     }
 
+    /// Whether another vCenter has answered at this address, so that a reference that it lacks proves nothing.
+    pub fn was_replaced(&self) -> bool {
+        self.replaced.load(Ordering::Relaxed)
+    }
+
     /// Runs `work`, and once more in a new session if the old one turns out to have expired.
     async fn in_session<T, F>(&self, work: impl Fn(Arc<Session>) -> F) -> Result<T, Trouble>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let mut result = None;
-        for _ in 0..2 {
+        let mut may_log_in_again = true;
+        loop {
             let session = self.login.session().await?;
-            let failed = result.insert(work(session.clone()).await).is_err();
-            if !(failed && session.has_expired()) {
-                break;
+            if *self.instance.get_or_init(|| session.services.instance.clone()) != session.services.instance {
+                self.replaced.store(true, Ordering::Relaxed);
             }
-            self.login.expired(&session);
+            let result = work(session.clone()).await;
+            if result.is_err() && session.has_expired() {
+                self.login.expired(&session);
+                if std::mem::take(&mut may_log_in_again) {
+                    continue;
+                }
+            }
+            return Ok(result?);
         }
-        Ok(result.expect("the loop runs at least once")?)
     }
 
     /// Reads the VMs that the watch cannot vouch for, or that were last read more than `max_age` ago.
@@ -127,13 +142,14 @@ impl VCenter {
 
     async fn read_batch(&self, session: &Session, ids: &[Arc<str>], ancestors: bool) -> Result<Readings, Error> {
         let mut vms: Vec<Ref> = ids.iter().map(|id| Ref::vm(id)).collect();
+        let root = ancestors.then_some(&session.services.root_folder);
         let mut batch = Batch::default();
         while !vms.is_empty() {
             let by_key = !self.needs_whole_extra_config.load(Ordering::Relaxed);
             let metadata: &[&str] = if by_key { &METADATA } else { &[EXTRA_CONFIG] };
             let paths = [&WATCHED[..], &UNWATCHED, metadata, if ancestors { &PLACEMENT } else { &[] }].concat();
             let visit = |reference, object: Element<'_>| batch.add(reference, object, &self.shared);
-            match session.retrieve(&Spec::vms(&vms, &paths, ancestors), visit).await {
+            match session.retrieve(&Spec::vms(&vms, &paths, root), visit).await {
                 Ok(()) => break,
                 Err(error) if error.is("InvalidProperty") && by_key => {
                     self.needs_whole_extra_config.store(true, Ordering::Relaxed);

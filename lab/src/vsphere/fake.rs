@@ -45,6 +45,8 @@ struct State {
     throttle_every: Option<u32>,
     fail_later_pages: bool,
     refuses_keyed_paths: bool,
+    /// How often it was installed anew.
+    instance: u32,
 }
 
 impl State {
@@ -103,6 +105,18 @@ impl FakeVCenter {
     /// Attaches a tag to the object with this id.
     pub fn tag(&self, object: &str, category: &str, name: &str) {
         self.state().tags.push(tagging::Tag { object: object.into(), category: category.into(), name: name.into() });
+    }
+
+    /// Another vCenter, with no VMs, now answers at this address.
+    pub fn reinstall(&self) {
+        self.change(|state| {
+            *state = State {
+                instance: state.instance + 1,
+                password: state.password.clone(),
+                last_id: state.last_id,
+                ..State::default()
+            };
+        });
     }
 
     /// Sessions that are open stay so.

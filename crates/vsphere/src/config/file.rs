@@ -126,6 +126,9 @@ impl Section {
 pub(super) fn read(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
     let mut lines = source.text().lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    if first.is_empty() {
+        warnings.push(source.error("the file holds no settings", "check that this is the file you meant"));
+    }
     let assigns = first.split_once('=').is_some_and(|(key, _)| !key.contains(':'));
     if first.starts_with(['[', ';']) || assigns { read_ini(source, warnings) } else { read_yaml(source, warnings) }
 }

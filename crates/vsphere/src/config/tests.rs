@@ -113,7 +113,7 @@ fn a_vcenter_from_the_environment_gets_every_value_and_the_port_variable_is_no_v
         ("VCENTER_A_ROUNDTRIP", "5"),
         ("VCENTER_A_IP_FAMILY", "ipv6"),
     ];
-    let config = clean("", &env);
+    let config = clean("global:", &env);
     let [vcenter] = &config.vcenters[..] else { panic!("one vCenter") };
     assert_eq!((vcenter.authority.as_str(), vcenter.tls.insecure, vcenter.tries), ("a.example:8443", true, 5));
     assert!(vcenter.credentials.inline == Credential::new("u", "a=b==").ok());
@@ -138,6 +138,7 @@ fn what_has_no_effect_is_pointed_out() {
         assert!(warning.contains(part), "{warning}");
     }
     assert_eq!(warnings.len(), 3);
+    assert!(read("", &[]).1[0].contains("no settings"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
-use mooring_cloud::{Answer, Need, NodeQuery, Trouble, TroubleKind};
+use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
 
 use super::identity::{By, Identity};
 use super::{Binding, VSphere};
@@ -102,7 +102,7 @@ impl VSphere {
             let hit = |reading: &Reading| (binding.vcenter, reading.clone());
             match readings[binding.vcenter].as_ref().map(|readings| readings.get(&binding.id)) {
                 Err(trouble) => case.verdict = Some(Err(trouble.clone())),
-                Ok(None) => case.removed = true,
+                Ok(None) if !self.vcenters[binding.vcenter].was_replaced() => case.removed = true,
                 Ok(Some(reading)) if reading.vm.unreadable.is_some() || reading.vm.uuid.is_none() => {
                     case.unreadable = Some(hit(reading).into());
                     if binding.searched_at.elapsed() < REPLACEMENT_INTERVAL {
@@ -114,8 +114,8 @@ impl VSphere {
                 Ok(Some(reading)) if reading.vm.uuid.map(Key::uuid) == Some(Key::uuid(binding.uuid)) => {
                     case.verdict = Some(Ok(hit(reading)));
                 }
-                // The reference now stands for another machine, which proves nothing about this one.
-                Ok(Some(_)) => mooring_cloud::Provider::forget(self, &case.node.name),
+                // The reference now stands for another machine, or is another vCenter's. Neither proves anything.
+                Ok(_) => self.forget(&case.node.name),
             }
         }
     }

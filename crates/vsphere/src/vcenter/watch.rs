@@ -213,7 +213,7 @@ impl VCenter {
                     error.filter(|_| !session.has_expired()).map(Trouble::from)
                 }
             };
-            if let Some(trouble) = trouble.filter(|new| complaint.as_ref().is_none_or(|old| old.kind != new.kind)) {
+            if let Some(trouble) = trouble.filter(|new| complaint.as_ref().is_none_or(|old| old != new)) {
                 tracing::warn!(vcenter = &*self.authority, "cannot watch VMs, and will keep trying: {trouble}");
                 complaint = Some(trouble);
             }

@@ -70,21 +70,20 @@ impl Spec {
         Self(Xml::default().properties(kind, paths).nested("objectSet", &start))
     }
 
-    /// These VMs, less those that no longer exist. With `ancestors`, also the parent of everything above them.
-    pub fn vms(vms: &[Ref], paths: &[&str], ancestors: bool) -> Self {
+    /// These VMs, less those that no longer exist. With `root`, also the parent of everything between them and it.
+    pub fn vms(vms: &[Ref], paths: &[&str], root: Option<&Ref>) -> Self {
         let mut spec = Xml::default().properties("VirtualMachine", paths);
-        if ancestors {
-            spec = spec.properties("ManagedEntity", &["parent"]);
+        if let Some(root) = root {
+            // A traversal's name holds for the whole spec. They are defined on an object that cannot be missing.
+            let definitions = (Xml::default().references("obj", [root]).text("skip", true))
+                .traversal("up", "ManagedEntity", "parent", Some("up"))
+                .traversal("host", "VirtualMachine", "runtime.host", Some("up"))
+                .traversal("pool", "VirtualMachine", "resourcePool", Some("up"));
+            spec = spec.properties("ManagedEntity", &["parent"]).nested("objectSet", &definitions);
         }
-        for (index, vm) in vms.iter().enumerate() {
+        for vm in vms {
             let mut start = Xml::default().references("obj", [vm]).text("skip", false);
-            // A traversal's name holds for the whole spec, and may be defined only once.
-            if ancestors && index == 0 {
-                start = start
-                    .traversal("up", "ManagedEntity", "parent", Some("up"))
-                    .traversal("host", "VirtualMachine", "runtime.host", Some("up"))
-                    .traversal("pool", "VirtualMachine", "resourcePool", Some("up"));
-            } else if ancestors {
+            if root.is_some() {
                 start = start.selection("up").selection("host").selection("pool");
             }
             spec = spec.nested("objectSet", &start);

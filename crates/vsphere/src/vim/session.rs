@@ -24,6 +24,8 @@ pub(crate) struct Session {
 }
 
 pub(crate) struct Services {
+    /// The vCenter's own UUID. An ESXi host has none.
+    pub instance: String,
     pub root_folder: Ref,
     pub property_collector: Ref,
     pub view_manager: Ref,
@@ -34,7 +36,9 @@ pub(crate) struct Services {
 impl Services {
     fn read(response: Element<'_>) -> Option<Self> {
         let service = |name| Ref::read(response.child("returnval")?.child(name)?);
+        let instance = response.child("returnval")?.child("about").and_then(|about| about.child("instanceUuid"));
         Some(Self {
+            instance: instance.map(Element::text).unwrap_or_default().into(),
             root_folder: service("rootFolder")?,
             property_collector: service("propertyCollector")?,
             view_manager: service("viewManager")?,

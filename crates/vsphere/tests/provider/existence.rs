@@ -93,6 +93,20 @@ async fn a_lost_permission_is_not_a_removal() {
 }
 
 #[tokio::test]
+async fn another_vcenter_at_the_same_address_gives_no_proof_of_removal() {
+    let teak = vm("teak");
+    let vcenter = vcenter_with(&[&teak]).await;
+    let rig = Rig::new(&vcenter, "");
+    rig.machine(&settled(&teak)).await;
+    vcenter.reinstall();
+    rig.wait_for(&settled(&teak), |answer| {
+        assert_ne!(*answer, Answer::Gone);
+        *answer == Answer::NotFound
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_powered_off_vm_is_found_and_stopped() {
     let teak = Vm { powered_on: false, ..vm("teak") };
     let vcenter = vcenter_with(&[&teak]).await;

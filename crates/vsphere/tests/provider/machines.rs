@@ -90,7 +90,7 @@ fn govc_output_is_read_in_old_and_new_spelling_and_one_document_after_another() 
         Some((indent, rest)) if rest.contains("\":") => format!("{indent}\"{}{}", rest[..1].to_uppercase(), &rest[1..]),
         _ => line.to_owned(),
     };
-    let old: String = new.lines().map(capitalised).collect();
+    let old: String = new.replace(": 4000", ": 4000.0").lines().map(capitalised).collect();
     let machines = snapshot(&format!("{new}{old}")).unwrap().unwrap();
     assert_eq!(ips(&machines[0])[..2], ["10.50.1.200", "10.50.1.4"]);
     assert_eq!(machines[0].nics[0].addresses[0].prefix_len, Some(32));

@@ -126,7 +126,11 @@ fn act(state: &mut State, cookie: &mut String, call: Node<'_, '_>) -> Result<Str
                 ("sessionManager", "SessionManager"),
                 ("searchIndex", "SearchIndex"),
             ];
-            Ok(format!("<returnval>{}</returnval>", services.map(|(name, id)| reference(name, id)).concat()))
+            let services = services.map(|(name, id)| reference(name, id)).concat();
+            Ok(format!(
+                "<returnval>{services}<about><instanceUuid>{}</instanceUuid></about></returnval>",
+                state.instance
+            ))
         }
         "Login" if state.accepts(first(call, "userName"), first(call, "password")) => {
             *cookie = format!("vmware_soap_session=\"{}\"", state.new_id("session"));
