@@ -4,6 +4,9 @@ mod go_style;
 pub mod shared;
 pub mod values;
 
+use std::ffi::OsString;
+use std::path::Path;
+
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{Exit, audit, explain, node_ip, output, run};
@@ -14,6 +17,7 @@ With flags and no command, Mooring runs the controller, so it takes a stock cont
 Examples:
   mooring --cloud-provider=openstack --cloud-config=cloud.conf
   mooring explain worker-1 --cloud-provider=aws
+  mooring audit --cloud-config=cloud.conf
   mooring explain --from server.json --node-ip 10.1.0.5
 
 Exit codes: 0 fine; 1 a refusal, findings or a lost lease; 2 bad usage, config or connection.";
@@ -43,7 +47,24 @@ pub enum Command {
 
 impl Cli {
     pub fn from_env() -> Self {
-        Self::parse_from(go_style::normalise(std::env::args_os()))
+        let args: Vec<OsString> = std::env::args_os().collect();
+        let is_plugin = args.first().is_some_and(|program| Path::new(program).ends_with("kubectl-mooring"));
+        Self::parse_from(if is_plugin { as_plugin(args) } else { go_style::normalise(args) })
+    }
+}
+
+/// kubectl's users put flags before the command too. Flags alone never start the controller here, since it would
+/// write with the user's own rights.
+fn as_plugin(mut args: Vec<OsString>) -> Vec<OsString> {
+    let is_flag = |arg: &OsString| arg.as_encoded_bytes().starts_with(b"-");
+    let awaits_value = |arg: &OsString| is_flag(arg) && !arg.as_encoded_bytes().contains(&b'=');
+    args[0] = "kubectl mooring".into();
+    match (1..args.len()).find(|&at| !is_flag(&args[at]) && !awaits_value(&args[at - 1])) {
+        Some(command) => {
+            args[1..=command].rotate_right(1);
+            go_style::normalise(args)
+        }
+        None => args,
     }
 }
 
@@ -61,5 +82,13 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn as_a_kubectl_plugin_flags_may_precede_the_command_and_never_imply_run() {
+        let parse = |line: &str| Cli::try_parse_from(as_plugin(line.split(' ').map(OsString::from).collect()));
+        assert!(matches!(parse("k --context audit explain a").unwrap().command, Command::Explain(_)));
+        assert!(matches!(parse("k --context=a audit -o json").unwrap().command, Command::Audit(_)));
+        assert!(parse("k --cloud-provider=aws").is_err() && parse("k --cloud-provider aws").is_err());
     }
 }

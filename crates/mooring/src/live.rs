@@ -1,6 +1,56 @@
 //! A read-only view of a running cluster and its cloud, for `explain` and `audit`.
 
-use mooring_controller::{Cloud, Cluster};
+mod progress;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use clap::ValueEnum;
+use mooring_cloud::{Answer, Context, Need, NodeQuery};
+use mooring_controller::{ApiError, Cloud, Cluster, ClusterOptions, NodeRecord};
+use mooring_core::{Fleet, LabelSelector, Node};
+
+use crate::cli::shared::non_empty;
+use crate::cli::values;
+use crate::providers::{self, ProviderName};
+use crate::{Exit, output};
+pub use progress::Progress;
+
+/// The API endpoint is only a hint, so it is not worth a long wait.
+const HINT_PATIENCE: Duration = Duration::from_secs(10);
+const LOGOUT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster and cloud")]
+pub struct LiveArgs {
+    /// Without it: $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<String>,
+
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// Where the machines are [default: what the Nodes' providerIDs say]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    cloud_provider: Option<ProviderName>,
+
+    /// The provider's config file, whose address keys apply too, or the inventory for metal
+    #[arg(long, value_name = "FILE")]
+    cloud_config: Option<String>,
+
+    /// The controller's: it manages only the Nodes that match this label selector
+    #[arg(long, short = 'l', value_name = "SELECTOR", value_parser = values::label_selector)]
+    node_selector: Option<LabelSelector>,
+
+    /// The controller's: part of every load balancer's name
+    #[arg(long, value_name = "NAME", default_value = "kubernetes")]
+    cluster_name: String,
+}
 
 pub struct Live {
     /// It refuses every write.
@@ -8,4 +58,189 @@ pub struct Live {
     pub cloud: Cloud,
     /// `--cluster-name`.
     pub cluster_name: String,
+}
+
+/// Why a Node has no machine to decide on.
+pub struct Absence {
+    pub code: &'static str,
+    pub problem: String,
+    pub fix: &'static str,
+}
+
+impl LiveArgs {
+    pub fn cloud_config(&self) -> Option<PathBuf> {
+        non_empty(self.cloud_config.as_deref())
+    }
+
+    pub fn selects(&self, node: &Node<'_>) -> bool {
+        self.node_selector.as_ref().is_none_or(|selector| selector.matches(node.labels))
+    }
+
+    pub async fn cluster(&self) -> anyhow::Result<Cluster> {
+        let options = ClusterOptions {
+            kubeconfig: non_empty(self.kubeconfig.as_deref()),
+            context: self.context.clone().filter(|name| !name.is_empty()),
+            dry_run: true,
+            ..ClusterOptions::default()
+        };
+        Ok(Cluster::connect(&options).await?)
+    }
+
+    /// `--cloud-provider`, else the one that the providerIDs of the selected Nodes agree on.
+    pub fn provider(&self, nodes: &[NodeRecord], has_policy_file: bool) -> anyhow::Result<ProviderName> {
+        if let Some(named) = self.cloud_provider {
+            return Ok(named);
+        }
+        let selected = nodes.iter().map(NodeRecord::facts).filter(|node| self.selects(node));
+        let inferred = infer_provider(selected.filter_map(|node| node.provider_id))?;
+        // With neither file every machine looks empty, and every Node would be reported.
+        if inferred == ProviderName::Metal && self.cloud_config().is_none() && !has_policy_file {
+            bail!(
+                "the providerIDs name the metal provider, which knows machines only from files. \
+                 Fix: pass the controller's inventory as --cloud-config, or its --policy if it has no inventory"
+            );
+        }
+        Ok(inferred)
+    }
+
+    /// Reads the cloud config. It contacts nothing.
+    pub fn open(&self, cluster: &Cluster, provider: ProviderName, with_balancer: bool) -> anyhow::Result<Live> {
+        let context = Context { secrets: Some(Arc::new(cluster.clone())), ..providers::context(self.cloud_config()) };
+        let cloud = provider.connect(&context, with_balancer)?;
+        Ok(Live { cluster: cluster.clone(), cloud, cluster_name: self.cluster_name.clone() })
+    }
+}
+
+fn infer_provider<'a>(provider_ids: impl Iterator<Item = &'a str>) -> anyhow::Result<ProviderName> {
+    let schemes: BTreeSet<&str> =
+        provider_ids.map(|id| id.split_once("://").map_or("", |(scheme, _)| scheme)).collect();
+    let why = match Vec::from_iter(schemes)[..] {
+        [] => "no Node has a providerID to infer it from".to_owned(),
+        [only] => match ProviderName::from_str(only, true) {
+            Ok(provider) => return Ok(provider),
+            Err(_) => format!("the providerIDs name {only:?}, which is none of Mooring's providers"),
+        },
+        ref several => {
+            format!("the providerIDs disagree: {}", output::some_of(several.iter().map(|scheme| format!("{scheme:?}"))))
+        }
+    };
+    bail!("--cloud-provider is missing, and {why}. Fix: pass --cloud-provider=aws, openstack, vsphere or metal")
+}
+
+impl Live {
+    /// Does a command's work, then ends the cloud's sessions: after an error or Ctrl-C too.
+    pub async fn closing_after(&self, work: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
+        let result = tokio::select! {
+            result = work => result,
+            Ok(()) = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+        };
+        let _ = tokio::time::timeout(LOGOUT_PATIENCE, self.cloud.provider.close()).await;
+        result
+    }
+
+    pub fn owns(&self, node: &NodeRecord) -> bool {
+        self.cloud.provider.owns(&node.query())
+    }
+
+    /// One answer for each Node. Trouble with the cloud as a whole is an error, so that it never reads as a result.
+    pub async fn machines(&self, nodes: &[&NodeRecord], need: Need) -> anyhow::Result<Vec<Answer>> {
+        if nodes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let queries: Vec<NodeQuery> = nodes.iter().map(|node| node.query()).collect();
+        let answers = self.cloud.provider.lookup(&queries, need).await;
+        for answer in &answers {
+            if let Answer::Unknown(trouble) = answer
+                && trouble.kind.is_cloud_wide()
+            {
+                bail!("the cloud cannot be read: {trouble}");
+            }
+        }
+        Ok(answers)
+    }
+
+    pub async fn api_endpoints(&self) -> Result<Vec<IpAddr>, ApiError> {
+        let read = tokio::time::timeout(HINT_PATIENCE, self.cluster.api_endpoints()).await;
+        read.unwrap_or_else(|_| Err(ApiError::Unreachable("no reply in time".to_owned())))
+    }
+
+    /// `None` for a machine that was found.
+    pub fn absence(&self, record: &NodeRecord, answer: &Answer) -> Option<Absence> {
+        let (code, problem) = match answer {
+            Answer::Found(_) => return None,
+            Answer::Unknown(trouble) => {
+                let problem = format!("Its machine cannot be read: {trouble}");
+                return Some(Absence { code: "MachineUnknown", problem, fix: "check the machine and the providerID" });
+            }
+            Answer::Gone => ("MachineGone", "Its machine was terminated"),
+            Answer::NotFound => ("MachineNotFound", "The provider has no machine for it"),
+        };
+        let fix = if record.ready && *answer == Answer::NotFound {
+            "the Node is Ready, so check its name and providerID, and the project, region or inventory in the cloud config"
+        } else if !self.cloud.provider.allows_deletion() {
+            "this provider never deletes a Node, so list the machine again or run kubectl delete node"
+        } else if record.facts().provider_id.is_none() {
+            "a Node with no providerID is never deleted for you, so run kubectl delete node"
+        } else {
+            "the lifecycle controller deletes such a Node once it is not Ready; if none runs, run kubectl delete node"
+        };
+        Some(Absence { code, problem: problem.to_owned(), fix })
+    }
+}
+
+impl Absence {
+    pub fn foreign(node: &Node<'_>) -> Self {
+        let provider_id = node.provider_id.unwrap_or_default();
+        Self {
+            code: "NodeNotManaged",
+            problem: format!("Its providerID {provider_id} is another provider's or region's"),
+            fix: "check --cloud-provider, the region in the cloud config, and kubelet's --provider-id",
+        }
+    }
+}
+
+/// Every Node of the cluster, by name.
+pub async fn nodes(cluster: &Cluster) -> Result<Vec<NodeRecord>, ApiError> {
+    let mut nodes: Vec<NodeRecord> = cluster.list("/api/v1/nodes").await?;
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(nodes)
+}
+
+/// Words a failure to read the Nodes, without which neither command can go on.
+pub fn nodes_unreadable(error: ApiError) -> anyhow::Error {
+    let fix = match error.code() {
+        Some(403) => "ask for the rights to get and list nodes",
+        _ => "check that kubectl get nodes works with the same kubeconfig and context",
+    };
+    anyhow!("the Nodes cannot be read: {error}. Fix: {fix}")
+}
+
+/// What the controller knows of the cluster before it reads any machine.
+pub fn fleet(nodes: &[NodeRecord], api_endpoints: Vec<IpAddr>) -> Fleet {
+    let mut fleet = Fleet::default();
+    fleet.set_api_endpoints(api_endpoints);
+    for node in nodes.iter().map(NodeRecord::facts).filter(|node| node.initialised) {
+        fleet.set_published(node.name, node.addresses);
+    }
+    fleet
+}
+
+/// The same Node as if it had just joined, on a machine that has finished booting.
+pub fn as_new<'a>(node: &Node<'a>) -> Node<'a> {
+    Node { initialised: false, age: Duration::MAX, ..*node }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_provider_is_inferred_only_from_provider_ids_that_agree() {
+        let infer = |ids: &[&str]| infer_provider(ids.iter().copied()).map_err(|error| error.to_string());
+        assert_eq!(infer(&["aws:///us-east-1a/i-1", "aws:///i-2"]), Ok(ProviderName::Aws));
+        assert_eq!(infer(&["openstack://region/1"]), Ok(ProviderName::Openstack));
+        assert!(infer(&[]).unwrap_err().contains("no Node has a providerID"));
+        assert!(infer(&["kind://docker/a"]).unwrap_err().contains("\"kind\", which is none of"));
+        assert!(infer(&["vsphere://1", "metal://a"]).unwrap_err().contains("disagree: \"metal\", \"vsphere\""));
+    }
 }

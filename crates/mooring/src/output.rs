@@ -12,6 +12,9 @@ pub const INFO: Style = AnsiColor::Cyan.on_default();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
+/// With less room than this, the terminal's own wrapping reads better.
+const NARROWEST_WRAP: usize = 20;
+
 /// A reader that stops early, such as `head`, is no error.
 pub fn print(text: &str) -> std::io::Result<()> {
     let mut stdout = anstream::stdout().lock();
@@ -34,7 +37,23 @@ fn printable(text: impl ToString) -> String {
     text.to_string().replace(char::is_control, "\u{fffd}")
 }
 
-/// Aligned columns with no borders, as kubectl prints them.
+/// `1 Node`, `2 Nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A comma list of the first few items, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Aligned columns with no borders, as kubectl prints them. On a terminal the last column wraps within itself.
 pub struct Table {
     rows: Vec<Vec<(Style, String)>>,
 }
@@ -54,23 +73,62 @@ impl Table {
     }
 
     pub fn render(&self, indent: &str) -> String {
-        let length = |text: &str| text.chars().count();
+        let terminal = terminal_size::terminal_size_of(std::io::stdout());
+        self.render_within(indent, terminal.map_or(usize::MAX, |(width, _)| width.0.into()))
+    }
+
+    fn render_within(&self, indent: &str, line_width: usize) -> String {
         let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
         let width = |column| {
             self.rows.iter().filter_map(|row| row.get(column)).map(|(_, text): &(_, String)| length(text)).max()
         };
         let widths: Vec<usize> = (0..columns).filter_map(width).collect();
+        let last_starts_at = length(indent) + widths.iter().rev().skip(1).map(|width| width + 2).sum::<usize>();
+        let room = Some(line_width.saturating_sub(last_starts_at)).filter(|room| *room >= NARROWEST_WRAP);
+        let line_break = format!("\n{}", " ".repeat(last_starts_at));
         let mut text = String::new();
         for row in &self.rows {
             let mut padding = indent.to_owned();
-            for ((style, cell), width) in row.iter().zip(&widths) {
+            for (column, ((style, cell), width)) in row.iter().zip(&widths).enumerate() {
                 if !cell.is_empty() {
-                    text += &format!("{}{style}{cell}{style:#}", std::mem::take(&mut padding));
+                    let lines = wrap(cell, room.filter(|_| column + 1 == columns).unwrap_or(usize::MAX));
+                    text += &format!("{}{style}{}{style:#}", std::mem::take(&mut padding), lines.join(&line_break));
                 }
                 padding += &" ".repeat(width - length(cell) + 2);
             }
             text.push('\n');
         }
         text
+    }
+}
+
+fn length(text: &str) -> usize {
+    text.chars().count()
+}
+
+/// Breaks only at spaces, so that an address stays whole.
+fn wrap(text: &str, room: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if length(line) + length(word) < room => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_column_wraps_within_itself_where_there_is_room() {
+        let mut table = Table::new(&[]);
+        table.push([(PLAIN, "ab".to_owned()), (PLAIN, "10.1.0.5 is on an earlier NIC".to_owned())]);
+        assert_eq!(table.render_within(" ", 25), " ab  10.1.0.5 is on an\n     earlier NIC\n");
+        for width in [10, 34, usize::MAX] {
+            assert_eq!(table.render_within(" ", width), " ab  10.1.0.5 is on an earlier NIC\n");
+        }
     }
 }

@@ -30,10 +30,16 @@ fn publish_parser() -> impl TypedValueParser<Value = Publish> {
 impl PolicyArgs {
     /// The policy file, read through `files`, with the flags laid over it.
     pub fn load(&self, files: &ReadFiles) -> Result<Policy, Diagnostic> {
-        let mut policy = match &self.policy {
-            Some(path) => Policy::parse(&files.read(path, POLICY_SIZE_LIMIT)?)?,
-            None => Policy::default(),
-        };
+        self.lay_over(self.load_file(files)?)
+    }
+
+    pub fn load_file(&self, files: &ReadFiles) -> Result<Policy, Diagnostic> {
+        self.policy
+            .as_ref()
+            .map_or_else(|| Ok(Policy::default()), |path| Policy::parse(&files.read(path, POLICY_SIZE_LIMIT)?))
+    }
+
+    pub fn lay_over(&self, mut policy: Policy) -> Result<Policy, Diagnostic> {
         for selectors in &self.node_ips {
             policy.add_prefer_flag("--node-ips", selectors)?;
         }
@@ -41,6 +47,25 @@ impl PolicyArgs {
             policy.set_publish_flag(publish);
         }
         Ok(policy)
+    }
+
+    /// As [`Self::lay_over`], with `selectors` in place of what the file and `--node-ips` prefer.
+    pub fn lay_over_preferring(&self, policy: Policy, selectors: &str) -> Result<Policy, Diagnostic> {
+        let exclusions = self.selectors().filter(|item| item.starts_with('!'));
+        Self { node_ips: exclusions.chain([selectors]).map(str::to_owned).collect(), ..self.clone() }.lay_over(policy)
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.policy.is_some()
+    }
+
+    /// Whether `--node-ips` overrides the file's `prefer`.
+    pub fn prefers(&self) -> bool {
+        self.selectors().any(|item| !item.starts_with('!'))
+    }
+
+    fn selectors(&self) -> impl Iterator<Item = &str> {
+        self.node_ips.iter().flat_map(|list| mooring_input::split_list(list))
     }
 }
 

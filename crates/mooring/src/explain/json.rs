@@ -1,11 +1,12 @@
 //! An explanation as JSON. Fields may be added, but none renamed or removed.
 
-use mooring_core::{AddressType, Candidate, Machine, NodeAddress, Outcome};
+use mooring_core::{AddressType, Candidate, Decision, Machine, Node, NodeAddress, Outcome};
 use serde::Serialize;
 
 use super::Explanation;
+use crate::live::Absence;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
     name: &'a str,
@@ -22,6 +23,17 @@ pub(super) struct Report<'a> {
     refusal: Option<Note>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hold: Option<Note>,
+}
+
+/// A [`Report`] on a Node of a running cluster.
+#[derive(Serialize)]
+pub(super) struct NodeReport<'a> {
+    #[serde(flatten)]
+    report: Report<'a>,
+    initialised: bool,
+    /// What a new Node on the same machine would get.
+    fresh: &'a [NodeAddress],
+    notes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -63,6 +75,27 @@ pub(super) fn report<'a>(explanation: &'a Explanation<'a>) -> Report<'a> {
         refusal,
         hold,
     }
+}
+
+pub(super) fn node_report<'a>(
+    explanation: &'a Explanation<'a>,
+    node: &Node<'_>,
+    fresh: &'a Decision,
+    notes: &'a [String],
+) -> NodeReport<'a> {
+    let fresh = fresh.addresses().unwrap_or_default();
+    NodeReport { report: report(explanation), initialised: node.initialised, fresh, notes }
+}
+
+pub(super) fn absence<'a>(node: &Node<'a>, Absence { code, problem, fix }: &Absence) -> NodeReport<'a> {
+    let report = Report {
+        name: node.name,
+        provider_id: node.provider_id.unwrap_or_default(),
+        present: Some(node.addresses),
+        hold: Some(Note { code, message: format!("{problem}. Fix: {fix}") }),
+        ..Report::default()
+    };
+    NodeReport { report, initialised: node.initialised, fresh: &[], notes: &[] }
 }
 
 fn candidate<'a>(candidate: &'a Candidate, machine: &'a Machine) -> CandidateReport<'a> {

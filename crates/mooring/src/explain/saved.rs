@@ -16,10 +16,10 @@ const SIZE_LIMIT: usize = 256 * MIB;
 const FORMATS: &str = "give an inventory, or the output of `openstack server show -f json`, \
     `aws ec2 describe-instances`, `govc vm.info -json` or `ip -j addr`";
 
-pub(super) fn explain(args: &ExplainArgs) -> anyhow::Result<Exit> {
-    let context = providers::context(args.cloud_config.clone());
+pub(super) fn explain(args: &ExplainArgs, path: &Path) -> anyhow::Result<Exit> {
+    let context = providers::context(args.live.cloud_config());
     let policy = args.policy.load(&context.files)?;
-    let source = read(&args.from)?;
+    let source = read(path)?;
     let machines = machines(&source, &context)?;
     let chosen = choose(&machines, args, &source)?;
 

@@ -1,16 +1,14 @@
 //! An explanation for people to read.
 
-use mooring_core::{AddressType, Candidate, Machine, NodeAddress, Outcome, Verdict};
+use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome, Verdict};
 
 use super::Explanation;
+use crate::live::Absence;
 use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, paint};
 
 pub fn render(explanation: &Explanation<'_>) -> String {
     let Explanation { name, machine, present, decision } = explanation;
-    let mut sections = vec![match machine.provider_id.as_str() {
-        "" => format!("{}\n", paint(BOLD, name)),
-        id => format!("{}  {}\n", paint(BOLD, name), paint(DIM, id)),
-    }];
+    let mut sections = vec![heading(name, &machine.provider_id)];
     if !decision.candidates.is_empty() {
         sections.push(candidates(&decision.candidates, machine));
     }
@@ -19,10 +17,7 @@ pub fn render(explanation: &Explanation<'_>) -> String {
         (Outcome::Publish(planned), Some(_)) => address_list("Node addresses, which stay as they are:", planned),
         (Outcome::Publish(planned), None) => address_list("Node addresses:", planned),
         (Outcome::Hold(hold), _) => format!("{} {}.\n", paint(CAUTION, "Waiting:"), paint(PLAIN, hold)),
-        (Outcome::Refuse(refusal), _) => {
-            let (problem, fix) = (paint(PLAIN, refusal.problem()), paint(PLAIN, refusal.fix()));
-            format!("{} {problem}.\n{} {fix}.\n", paint(BAD, "Refused:"), paint(BOLD, "Fix:"))
-        }
+        (Outcome::Refuse(refusal), _) => problem_and_fix("Refused:", &refusal.problem(), &refusal.fix()),
     });
     if let (None, Some(present @ [_, ..])) = (decision.addresses(), present) {
         sections.push(address_list("The Node keeps:", present));
@@ -36,6 +31,34 @@ pub fn render(explanation: &Explanation<'_>) -> String {
     );
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
+}
+
+/// A Node that has no machine to decide on.
+pub(super) fn absence(node: &Node<'_>, Absence { problem, fix, .. }: &Absence) -> String {
+    let mut sections =
+        vec![heading(node.name, node.provider_id.unwrap_or_default()), problem_and_fix("Left alone:", problem, fix)];
+    if !node.addresses.is_empty() {
+        sections.push(address_list("The Node keeps:", node.addresses));
+    }
+    sections.join("\n")
+}
+
+/// A last section, to follow [`render`].
+pub(super) fn notes(notes: &[String]) -> String {
+    let lines: String =
+        notes.iter().map(|note| format!("{} {}.\n", paint(INFO, "Note:"), paint(PLAIN, note))).collect();
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
+}
+
+fn heading(name: &str, provider_id: &str) -> String {
+    match provider_id {
+        "" => format!("{}\n", paint(BOLD, name)),
+        id => format!("{}  {}\n", paint(BOLD, name), paint(DIM, id)),
+    }
+}
+
+fn problem_and_fix(label: &str, problem: &str, fix: &str) -> String {
+    format!("{} {}.\n{} {}.\n", paint(BAD, label), paint(PLAIN, problem), paint(BOLD, "Fix:"), paint(PLAIN, fix))
 }
 
 fn candidates(candidates: &[Candidate], machine: &Machine) -> String {

@@ -1,0 +1,69 @@
+//! Progress on standard error, for reads that may take a while.
+
+use std::io::{IsTerminal, Write};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+/// From this many Nodes on, each step is named as it starts.
+const LARGE_CLUSTER: usize = 200;
+const FIRST_WORD: Duration = Duration::from_secs(1);
+const PERIOD_IN_A_LOG: Duration = Duration::from_secs(5);
+
+/// The default says nothing about a step that is quick.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    at_once: bool,
+}
+
+impl Progress {
+    pub fn for_cluster_of(nodes: usize) -> Self {
+        Self { at_once: nodes >= LARGE_CLUSTER }
+    }
+
+    pub async fn during<T>(self, step: &str, work: impl Future<Output = T>) -> T {
+        let (started, mut work) = (Instant::now(), pin!(work));
+        let mut line = StatusLine { rewrites: is_rewritable(), shown: false };
+        if self.at_once {
+            line.show(&format!("{step}..."));
+        }
+        let mut wait = FIRST_WORD;
+        loop {
+            if let Ok(result) = timeout(wait, &mut work).await {
+                return result;
+            }
+            line.show(&format!("{step}... {} s", started.elapsed().as_secs()));
+            wait = if line.rewrites { FIRST_WORD } else { PERIOD_IN_A_LOG };
+        }
+    }
+}
+
+fn is_rewritable() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+/// On a terminal, one line that is gone when the step ends. Elsewhere, a line for each update.
+struct StatusLine {
+    rewrites: bool,
+    shown: bool,
+}
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+impl StatusLine {
+    fn show(&mut self, text: &str) {
+        self.shown = true;
+        let (before, after) = if self.rewrites { (ERASE_LINE, "") } else { ("", "\n") };
+        // With standard error closed there is nobody to tell.
+        let _ = write!(std::io::stderr(), "{before}{text}{after}");
+    }
+}
+
+impl Drop for StatusLine {
+    fn drop(&mut self) {
+        if self.shown && self.rewrites {
+            self.show("");
+        }
+    }
+}
