@@ -41,7 +41,7 @@ async fn the_first_nic_leads_through_a_hot_plug_a_down_port_and_a_restart() {
 
     // Unbinding is what turns a port DOWN here, where no agent reports on it.
     let path = format!("/v2.0/ports/{first}");
-    let admin = mooring_lab::openstack::Client::admin().await;
+    let admin = Client::admin().await;
     admin.call(Method::PUT, "network", &path, json!({"port": {"binding:host_id": ""}})).await;
     assert_eq!(project.get("network", &path).await["port"]["status"], "DOWN");
     controller.restart();

@@ -51,6 +51,23 @@ async fn every_kind_of_credential_logs_in() {
         .file("mounted.yaml", format!("clouds:\n  lab:\n    auth: {{{auth}}}\n    region_name: RegionOne\n"))
         .file("secure.yaml", format!("clouds: {{lab: {{auth: {{password: {password}}}}}}}"));
     initialises("clouds-yaml", clouds, &server).await;
+
+    a_revoked_token_is_replaced(&project, &server).await;
+}
+
+/// A service goes on trusting a token that it has seen, so the token is revoked when only Nova has seen it.
+async fn a_revoked_token_is_replaced(project: &Project, server: &str) {
+    let scope = Scope::new().await;
+    let [absent, present] = ["absent", "present"].map(|short| scope.name(short));
+    scope.add(NodeSpec::new(&absent)).await;
+    let controller = scope.start(launch(&project.config()).arg("--v=6")).await;
+    scope.wait_event(&absent, "MachineNotFound").await;
+    let reset = json!({"user": {"password": OpenStack::PASSWORD}});
+    Client::admin().await.call(Method::PATCH, "identity", &format!("/users/{}", project.user_id), reset).await;
+
+    scope.add(NodeSpec::new(&present).system_uuid(server)).await;
+    scope.wait_initialised(&present).await;
+    assert!(controller.count_log("status=401") > 0);
 }
 
 #[tokio::test]
@@ -58,7 +75,7 @@ async fn every_kind_of_credential_logs_in() {
 async fn real_keystone_s_refusal_is_reported_without_the_password() {
     let (scope, project) = (Scope::new().await, Project::new().await);
     let disabled = json!({"user": {"enabled": false}});
-    let admin = mooring_lab::openstack::Client::admin().await;
+    let admin = Client::admin().await;
     admin.call(Method::PATCH, "identity", &format!("/users/{}", project.user_id), disabled).await;
     scope.add(NodeSpec::new(&scope.name("fir"))).await;
     let controller = scope.start(launch(&project.config()).arg("--v=6")).await;

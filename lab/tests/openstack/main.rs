@@ -5,12 +5,13 @@
 mod addresses;
 mod config;
 mod faults;
+mod lifecycle;
 mod login;
 
 use std::time::Duration;
 
 use mooring_lab::fake::{FakeCloud, FakeMachine};
-use mooring_lab::openstack::{FakeOpenStack, Project};
+use mooring_lab::openstack::{Client, FakeOpenStack, Project};
 use mooring_lab::servers::OpenStack;
 use mooring_lab::{Launch, NodeSpec, Scope, wait};
 use serde_json::{Value, json};
