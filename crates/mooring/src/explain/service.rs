@@ -1,9 +1,103 @@
 //! `explain service/NAME`: a load balancer's members, and why.
 
+use anyhow::{Context, bail};
+use mooring_cloud::balancer::{Member, Notice, Report};
+use mooring_controller::services::{Inspection, inspect};
+use serde_json::{Value, json};
+
 use crate::Exit;
 use crate::cli::shared::Format;
 use crate::live::Live;
+use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, paint};
 
-pub(super) async fn explain(_live: &Live, _namespace: &str, _name: &str, _format: Format) -> anyhow::Result<Exit> {
-    anyhow::bail!("this command is not built yet")
+pub(super) async fn explain(live: &Live, namespace: &str, name: &str, format: Format) -> anyhow::Result<Exit> {
+    let mut found = inspect(&live.cluster, &live.cloud, &live.cluster_name, Some((namespace, name))).await?;
+    let (key, inspection) =
+        found.pop().with_context(|| format!("there is no Service {name} in the namespace {namespace}"))?;
+    let report = match inspection {
+        Inspection::Planned(report) => report,
+        Inspection::Unmanaged(why) => bail!("Mooring has no load balancer for the Service {key}: {why}"),
+        Inspection::Unknown(trouble) => bail!("the load balancer of the Service {key} cannot be read: {trouble}"),
+    };
+    match format {
+        Format::Table => output::print(&render(&key, &report))?,
+        Format::Json => output::print_json(&to_json(&key, &report))?,
+    }
+    Ok(if report.obstacle.is_some() { Exit::Flagged } else { Exit::Fine })
+}
+
+fn render(key: &str, report: &Report) -> String {
+    let mut head = Table::new(&[]);
+    let facts = [("Load balancer", report.id.clone()), ("Address", report.ingress.as_ref().map(ToString::to_string))];
+    for (label, value) in facts {
+        head.push([(DIM, label.to_owned()), (PLAIN, value.unwrap_or_else(|| "-".to_owned()))]);
+    }
+    let mut sections = vec![format!("{}\n{}", paint(BOLD, key), head.render("  "))];
+    if !report.members.is_empty() {
+        sections.push(members(&report.members));
+    }
+    sections.push(match (&report.busy, report.changes.as_slice()) {
+        (Some(state), _) => {
+            format!("{} the load balancer is {}. Ask again shortly.\n", paint(CAUTION, "Waiting:"), paint(PLAIN, state))
+        }
+        (None, []) if report.obstacle.is_some() => String::new(),
+        (None, []) => "Nothing needs to change.\n".to_owned(),
+        (None, changes) => {
+            let lines: String = changes.iter().map(|change| format!("  {}\n", paint(PLAIN, change))).collect();
+            format!("{}\n{lines}", paint(BOLD, "Next changes:"))
+        }
+    });
+    let obstacle = report.obstacle.iter().map(|notice| (BAD, "Refused:", notice));
+    for (style, label, notice) in obstacle.chain(report.warnings.iter().map(|notice| (CAUTION, "Warning:", notice))) {
+        let (problem, fix) = (paint(PLAIN, &notice.problem), paint(PLAIN, &notice.fix));
+        sections.push(format!("{} {problem}.\n{} {fix}\n", paint(style, label), paint(BOLD, "Fix:")));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+fn members(members: &[Member]) -> String {
+    let mut table = Table::new(&["NODE", "PRESENT", "PLANNED", "SUBNET", "REASON"]);
+    let or_dash = |text: String| if text.is_empty() { "-".to_owned() } else { text };
+    for member in members {
+        let text_style = if member.address.is_some() { PLAIN } else { DIM };
+        let present = member.present.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let planned_style = match member.address {
+            _ if member.present != member.address.as_slice() => CAUTION,
+            Some(_) => GOOD,
+            None => DIM,
+        };
+        table.push([
+            (text_style, or_dash(member.name.clone())),
+            (if member.on_wrong_network { BAD } else { text_style }, or_dash(present)),
+            (planned_style, or_dash(member.address.map(|ip| ip.to_string()).unwrap_or_default())),
+            (text_style, or_dash(member.subnet.clone().unwrap_or_default())),
+            (text_style, member.reason.clone()),
+        ]);
+    }
+    table.render("  ")
+}
+
+fn to_json(key: &str, report: &Report) -> Value {
+    let notice = |notice: &Notice| json!({"reason": notice.reason, "message": notice.problem, "fix": notice.fix});
+    let member = |member: &Member| {
+        json!({
+            "node": member.name,
+            "address": member.address,
+            "subnet": member.subnet,
+            "reason": member.reason,
+            "present": member.present,
+            "onWrongNetwork": member.on_wrong_network,
+        })
+    };
+    json!({
+        "service": key,
+        "loadBalancer": report.id,
+        "address": report.ingress.as_ref().map(ToString::to_string),
+        "busy": report.busy,
+        "members": report.members.iter().map(member).collect::<Vec<_>>(),
+        "changes": report.changes,
+        "refusal": report.obstacle.as_ref().map(notice),
+        "warnings": report.warnings.iter().map(notice).collect::<Vec<_>>(),
+    })
 }

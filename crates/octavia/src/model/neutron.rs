@@ -1,0 +1,88 @@
+//! Neutron's objects, as they are read and as they are sent.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use mooring_core::parse_range;
+use serde::{Deserialize, Serialize};
+
+use super::or_default;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct FloatingIp {
+    pub id: String,
+    pub floating_ip_address: IpAddr,
+    pub floating_network_id: String,
+    pub port_id: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct FloatingNetwork {
+    pub id: String,
+    /// Read only where the settings choose among them.
+    pub subnets: Vec<Subnet>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct Subnet {
+    pub id: String,
+    pub cidr: IpNet,
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct SecurityGroup {
+    pub id: String,
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub created_at: String,
+    pub security_group_rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    #[serde(skip_serializing)]
+    pub id: String,
+    pub direction: String,
+    pub ethertype: String,
+    pub protocol: Option<String>,
+    pub port_range_min: Option<u16>,
+    pub port_range_max: Option<u16>,
+    pub remote_ip_prefix: Option<String>,
+    #[serde(skip_serializing)]
+    pub remote_group_id: Option<String>,
+}
+
+impl Rule {
+    /// Whether Neutron takes the two for the same rule.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let key = |rule: &Self| {
+            let source = rule.remote_ip_prefix.as_deref().and_then(parse_range).filter(|range| range.prefix_len() > 0);
+            let protocol = rule.protocol.as_deref().map(str::to_ascii_lowercase);
+            (protocol, rule.port_range_min, rule.port_range_max, source.map(|range| range.trunc()))
+        };
+        (&self.direction, &self.ethertype, &self.remote_group_id, key(self))
+            == (&other.direction, &other.ethertype, &other.remote_group_id, key(other))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct NeutronPort {
+    pub id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub security_groups: Vec<String>,
+    /// Absent where the cloud has no such switch, and then security groups apply.
+    pub port_security_enabled: Option<bool>,
+    #[serde(default)]
+    pub fixed_ips: Vec<FixedIp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub(crate) struct FixedIp {
+    pub ip_address: IpAddr,
+}

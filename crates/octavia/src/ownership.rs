@@ -1,0 +1,133 @@
+//! Which load balancer is a Service's own.
+
+use std::collections::HashSet;
+
+use mooring_cloud::balancer::{Backend, Notice, Wiring};
+use mooring_core::NodeAddress;
+
+use crate::model::{Listener, LoadBalancer, Member, Observed, Status};
+use crate::names::{SERVICE_PREFIX, UID_PREFIX, node_of_member};
+use crate::wanted::{ID_ANNOTATION, Wanted};
+
+pub(crate) enum Claim<'a> {
+    Nothing,
+    Own {
+        balancer: &'a LoadBalancer,
+        /// Made for this very Service too, by a request that outlived the process or the timeout that gave up on it.
+        twins: Vec<&'a LoadBalancer>,
+    },
+    /// The Service leads to a load balancer that Mooring must not touch.
+    Barred {
+        balancer: &'a LoadBalancer,
+        notice: Notice,
+        /// It may hold something of this Service's, so the finalizer has to stay.
+        entangled: bool,
+    },
+}
+
+/// Goes by the load balancers alone. [`judge`] adds what their contents say.
+pub(crate) fn identify<'a>(wanted: &Wanted<'_>, balancers: &'a [LoadBalancer]) -> Claim<'a> {
+    let names = &wanted.names;
+    let is_named = |balancer: &&LoadBalancer| balancer.name == names.balancer || balancer.name == names.legacy;
+    let is_stamped = |balancer: &&LoadBalancer| balancer.tags.contains(&names.uid_tag);
+    let mut named: Vec<_> = balancers.iter().filter(is_named).collect();
+    if named.iter().any(|balancer| balancer.provisioning_status != Status::PendingDelete) {
+        named.retain(|balancer| balancer.provisioning_status != Status::PendingDelete || is_stamped(balancer));
+    }
+    named.sort_by_key(|balancer| {
+        (balancer.provisioning_status == Status::PendingDelete, &balancer.created_at, &balancer.id)
+    });
+    let stamped: Vec<_> = named.iter().copied().filter(is_stamped).collect();
+    let annotated = balancers.iter().find(|balancer| wanted.id.as_ref() == Some(&balancer.id));
+    let balancer = match (annotated.or(stamped.first().copied()), named.as_slice()) {
+        (Some(balancer), _) if is_named(&balancer) || is_stamped(&balancer) => balancer,
+        (Some(balancer), _) => return not_made_for_it(wanted, balancer),
+        (None, []) => return Claim::Nothing,
+        (None, [only]) if only.tags.iter().any(|tag| tag.starts_with(UID_PREFIX)) => return namesake(only),
+        (None, [only]) => only,
+        (None, [first, second, ..]) => {
+            let problem = format!("The load balancers {} and {} both have this Service's name", first.id, second.id);
+            let fix = format!("delete one, or name this Service's in the annotation {ID_ANNOTATION}");
+            return Claim::Barred { balancer: first, notice: Notice::failure(problem, fix), entangled: true };
+        }
+    };
+    if has_other_service(wanted, &balancer.tags) {
+        return shared(balancer, true);
+    }
+    Claim::Own { balancer, twins: stamped.into_iter().filter(|twin| twin.id != balancer.id).collect() }
+}
+
+pub(crate) fn judge<'a>(wanted: &Wanted<'_>, backends: &[Backend], observed: &'a Observed) -> Claim<'a> {
+    let claim = identify(wanted, &observed.balancers);
+    let Claim::Own { balancer, .. } = claim else { return claim };
+    if balancer.provisioning_status.pending().is_some() {
+        return claim;
+    }
+    if observed.listeners.iter().any(|listener| has_other_service(wanted, listener.tags())) {
+        return shared(balancer, true);
+    }
+    // Two clusters of one name in one project give their Services the same names, so the name is no proof.
+    let on_its_port =
+        observed.floating_ips.iter().filter(|ip| ip.port_id.is_some() && ip.port_id == balancer.vip_port_id);
+    let mut addresses = on_its_port.map(|ip| ip.floating_ip_address).chain(balancer.vip_address);
+    let members: Vec<&Member> = observed.listeners.iter().flat_map(Listener::members).collect();
+    let is_proven = wanted.id.as_ref() == Some(&balancer.id)
+        || balancer.name == wanted.names.legacy
+        || balancer.tags.contains(&wanted.names.uid_tag)
+        || addresses.any(|address| wanted.published.contains(&address))
+        // One that is still being built shows nothing yet. A Service that has had an address is past that stage.
+        || (members.is_empty() && wanted.published.is_empty())
+        || has_a_node_among(&members, backends);
+    if is_proven { claim } else { namesake(balancer) }
+}
+
+/// Clusters that are built alike name their Nodes alike, so the address has to agree as well.
+fn has_a_node_among(members: &[&Member], backends: &[Backend]) -> bool {
+    let members: HashSet<_> = members.iter().map(|member| (node_of_member(&member.name), member.ip())).collect();
+    backends.iter().any(|node| {
+        let nics = if let Wiring::Known(nics) = &node.wiring { &**nics } else { &[] };
+        let on_machine = nics.iter().flat_map(|nic| &nic.addresses).map(|address| address.ip);
+        let mut ips = node.addresses.iter().filter_map(NodeAddress::ip).chain(on_machine);
+        ips.any(|ip| [&*node.name, ""].into_iter().any(|name| members.contains(&(name, Some(ip)))))
+    })
+}
+
+fn has_other_service(wanted: &Wanted<'_>, tags: &[String]) -> bool {
+    tags.iter().any(|tag| tag.starts_with(SERVICE_PREFIX) && *tag != wanted.names.balancer)
+}
+
+fn shared(balancer: &LoadBalancer, entangled: bool) -> Claim<'_> {
+    let problem = format!("Mooring does not support shared load balancers, and leaves {} as it is", balancer.id);
+    let fix = "give each Service a load balancer of its own, or let the stock controller run the service controller";
+    Claim::Barred { balancer, notice: Notice::new(Notice::UNSUPPORTED, problem, fix), entangled }
+}
+
+fn namesake(balancer: &LoadBalancer) -> Claim<'_> {
+    let problem = format!(
+        "The load balancer {} has this Service's name, but was made for another cluster or an earlier Service",
+        balancer.id
+    );
+    let fix = format!(
+        "give each cluster its own --cluster-name, or take it over by naming it in the annotation {ID_ANNOTATION}"
+    );
+    Claim::Barred { balancer, notice: Notice::failure(problem, fix), entangled: false }
+}
+
+fn not_made_for_it<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
+    let (service, name) = (wanted.service, &balancer.name);
+    let ending = format!("_{}_{}", service.namespace, service.name);
+    match name.strip_prefix(SERVICE_PREFIX).and_then(|rest| rest.strip_suffix(&ending)) {
+        Some(cluster) => {
+            let problem = format!(
+                "The annotation {ID_ANNOTATION} names {}, which belongs to the cluster {cluster:?} and not to {:?}",
+                balancer.id, service.cluster
+            );
+            let fix = format!(
+                "set --cluster-name={cluster} if that is this cluster, or remove the annotation to get a new one"
+            );
+            // Under a wrong --cluster-name it is this Service's after all, as its published address then shows.
+            Claim::Barred { balancer, notice: Notice::failure(problem, fix), entangled: !service.ingress.is_empty() }
+        }
+        None => shared(balancer, balancer.tags.contains(&wanted.names.balancer)),
+    }
+}

@@ -1,0 +1,251 @@
+//! From what a Service asks for and what the cloud has, to the changes between the two. No I/O happens here.
+//!
+//! No change in a plan depends on another, so a failure or a kill at any point leaves a state that the next plan
+//! goes on from. What needs an earlier change, or the id that it brings, is left to that next plan.
+
+mod blueprint;
+mod floating;
+mod listeners;
+mod pool_members;
+mod removal;
+mod security;
+
+use std::net::IpAddr;
+
+use mooring_cloud::balancer::{Backend, Goal, Ingress, Notice, Report};
+use mooring_core::Family;
+
+use crate::change::{Change, Write};
+use crate::members::{self, Membership};
+use crate::model::{Features, LoadBalancer, NewLoadBalancer, Observed, Status, Version};
+use crate::ownership::{self, Claim};
+use crate::wanted::{ADDRESS_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION, Wanted};
+use blueprint::Blueprint;
+pub(crate) use floating::needs_floating_network;
+
+/// A plan in the making.
+struct Planner<'a> {
+    wanted: &'a Wanted<'a>,
+    backends: &'a [Backend],
+    observed: &'a Observed,
+    changes: Vec<Change>,
+    report: Report,
+}
+
+pub(crate) fn plan(
+    wanted: &Wanted<'_>,
+    goal: Goal,
+    backends: &[Backend],
+    observed: &Observed,
+) -> (Vec<Change>, Report) {
+    let mut planner = Planner { wanted, backends, observed, changes: Vec::new(), report: Report::default() };
+    let outcome = match (observed.version, goal) {
+        (None, _) => Err(Notice::failure(
+            "The cloud's catalog lists no load-balancer service for this region",
+            "set enabled = false under [LoadBalancer] if something else serves this cluster's load balancers",
+        )),
+        (Some(version), Goal::Present) => planner.ensure(version),
+        (Some(_), Goal::Absent) => planner.remove(),
+    };
+    let Planner { changes, mut report, .. } = planner;
+    report.obstacle = outcome.err();
+    report.changes = changes.iter().map(Change::to_string).collect();
+    report.only_members_change = changes.iter().all(|change| change.write.follows_nodes());
+    report.reads_labels = !wanted.node_selector.is_empty();
+    (changes, report)
+}
+
+impl Planner<'_> {
+    fn ensure(&mut self, version: Version) -> Result<(), Notice> {
+        let wanted = self.wanted;
+        self.report.warnings.clone_from(&wanted.warnings);
+        wanted.refusal.clone().map_or(Ok(()), Err)?;
+        match ownership::judge(wanted, self.backends, self.observed) {
+            Claim::Barred { notice, .. } => Err(notice),
+            Claim::Nothing => self.create(Features::of(version, &wanted.config.provider)),
+            Claim::Own { balancer, twins } => {
+                if self.must_wait_for(balancer) {
+                    return Ok(());
+                }
+                self.report.annotations.insert(ID_ANNOTATION, Some(balancer.id.clone()));
+                self.delete_twins(&twins);
+                match balancer.provisioning_status {
+                    Status::Error => self.recover(balancer),
+                    _ => self.update(balancer, Features::of(version, &balancer.provider)),
+                }
+            }
+        }
+    }
+
+    fn push(&mut self, write: Write, summary: impl Into<String>) {
+        self.changes.push(write.described(summary));
+    }
+
+    fn warn(&mut self, reason: &'static str, problem: impl Into<String>, fix: impl Into<String>) {
+        self.report.warnings.push(Notice::new(reason, problem, fix));
+    }
+
+    fn must_wait_for(&mut self, balancer: &LoadBalancer) -> bool {
+        self.report.id = Some(balancer.id.clone());
+        self.report.busy = balancer.provisioning_status.pending().map(str::to_owned);
+        self.report.busy.is_some()
+    }
+
+    fn delete_twins(&mut self, twins: &[&LoadBalancer]) {
+        for twin in twins.iter().filter(|twin| twin.provisioning_status.pending().is_none()) {
+            let write = Write::DeleteBalancer { id: twin.id.clone(), cascade: true };
+            self.push(write, format!("delete the load balancer {}, which was made twice", twin.id));
+        }
+    }
+
+    fn choose_members(&mut self) -> Membership {
+        let mut membership = members::choose(self.wanted, self.backends, self.observed);
+        self.report.members = std::mem::take(&mut membership.explained);
+        self.report.warnings.append(&mut membership.warnings);
+        membership
+    }
+
+    fn create(&mut self, features: Features) -> Result<(), Notice> {
+        let (wanted, family) = (self.wanted, self.wanted.service.family);
+        let membership = self.choose_members();
+        let blueprint = Blueprint::draw(wanted, features, family, &membership, &mut self.report.warnings)?;
+        let Some(internal) = wanted.internal else {
+            let problem = "It is not clear whether the load balancer is to be internal";
+            return Err(Notice::failure(problem, format!("set {INTERNAL_ANNOTATION} to true or false")));
+        };
+        // Credentials of the wrong project find neither the machines nor a load balancer that exists already.
+        if membership.targets.is_empty() {
+            return Err(no_members());
+        }
+        let mut new = NewLoadBalancer {
+            name: wanted.names.balancer.clone(),
+            description: wanted.names.description.clone(),
+            provider: wanted.config.provider.clone(),
+            vip_address: wanted.requested_ip.filter(|_| internal || family == Family::V6),
+            vip_port_id: wanted.vip_port.clone(),
+            flavor_id: wanted.flavor.clone().filter(|_| features.flavors),
+            availability_zone: wanted.zone.clone().filter(|_| features.zones),
+            listeners: if wanted.config.serial { Vec::new() } else { blueprint.listeners },
+            ..NewLoadBalancer::default()
+        };
+        if features.tags {
+            new.tags = vec![wanted.names.balancer.clone(), wanted.names.uid_tag.clone()];
+        }
+        if new.vip_port_id.is_none() {
+            (new.vip_subnet_id, new.vip_network_id) = (self.vip_subnet().cloned(), wanted.placement.network.clone());
+            if new.vip_subnet_id.is_none() && new.vip_network_id.is_none() {
+                let subnet = members::commonest_subnet(wanted, self.backends, &membership.targets);
+                let unknown = || Notice::failure("No Node's address tells which subnet to use", "set subnet-id");
+                new.vip_subnet_id = Some(subnet.ok_or_else(unknown)?);
+            }
+        }
+        if let Some(id) = &wanted.id {
+            let problem = format!("The load balancer {id} no longer exists, so a new one is made");
+            self.warn("LoadBalancerMissing", problem, "none is needed, unless the Service should have used another");
+        }
+        let summary = format!("create the load balancer {} with {} members", new.name, membership.targets.len());
+        self.push(Write::CreateBalancer(Box::new(new)), summary);
+        Ok(())
+    }
+
+    /// One config serves Services of both families, so its subnet cannot be meant for those of the other.
+    fn vip_subnet(&self) -> Option<&String> {
+        let fits = |id: &&String| {
+            self.observed
+                .subnets
+                .get(*id)
+                .is_none_or(|subnet| Family::of(subnet.cidr.addr()) == self.wanted.service.family)
+        };
+        self.wanted.placement.subnet.as_ref().filter(fits)
+    }
+
+    fn recover(&mut self, balancer: &LoadBalancer) -> Result<(), Notice> {
+        let has_served = self.floating_ip_of(balancer).is_some()
+            || balancer.vip_address.is_some_and(|vip| self.wanted.published.contains(&vip));
+        // Without the address annotation, a host name in the status is the only sign of use.
+        if has_served || (self.wanted.published.is_empty() && !self.wanted.service.ingress.is_empty()) {
+            let problem = format!("The load balancer {} is in ERROR, and takes no changes", balancer.id);
+            return Err(Notice::failure(problem, "fail it over, or delete it so that a new one is made"));
+        }
+        let write = Write::DeleteBalancer { id: balancer.id.clone(), cascade: true };
+        self.push(write, format!("delete the load balancer {}, which Octavia failed to build", balancer.id));
+        self.report.annotations.insert(ID_ANNOTATION, None);
+        self.report.starts_over = true;
+        let problem = "Octavia failed to build the load balancer, so it is deleted and tried again";
+        Err(Notice::failure(problem, "check the project's quotas and Octavia's log"))
+    }
+
+    fn update(&mut self, balancer: &LoadBalancer, features: Features) -> Result<(), Notice> {
+        let wanted = self.wanted;
+        let membership = self.choose_members();
+        let family = balancer.vip_address.map_or(wanted.service.family, Family::of);
+        let blueprint = Blueprint::draw(wanted, features, family, &membership, &mut self.report.warnings)?;
+        if membership.targets.is_empty() {
+            self.report.warnings.push(no_members());
+        }
+        self.remark_on_fixed_settings(balancer, features);
+
+        let group = self.open_security_group(balancer, &blueprint, &membership);
+        let listeners_are_ready = self.shape_listeners(balancer, &blueprint, &membership, group.is_open);
+        if features.tags && !balancer.tags.contains(&wanted.names.balancer) {
+            let tags =
+                balancer.tags.iter().filter(|tag| !tag.is_empty()).chain([&wanted.names.balancer]).cloned().collect();
+            self.push(Write::TagBalancer { id: balancer.id.clone(), tags }, "tag the load balancer with its Service");
+        }
+        // Access is withdrawn only from what has left the pools.
+        if !self.changes.iter().any(|change| change.write.follows_nodes()) {
+            self.changes.extend(group.tightening);
+        }
+        if let Some(address) = self.place_address(balancer, listeners_are_ready)? {
+            self.report.annotations.insert(ADDRESS_ANNOTATION, Some(address.to_string()));
+            self.report.ingress = Some(self.ingress(address));
+        }
+        Ok(())
+    }
+
+    /// Settings that Octavia takes only at creation.
+    fn remark_on_fixed_settings(&mut self, balancer: &LoadBalancer, features: Features) {
+        let wanted = self.wanted;
+        let is_vip = wanted.internal == Some(true) || balancer.vip_address.is_some_and(|vip| vip.is_ipv6());
+        let text = |ip: Option<IpAddr>| ip.map(|ip| ip.to_string());
+        for (setting, asked, actual) in [
+            ("port-id", wanted.vip_port.clone(), balancer.vip_port_id.clone()),
+            (
+                "subnet-id",
+                self.vip_subnet().filter(|_| wanted.vip_port.is_none()).cloned(),
+                balancer.vip_subnet_id.clone(),
+            ),
+            (
+                "network-id",
+                wanted.placement.network.clone().filter(|_| wanted.vip_port.is_none()),
+                balancer.vip_network_id.clone(),
+            ),
+            ("flavor-id", wanted.flavor.clone().filter(|_| features.flavors), balancer.flavor_id.clone()),
+            ("availability-zone", wanted.zone.clone().filter(|_| features.zones), balancer.availability_zone.clone()),
+            ("loadBalancerIP", text(wanted.requested_ip.filter(|_| is_vip)), text(balancer.vip_address)),
+        ] {
+            if let Some(asked) = asked.filter(|asked| Some(asked) != actual.as_ref()) {
+                self.warn_of_fixed_setting(setting, &asked, actual.as_deref().unwrap_or("none"));
+            }
+        }
+    }
+
+    fn warn_of_fixed_setting(&mut self, setting: &str, asked: &str, actual: &str) {
+        let problem = format!("{setting} is {asked}, but the load balancer was made with {actual} and keeps that");
+        self.warn("LoadBalancerSettingFixed", problem, "delete the Service and create it again, or set it back");
+    }
+
+    fn ingress(&self, ip: IpAddr) -> Ingress {
+        let proxied = self.wanted.proxy.is_some();
+        match (&self.wanted.hostname, &self.wanted.config.hostname_suffix) {
+            (Some(hostname), _) => Ingress::Hostname(hostname.clone()),
+            // An IPv6 address cannot be part of a host name.
+            (None, Some(suffix)) if proxied && ip.is_ipv4() => Ingress::Hostname(format!("{ip}.{suffix}")),
+            (None, _) => Ingress::Ip { ip, proxied },
+        }
+    }
+}
+
+fn no_members() -> Notice {
+    Notice::new("UnAvailableLoadBalancer", "No Node can be a member", "run mooring explain on this Service to see why")
+}

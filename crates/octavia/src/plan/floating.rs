@@ -1,0 +1,177 @@
+//! The address that clients use: a floating IP, or the VIP itself.
+
+use std::net::IpAddr;
+
+use mooring_cloud::balancer::Notice;
+
+use super::Planner;
+use crate::change::{NewFloatingIp, Write};
+use crate::model::{FloatingIp, FloatingNetwork, LoadBalancer, Observed};
+use crate::subnet_filter::SubnetFilter;
+use crate::wanted::Wanted;
+
+/// Whether the plan may have to make a floating IP.
+pub(crate) fn needs_floating_network(wanted: &Wanted<'_>, balancer: &LoadBalancer, observed: &Observed) -> bool {
+    let is_external = wanted.internal == Some(false) && balancer.vip_address.is_some_and(|vip| vip.is_ipv4());
+    is_external && usable(wanted, balancer, observed).is_none()
+}
+
+fn attached<'a>(balancer: &LoadBalancer, observed: &'a Observed) -> Option<&'a FloatingIp> {
+    observed.floating_ips.iter().find(|ip| ip.port_id.is_some() && ip.port_id == balancer.vip_port_id)
+}
+
+/// Made for the Service and attached to nothing: left by a load balancer that was deleted by hand, or waiting to
+/// replace another. The description alone is no proof, as an earlier Service of this name may have kept its address.
+fn strays<'a>(wanted: &Wanted<'_>, observed: &'a Observed) -> impl Iterator<Item = &'a FloatingIp> {
+    observed.floating_ips.iter().filter(|ip| {
+        let is_named =
+            wanted.requested_ip.iter().chain(&wanted.published).any(|named| *named == ip.floating_ip_address);
+        ip.port_id.is_none() && ip.description == wanted.names.floating_description && is_named
+    })
+}
+
+/// The floating IP that the Service should have, if it exists.
+fn usable<'a>(wanted: &Wanted<'_>, balancer: &LoadBalancer, observed: &'a Observed) -> Option<&'a FloatingIp> {
+    match wanted.requested_ip {
+        Some(requested) => observed.floating_ips.iter().find(|ip| ip.floating_ip_address == requested),
+        None => attached(balancer, observed).or_else(|| strays(wanted, observed).next()),
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn floating_ip_of(&self, balancer: &LoadBalancer) -> Option<&'a FloatingIp> {
+        attached(balancer, self.observed)
+    }
+
+    /// Gives the address once no change of it remains. The way in from outside opens only if `may_open`.
+    pub(super) fn place_address(&mut self, balancer: &LoadBalancer, may_open: bool) -> Result<Option<IpAddr>, Notice> {
+        let (Some(vip), Some(port)) = (balancer.vip_address, &balancer.vip_port_id) else {
+            return Err(Notice::failure("The load balancer has no address", "ask the cloud's operator to look at it"));
+        };
+        let (wanted, present) = (self.wanted, self.floating_ip_of(balancer));
+        let before = self.changes.len();
+        let address = match wanted.internal {
+            _ if vip.is_ipv6() => {
+                if wanted.service.annotations.keys().any(|key| key.starts_with("loadbalancer.openstack.org/floating-"))
+                {
+                    let problem = "An IPv6 load balancer has no floating IP";
+                    self.warn("LoadBalancerFloatingIPSkipped", problem, "remove the floating annotations");
+                }
+                vip
+            }
+            None => {
+                return Ok(present
+                    .map(|ip| ip.floating_ip_address)
+                    .or(Some(vip).filter(|vip| wanted.published.contains(vip))));
+            }
+            Some(true) => {
+                present.into_iter().for_each(|ip| self.give_up(ip));
+                self.delete_strays();
+                vip
+            }
+            Some(false) => match usable(wanted, balancer, self.observed) {
+                Some(ip) if ip.port_id.as_ref() == Some(port) => {
+                    let asked = wanted.placement.floating_network.as_ref();
+                    if let Some(asked) = asked.filter(|asked| **asked != ip.floating_network_id) {
+                        self.warn_of_fixed_setting("floating-network-id", asked, &ip.floating_network_id);
+                    }
+                    self.delete_strays();
+                    ip.floating_ip_address
+                }
+                _ if !may_open => return Ok(None),
+                Some(ip) => return self.bring_over(ip, present, port).map(|()| None),
+                None => match &self.observed.floating_network {
+                    // The new address is secured before the old one goes.
+                    Some(network) => return self.allocate(network, present.is_none().then_some(port)).map(|()| None),
+                    None if wanted.requested_ip.is_some() => {
+                        let problem =
+                            "loadBalancerIP is no floating IP of this project, and no external network offers it";
+                        return Err(Notice::failure(problem, "set floating-network-id, or remove loadBalancerIP"));
+                    }
+                    None => {
+                        let problem = "The cloud has no external network, so the load balancer is internal";
+                        self.warn(
+                            "LoadBalancerForcedInternal",
+                            problem,
+                            "set floating-network-id, or internal-lb = true",
+                        );
+                        vip
+                    }
+                },
+            },
+        };
+        Ok((self.changes.len() == before && may_open).then_some(address))
+    }
+
+    fn bring_over(&mut self, ip: &FloatingIp, present: Option<&FloatingIp>, port: &str) -> Result<(), Notice> {
+        let address = ip.floating_ip_address;
+        match (&ip.port_id, present) {
+            (Some(other), _) => {
+                let problem = format!("The floating IP {address} is in use on the port {other}");
+                return Err(Notice::failure(problem, "detach it there, or change loadBalancerIP"));
+            }
+            (None, Some(present)) => self.give_up(present),
+            (None, None) => {
+                let write = Write::MoveFloatingIp { id: ip.id.clone(), port: Some(port.to_owned()) };
+                self.push(write, format!("attach the floating IP {address}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, network: &FloatingNetwork, port: Option<&String>) -> Result<(), Notice> {
+        let (wanted, address) = (self.wanted, self.wanted.requested_ip);
+        let subnets = match &wanted.placement.floating_subnets {
+            None => Vec::new(),
+            // A project may use subnets that it cannot list, and Neutron checks that one is of the network.
+            Some(SubnetFilter::Id(id)) => vec![id.clone()],
+            Some(filter) => {
+                let can_give = |range: ipnet::IpNet| address.map_or(range.addr().is_ipv4(), |ip| range.contains(&ip));
+                let fitting = network.subnets.iter().filter(|subnet| filter.matches(subnet) && can_give(subnet.cidr));
+                let ids: Vec<_> = fitting.map(|subnet| subnet.id.clone()).collect();
+                if ids.is_empty() {
+                    let problem = format!("No subnet of the floating network {} fits", network.id);
+                    return Err(Notice::failure(
+                        problem,
+                        "check floating-subnet, floating-subnet-tags and loadBalancerIP",
+                    ));
+                }
+                ids
+            }
+        };
+        let summary = match address {
+            Some(address) => format!("create the floating IP {address}"),
+            None => format!("create a floating IP on the network {}", network.id),
+        };
+        if port.is_none() {
+            self.report.gives_up = wanted.published.first().copied();
+        }
+        let description = wanted.names.floating_description.clone();
+        let new = NewFloatingIp { network: network.id.clone(), subnets, address, port: port.cloned(), description };
+        self.push(Write::CreateFloatingIp(new), summary);
+        Ok(())
+    }
+
+    fn give_up(&mut self, ip: &FloatingIp) {
+        self.report.gives_up = Some(ip.floating_ip_address);
+        if !self.delete_if_ours(ip) {
+            let write = Write::MoveFloatingIp { id: ip.id.clone(), port: None };
+            self.push(write, format!("detach the floating IP {}", ip.floating_ip_address));
+        }
+    }
+
+    pub(super) fn delete_strays(&mut self) {
+        for ip in strays(self.wanted, self.observed) {
+            self.delete_if_ours(ip);
+        }
+    }
+
+    pub(super) fn delete_if_ours(&mut self, ip: &FloatingIp) -> bool {
+        let is_ours = self.wanted.names.marks_floating_ip(&ip.description) && !self.wanted.keep_floating_ip;
+        if is_ours {
+            let summary = format!("delete the floating IP {}", ip.floating_ip_address);
+            self.push(Write::DeleteFloatingIp { id: ip.id.clone() }, summary);
+        }
+        is_ours
+    }
+}
