@@ -89,7 +89,7 @@ impl Config {
             region: region_from(get("Zone")?, get("Region")?, warn)?,
             scope: Scope {
                 cluster: cluster_from(get("KubernetesClusterID")?, get("KubernetesClusterTag")?)?,
-                vpc: get("VPC")?.map(|(_, vpc)| vpc.to_ascii_lowercase()),
+                vpc: vpc_from(get("VPC")?, warn),
             },
             role: role_from(get("RoleARN")?, get("SourceARN")?)?,
             rules: Arc::new(rules_from(&global.map(|global| global.list("NodeIPFamilies")).unwrap_or_default())?),
@@ -101,7 +101,11 @@ impl Config {
 
 impl Override {
     fn parse(section: &Section, earlier: &[Self], warn: &mut dyn FnMut(Diagnostic)) -> Result<Self, Diagnostic> {
-        section.unknown_keys(&OVERRIDE_KEYS).into_iter().for_each(&mut *warn);
+        section.unknown_keys(&[&OVERRIDE_KEYS[..], &GLOBAL_KEYS].concat()).into_iter().for_each(&mut *warn);
+        // A line that is appended to the file lands in its last section.
+        for entry in GLOBAL_KEYS.iter().filter(|key| !OVERRIDE_KEYS.contains(key)).filter_map(|key| section.get(key)) {
+            warn(entry.error(format!("{} has no effect in [ServiceOverride]", entry.key), "move it to [Global]"));
+        }
         let required = |key| {
             value(section, key)?
                 .ok_or_else(|| section.error(format!("[ServiceOverride] has no {key}"), format!("add {key} = VALUE")))
@@ -153,6 +157,15 @@ fn cluster_from(id: Value, legacy: Value) -> Result<Option<String>, Diagnostic> 
         }
         _ => Ok(id.or(legacy).map(|(_, id)| id.to_owned())),
     }
+}
+
+fn vpc_from(vpc: Value, warn: &mut dyn FnMut(Diagnostic)) -> Option<String> {
+    let (entry, id) = vpc.map(|(entry, id)| (entry, id.to_ascii_lowercase()))?;
+    if !id.starts_with("vpc-") {
+        warn(entry.error("VPC is not an id, so it is ignored", "write the id, such as vpc-0a1b2c3d4e5f60718"));
+        return None;
+    }
+    Some(id)
 }
 
 fn role_from(role: Value, source: Value) -> Result<Option<Role>, Diagnostic> {
@@ -225,6 +238,16 @@ mod tests {
             parse("[Global]\nElbSecurityGroup=sg-1\nDisableSecurityGroupIngress\nNodeIPFamily=ipv6");
         assert!(config.is_ok());
         assert!(matches!(&warnings[..], [only] if only.contains("did you mean \"NodeIPFamilies\"")), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_key_that_can_have_no_effect_says_how_to_mend_it() {
+        let ec2 = "[ServiceOverride \"1\"]\nService=ec2\nRegion=us-east-1\nURL=https://ec2.example";
+        let (config, warnings) = parse(&format!("[Global]\nVPC = production\n{ec2}\nNodeIPFamilies = ipv6"));
+        assert_eq!(config.unwrap().scope.vpc, None);
+        let [misplaced, vpc] = &warnings[..] else { panic!("{warnings:?}") };
+        assert!(misplaced.starts_with("cloud.conf:7: ") && misplaced.ends_with("move it to [Global]"), "{misplaced}");
+        assert!(vpc.starts_with("cloud.conf:2: VPC is not an id"), "{vpc}");
     }
 
     #[test]

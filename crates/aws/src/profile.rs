@@ -123,8 +123,7 @@ impl<'a> Settings<'a> {
             let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
             let indent = whole.len() - whole.trim_start().len();
             outer = outer.filter(|(_, outer_indent)| indent > *outer_indent);
-            // A command keeps its quotes, which group its words.
-            let text = if key == "credential_process" { value } else { unquote(value) }.to_owned();
+            let text = if key == "credential_process" { command(value, whole) } else { unquote(value) }.to_owned();
             if text.is_empty() {
                 outer = outer.or(Some((key, indent)));
                 continue;
@@ -142,6 +141,12 @@ fn section_key(header: &str) -> (String, String) {
         _ if header.eq_ignore_ascii_case("default") => ("profile".to_owned(), "default".to_owned()),
         _ => ("profile".to_owned(), header.to_owned()),
     }
+}
+
+/// A command keeps its quotes, which group its words, and a `#` or `;` between them starts no comment.
+fn command<'a>(value: &'a str, whole_line: &'a str) -> &'a str {
+    let uncut = whole_line.split_once(['=', ':']).filter(|_| shlex::split(value).is_none());
+    uncut.map_or(value, |(_, value)| value.trim())
 }
 
 /// A comment starts a line or follows a space.

@@ -71,9 +71,11 @@ impl Fetcher {
                 };
                 agent.provide_credential(&through(&self.local_http, "ContainerCredentials")).await?
             }
-            Source::Process { command } => {
-                let context = Context::new().with_command_execute(Commands);
-                ProcessCredentialProvider::new().with_command(command).provide_credential(&context).await?
+            Source::Process { program, args } => {
+                // reqsign knows no single quotes and logs the command, so it gets a stand-in and only reads the output.
+                let command = Command { program: program.clone(), args: args.clone() };
+                let context = Context::new().with_command_execute(command);
+                ProcessCredentialProvider::new().with_command("credential_process").provide_credential(&context).await?
             }
             Source::Imds { url } => {
                 let context = through(&self.local_http, imds::CALL);
@@ -165,12 +167,21 @@ impl FileRead for TokenFiles {
     }
 }
 
-#[derive(Debug)]
-struct Commands;
+struct Command {
+    program: String,
+    args: Vec<String>,
+}
 
-impl CommandExecute for Commands {
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.program)
+    }
+}
+
+impl CommandExecute for Command {
     /// Its error output is dropped, since nothing says that it is free of secrets.
-    async fn command_execute(&self, program: &str, args: &[&str]) -> Result<CommandOutput, Error> {
+    async fn command_execute(&self, _: &str, _: &[&str]) -> Result<CommandOutput, Error> {
+        let Self { program, args } = self;
         let run = async {
             let mut command = tokio::process::Command::new(program);
             command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);

@@ -26,7 +26,7 @@ pub(super) enum Source {
     Keys { credential: Credential, from: String },
     WebIdentity { token_file: PathBuf, role: Role },
     Container { url: String, token_file: Option<String>, token: Option<String> },
-    Process { command: String },
+    Process { program: String, args: Vec<String> },
     Imds { url: String },
 }
 
@@ -129,7 +129,7 @@ impl Chooser<'_> {
             if let Some(setting) = needs_role.iter().find_map(|&key| profile.get(key)) {
                 return Err(setting.error("this key has no effect without role_arn", "add role_arn, or remove it"));
             }
-            let source = own_keys.or_else(|| text("credential_process").map(|command| Source::Process { command }));
+            let source = own_keys.map(Ok).or_else(|| profile.get("credential_process").map(process)).transpose()?;
             let interactive =
                 ["sso_session", "sso_start_url", "login_session"].iter().find_map(|&key| profile.get(key));
             return match (source, interactive) {
@@ -226,6 +226,13 @@ fn keys([id, secret, token]: [Option<Setting>; 3], from: String) -> Result<Optio
     }
 }
 
+/// Splits the command into words as the AWS CLI does. No shell runs it.
+fn process(command: &Setting) -> Result<Source, Diagnostic> {
+    let mut words = shlex::split(&command.text).unwrap_or_default().into_iter();
+    let program = words.next().ok_or_else(|| command.error("the command cannot be read", "close each quote"))?;
+    Ok(Source::Process { program, args: words.collect() })
+}
+
 fn needs_a_person(setting: &Setting) -> Diagnostic {
     let fix = "run eval \"$(aws configure export-credentials --format env)\" first";
     setting.error("Mooring cannot sign in by SSO, browser or MFA", fix)
@@ -298,6 +305,7 @@ mod tests {
             ("[default]\naws_access_key_id = “A”", None, "config:2: the value has a character"),
             ("[default]\nrole_arn = r", None, "who assumes"),
             ("[default]\nrole_arn = r\nsource_profile = default", None, "never end"),
+            ("[default]\ncredential_process = tool 'a", None, "config:2: the command cannot be read"),
             ("[default]\nsso_session = s", None, "export-credentials"),
         ] {
             let error = choose(config, var.as_slice()).unwrap_err();

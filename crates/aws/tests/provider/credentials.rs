@@ -125,7 +125,7 @@ async fn a_profile_can_run_a_process_and_assume_a_role() {
     let output = serde_json::json!({"Version": 1, "AccessKeyId": key.id, "SecretAccessKey": key.secret});
     let config = format!(
         "[profile ops]\nregion = {REGION}\nrole_arn = {ROLE}\nexternal_id = a&b\nsource_profile = tool\n\
-         [profile tool]\ncredential_process = cat \"{}\"\n",
+         [profile tool]\ncredential_process = sh -c 'true ; cat \"$0\"' \"{}\"\n",
         bench.write("the output", &output.to_string())
     );
     bench.drop_keys();
