@@ -114,7 +114,7 @@ fn vcenter(
         warnings.push(global.origin.error(problem, "set it only on the vCenters that need it"));
     }
     let insecure = forced.is_some() || insecure(own)? == Some(true);
-    let ca = own.get(CA_FILE).map(|paths| authorities(context, &paths.text)).transpose()?;
+    let ca = own.get(CA_FILE).map(|paths| authorities(context, paths)).transpose()?;
     let thumbprint = match parsed(own, THUMBPRINT, "a SHA-1 or SHA-256 digest in hexadecimal", Thumbprint::parse) {
         Err(unused) if insecure => {
             warnings.push(unused);
@@ -134,12 +134,20 @@ fn vcenter(
 }
 
 /// One file, or several with colons between them.
-fn authorities(context: &Context, paths: &str) -> Result<Source, Diagnostic> {
-    let mut pem = String::new();
-    for path in paths.split(':') {
-        pem.extend([context.files.read(Path::new(path), CA_LIMIT)?.text(), "\n"]);
+fn authorities(context: &Context, paths: &Setting) -> Result<Source, Diagnostic> {
+    if paths.text.contains("-----") {
+        return Err(paths.origin.error("the value is not a path", "put the PEM text in a file, and name that file"));
     }
-    Ok(Source::new(paths, pem))
+    let mut pem = String::new();
+    for path in paths.text.split(':').map(Path::new) {
+        let placed = |error| match path.exists() {
+            true => error,
+            false => (paths.origin)
+                .error(format!("{} does not exist", path.display()), "check the path and, in a pod, the volume mount"),
+        };
+        pem.extend([context.files.read(path, CA_LIMIT).map_err(placed)?.text(), "\n"]);
+    }
+    Ok(Source::new(&paths.text, pem))
 }
 
 /// A host as a URL spells it.

@@ -300,7 +300,9 @@ impl Api for Rest {
         let header = |text: String| HeaderValue::try_from(text).map_err(|error| bad_reply(CALL, error));
         let pair = format!("{}:{}", credential.user, credential.password.expose_secret());
         let basic = header(format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)))?;
-        let request = self.request(Method::POST, "session", ("authorization", &basic), Bytes::new())?;
+        let mut request = self.request(Method::POST, "session", ("authorization", &basic), Bytes::new())?;
+        // The API's reference requires it here, as a guard against requests forged in a browser.
+        request.headers_mut().insert("vmware-use-header-authn", HeaderValue::from_static("true"));
         let reply = self.0.http.send_retrying(CALL, request).await?;
         if reply.status() == StatusCode::UNAUTHORIZED {
             return Ok(None);

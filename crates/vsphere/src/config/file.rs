@@ -52,6 +52,13 @@ const NODE_KEYS: &[Key] =
     &[INTERNAL_CIDR, EXTERNAL_CIDR, INTERNAL_NETWORK, EXTERNAL_NETWORK, EXCLUDE_INTERNAL, EXCLUDE_EXTERNAL];
 const LIST_KEYS: &[Key] = &[DATACENTERS, IP_FAMILY, INTERNAL_CIDR, EXTERNAL_CIDR, EXCLUDE_INTERNAL, EXCLUDE_EXTERNAL];
 
+/// The section that each key belongs in.
+const HOMES: [(Key, &[Key]); 3] = [
+    (["[Global]", "global:"], CONNECTION_KEYS),
+    (["[Labels]", "labels:"], LABEL_KEYS),
+    (["[Nodes]", "nodes:"], NODE_KEYS),
+];
+
 const OWN_SECTIONS: [&str; 5] = ["Global", "VirtualCenter", "vcenter", "Labels", "Nodes"];
 const NSX_SECTIONS: [&str; 4] = ["NSXT", "LoadBalancer", "LoadBalancerClass", "Route"];
 
@@ -140,6 +147,31 @@ fn nsx_warning(origin: &Origin, section: &str) -> Diagnostic {
     )
 }
 
+/// The keys that belong in another section than the one with `own` keys, each with that section.
+fn strangers(own: &[Key]) -> impl Iterator<Item = (Key, Key)> {
+    let others = HOMES.into_iter().filter(move |(_, keys)| *keys != own);
+    others.flat_map(|(home, keys)| keys.iter().map(move |&key| (key, home)))
+}
+
+fn misplaced(origin: &Origin, name: &str, home: &str) -> Diagnostic {
+    origin.error(format!("{name} has no effect here"), format!("move it under {home}"))
+}
+
+/// Warns of each of the mapping's keys that is unknown or belongs in another section.
+fn yaml_fields<'a>(
+    source: &Source,
+    node: &'a yaml::Node,
+    (own, names): (&[Key], &[&str]),
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<yaml::Fields<'a>, Diagnostic> {
+    let known: Vec<&str> = names.iter().copied().chain(strangers(own).map(|([_, name], _)| name)).collect();
+    let fields = node.fields(&known, warnings)?;
+    for ([_, name], [_, home]) in strangers(own) {
+        warnings.extend(fields.get(name).map(|value| misplaced(&Origin::at(source, value.line()), name, home)));
+    }
+    Ok(fields)
+}
+
 fn read_ini(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
     let file = gcfg::Config::parse(source)?;
     warnings.extend(file.unknown_sections(&[&OWN_SECTIONS[..], &NSX_SECTIONS].concat()));
@@ -170,7 +202,11 @@ fn ini_section(
     keys: &[Key],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Section, Diagnostic> {
-    warnings.extend(written.unknown_keys(&keys.iter().map(|key| key[0]).collect::<Vec<_>>()));
+    let known: Vec<&str> = HOMES.iter().flat_map(|(_, keys)| keys.iter().map(|key| key[0])).collect();
+    warnings.extend(written.unknown_keys(&known));
+    for ([name, _], [home, _]) in strangers(keys) {
+        warnings.extend(written.get(name).map(|entry| misplaced(&Origin::at(source, entry.line), name, home)));
+    }
     let mut section = Section { origin: Origin::at(source, written.line), ..Section::default() };
     for &key in keys {
         let [name, _] = key;
@@ -186,6 +222,13 @@ fn ini_section(
             INSECURE | ["api-disable", _] if entry.text().is_err() => "true",
             _ => entry.text()?,
         };
+        // A rejected login would not show why.
+        if [USER, PASSWORD].contains(&key) && text.starts_with(['\'', '‘', '“']) && text.ends_with(['\'', '’', '”'])
+        {
+            warnings.push(
+                entry.error(format!("the quotes around {name} are part of its value"), "use plain double quotes"),
+            );
+        }
         section.set(key, name, text, Origin::at(source, entry.line));
     }
     Ok(section)
@@ -194,7 +237,7 @@ fn ini_section(
 fn read_yaml(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
     let root = yaml::Node::parse(source)?;
     let known = ["global", "vcenter", "labels", "nodes", "virtualCenter"];
-    let fields = root.fields(&[&known[..], &NSX_SECTIONS].concat(), warnings)?;
+    let fields = yaml_fields(source, &root, (&[], &[&known[..], &NSX_SECTIONS].concat()), warnings)?;
     for name in known {
         let right = if name == "virtualCenter" { "vcenter" } else { name };
         warnings.extend(fields.entry(name).and_then(|entry| misspelt(entry, right)));
@@ -213,7 +256,11 @@ fn read_yaml(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections
         vcenters: Vec::new(),
     };
     for vcenters in ["vcenter", "virtualCenter"].iter().filter_map(|name| fields.get(name)) {
-        for entry in vcenters.entries()? {
+        let unnamed = |node: &yaml::Node| {
+            node.error("a vCenter has no name", "write vcenter:, under it NAME:, and under that the vCenter's keys")
+        };
+        for entry in vcenters.entries().map_err(|_| unnamed(vcenters))? {
+            entry.value.entries().map_err(|_| unnamed(&entry.value))?;
             sections.vcenters.push((entry.key.to_string(), read(Some(&entry.value), CONNECTION_KEYS)?));
         }
     }
@@ -226,14 +273,15 @@ fn yaml_section(
     keys: &[Key],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Section, Diagnostic> {
-    let fields = node.fields(&keys.iter().map(|key| key[1]).collect::<Vec<_>>(), warnings)?;
+    let fields = yaml_fields(source, node, (keys, &keys.iter().map(|key| key[1]).collect::<Vec<_>>()), warnings)?;
     let mut section = Section { origin: Origin::at(source, node.line()), ..Section::default() };
     for &key in keys {
         let [_, name] = key;
         warnings.extend(fields.entry(name).and_then(|entry| misspelt(entry, name)));
         let Some(value) = fields.get(name) else { continue };
         let items = if LIST_KEYS.contains(&key) { value.items() } else { std::slice::from_ref(value) };
-        let items: Vec<&str> = items.iter().map(yaml::Node::text).collect::<Result<_, _>>()?;
+        let items: Vec<&str> =
+            items.iter().filter(|item| !item.is_null()).map(yaml::Node::text).collect::<Result<_, _>>()?;
         section.set(key, name, &items.join(","), Origin::at(source, value.line()));
     }
     Ok(section)

@@ -147,6 +147,8 @@ fn a_bad_value_is_refused_with_its_line_and_without_the_password() {
         ("port = 70000", "port is not valid"),
         ("ip-family = ipv5", "ip-family is not valid"),
         ("thumbprint = AB:CD", "thumbprint is not valid"),
+        ("ca-file = /nowhere/ca.pem", "/nowhere/ca.pem does not exist"),
+        ("ca-file = -----BEGIN hunter2", "not a path"),
         ("server = https://u:hunter2@vc/sdk", "address is not valid"),
         ("user = \"-----BEGIN CERTIFICATE-----\"", "certificate login"),
     ] {
@@ -156,6 +158,8 @@ fn a_bad_value_is_refused_with_its_line_and_without_the_password() {
     for (text, start) in [
         (&*format!("{MINIMAL}[Nodes]\ninternal-network-subnet-cidr = 10.0.0/24"), "conf:5: \"10.0.0/24\" in"),
         ("global:\n  port: 443\n", "conf: no vCenter"),
+        ("vcenter:\n  server: vc\n", "conf:2: a vCenter has no name"),
+        ("vcenter:\n- server: vc\n", "conf:2: a vCenter has no name"),
         ("global:\n  server: vc\n  secretName: s\n", "conf:3: the Secret has no namespace"),
         ("[VirtualCenter \"vc\"]\nuser = u\n", "conf:1: vCenter vc has no credentials"),
     ] {
@@ -173,4 +177,39 @@ fn several_ca_files_are_joined() {
     });
     let config = clean(&format!("{MINIMAL}ca-file = {}", paths.join(":")), &[]);
     assert_eq!(config.vcenters[0].tls.ca.as_ref().unwrap().text(), "a\nb\n");
+}
+
+#[test]
+fn a_key_in_the_wrong_section_says_where_it_belongs() {
+    let yaml = "vcenter:\n  vc: {user: u, password: p, datacenters: [dc, ~]}\n";
+    for (text, warning) in [
+        (
+            format!("{MINIMAL}exclude-internal-network-subnet-cidr = 10.0.0.2/32"),
+            "conf:4: exclude-internal-network-subnet-cidr has no effect here. Fix: move it under [Nodes]",
+        ),
+        (
+            format!("{MINIMAL}[Nodes]\nip-family = ipv6"),
+            "conf:5: ip-family has no effect here. Fix: move it under [Global]",
+        ),
+        (format!("{yaml}nodes:\n  zone: z"), "conf:4: zone has no effect here. Fix: move it under labels:"),
+        (
+            format!("{yaml}nodes:\ninternalVmNetworkName: a"),
+            "conf:4: internalVmNetworkName has no effect here. Fix: move it under nodes:",
+        ),
+    ] {
+        let (config, warnings) = read(&text, &[]);
+        assert!(config.is_ok(), "{text}");
+        assert_eq!(warnings, [warning]);
+    }
+}
+
+#[test]
+fn quotes_that_become_part_of_a_password_are_pointed_out() {
+    for password in ["'hunter2'", "“hunter2”"] {
+        let (_, warnings) = read(&format!("{MINIMAL}password = {password}"), &[]);
+        assert_eq!(
+            warnings,
+            ["conf:4: the quotes around password are part of its value. Fix: use plain double quotes"]
+        );
+    }
 }

@@ -13,6 +13,7 @@ async fn the_nearest_tag_wins_and_zone_and_region_may_come_from_different_branch
     let rig = Rig::new(&vcenter, LABELS);
     let untagged = rig.machine(&joining(&oak)).await;
     assert!(untagged.zone.is_none() && !untagged.labels_pending && untagged.notes[0].contains("\"k8s-zone\""));
+    assert_eq!(vcenter.server().count(|request| request.header("vmware-use-header-authn").is_some()), 1);
 
     vcenter.tag("group-v1", "k8s-region", "emea");
     vcenter.tag("host-1", "owner", "someone");

@@ -91,6 +91,7 @@ async fn lookups_that_meet_an_expired_session_share_one_new_login() {
 async fn an_untrusted_certificate_gets_no_password() {
     let (vcenter, other) = (vcenter_with(&[]).await, vcenter_with(&[]).await);
     let rig = Rig::with(&[&other], &vcenter.section(), Context::default());
-    assert!(rig.trouble(&settled(&vm("sage"))).await.to_string().contains("certificate"));
+    let trouble = rig.trouble(&settled(&vm("sage"))).await.to_string();
+    assert!(trouble.contains("invalid peer certificate") && trouble.contains("Fix: set ca-file"), "{trouble}");
     assert_eq!(vcenter.server().calls(), 0);
 }
