@@ -3,6 +3,7 @@
 mod clouds;
 mod credentials;
 mod global;
+mod layout;
 mod networking;
 #[cfg(test)]
 mod tests;
@@ -20,10 +21,6 @@ pub(crate) use networking::Networking;
 /// For the config file, each YAML file, and each certificate or key file.
 const FILE_LIMIT: usize = 4 * MIB;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// The last two belong to the Cinder CSI driver and the KMS plugin, which share the file.
-const SECTIONS: &[&str] =
-    &["Global", "Networking", "Metadata", "Route", "LoadBalancer", "LoadBalancerClass", "BlockStorage", "KeyManager"];
 
 /// The `--cloud-config` file.
 pub(crate) struct ConfigFile {
@@ -71,7 +68,7 @@ impl ConfigFile {
     }
 
     pub fn networking(&self, warnings: &mut Vec<Diagnostic>) -> Result<Networking, Diagnostic> {
-        warnings.extend(self.ini.unknown_sections(SECTIONS));
+        warnings.extend(layout::check(&self.ini));
         self.ini.section("Networking").map_or(Ok(Networking::default()), |section| Networking::read(section, warnings))
     }
 
@@ -83,13 +80,12 @@ impl ConfigFile {
             region: global.text("region").map(str::to_owned),
             interface: interface(&global)?,
             tls: tls(&global, context, warnings)?,
-            timeout: self.timeout(warnings)?,
+            timeout: self.timeout()?,
         })
     }
 
-    fn timeout(&self, warnings: &mut Vec<Diagnostic>) -> Result<Duration, Diagnostic> {
+    fn timeout(&self) -> Result<Duration, Diagnostic> {
         let Some(metadata) = self.ini.section("Metadata") else { return Ok(DEFAULT_TIMEOUT) };
-        warnings.extend(metadata.unknown_keys(&["request-timeout", "search-order"]));
         let timeout = metadata.get("request-timeout").map(gcfg::Entry::duration).transpose()?;
         Ok(timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT))
     }

@@ -24,14 +24,18 @@ const FLOATING_NOTE: &str = "This output does not mark floating IPs. A public ad
 
 /// The machines in a saved reply, or `None` if it is not OpenStack's.
 pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
-    let records = match serde_json::from_str(source.text()) {
-        Ok(root) => server_records(root)?,
+    // A loop over several servers leaves one document after another.
+    let documents: Vec<&RawValue> = match serde_json::Deserializer::from_str(source.text()).into_iter().collect() {
+        Ok(documents) => documents,
         Err(error) => {
             let is_ours = source.text().contains("\"OS-EXT-");
             return is_ours
                 .then(|| Err(source.error("the JSON is broken or cut short", SAVE_AGAIN).at_line(error.line())));
         }
     };
+    let (first, rest) = documents.split_first()?;
+    let mut records = server_records(first)?;
+    records.extend(rest.iter().flat_map(|&document| server_records(document).unwrap_or_else(|| vec![document])));
     Some(machines(source, &records, context))
 }
 

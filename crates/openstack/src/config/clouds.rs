@@ -20,6 +20,9 @@ const ENTRY_KEYS: &[(&str, &str)] = &[
     ("insecure", "tls-insecure"),
 ];
 
+/// The values of `auth_type` that Mooring has a login for, less any version.
+const AUTH_TYPES: [&str; 3] = ["password", "token", "applicationcredential"];
+
 pub(super) fn is_clouds_yaml(source: &Source) -> bool {
     let opens_clouds = |line: &str| {
         let key = line.split_once(':').map_or("", |(key, _)| key);
@@ -63,7 +66,25 @@ pub(super) fn merge_into(
             layer.connection()?.into_iter().for_each(|(key, setting)| global.fill(key, setting));
         }
     }
+    warnings.extend(first(&layers, "auth_type")?.and_then(unsupported_login));
+    if let Some(regions) = first(&layers, "regions")?.filter(|_| global.get("region").is_none()) {
+        let problem = "regions is not read, so the catalog's first region is used";
+        warnings.push(regions.error(problem, "set region_name to the cluster's region"));
+    }
     Ok(())
+}
+
+/// A key's value in the strongest layer that has it.
+fn first<'a>(layers: &'a [Layer], key: &str) -> Result<Option<&'a Node>, Diagnostic> {
+    layers.iter().find_map(|layer| child(&layer.entry, key).transpose()).transpose()
+}
+
+/// Only a warning, since the keys alone choose the login, as they do in the stock controller.
+fn unsupported_login(auth_type: &Node) -> Option<Diagnostic> {
+    let name = auth_type.text().ok()?.trim();
+    let bare = name.trim_start_matches(['v', 'V', '2', '3']);
+    (!bare.is_empty() && !AUTH_TYPES.iter().any(|known| same_key(known, bare)))
+        .then(|| auth_type.error(format!("the login {name:.40?} is not supported"), "use an application credential"))
 }
 
 /// One file's entry for the cloud.

@@ -71,6 +71,10 @@ impl Credentials {
             (None, Some(password), None, None) => (Identity::Password(keys.user(password)?), password, keys.scope()?),
             _ => return Err(no_secret(global)),
         };
+        if matches!(scope, Some(Scope::Domain(_))) {
+            let problem = "no project is set, so the login is for a domain and will see no server";
+            warnings.push(global.header.error(problem, "set tenant-id or tenant-name"));
+        }
         Ok(Self { keystone, is_v2: keys.is_v2, identity, secret: secret.value.as_str().into(), scope })
     }
 }

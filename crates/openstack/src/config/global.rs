@@ -55,6 +55,11 @@ pub(super) fn auth_spellings() -> impl Iterator<Item = (&'static str, &'static s
     SECRET_KEYS.iter().chain(IDENTITY_KEYS).map(|&key| (key, key)).chain(ALIASES.iter().copied())
 }
 
+/// The same for every key of `[Global]`.
+pub(super) fn spellings() -> impl Iterator<Item = (&'static str, &'static str)> {
+    auth_spellings().chain(CONNECTION_KEYS.iter().map(|&key| (key, key)))
+}
+
 /// A value that is not empty. It has no `Debug`, as it may be a secret.
 #[derive(Clone)]
 pub(super) struct Setting {
@@ -104,9 +109,7 @@ impl Global {
         let header = Setting::new("", source, section.map_or(1, |section| section.line));
         let mut global = Self { settings: BTreeMap::new(), header };
         let Some(section) = section else { return Ok(global) };
-        let spellings: Vec<_> = auth_spellings().chain(CONNECTION_KEYS.iter().map(|&key| (key, key))).collect();
-        warnings.extend(section.unknown_keys(&spellings.iter().map(|(spelling, _)| *spelling).collect::<Vec<_>>()));
-        for (spelling, key) in spellings {
+        for (spelling, key) in spellings() {
             let Some(entry) = section.get(spelling) else { continue };
             if entry.cut_by_comment && SECRET_KEYS.contains(&key) {
                 let problem = format!("{key} ends at a # or ;, which starts a comment");
@@ -116,13 +119,19 @@ impl Global {
                 "use-clouds" => &entry.bool()?.to_string(),
                 _ => entry.text()?,
             };
+            if value.starts_with(['\'', '‘', '“']) && value.ends_with(['\'', '’', '”']) {
+                let problem = format!("the quotes around {spelling} are part of its value");
+                warnings.push(entry.error(problem, "use plain double quotes"));
+            }
             global.fill(key, Setting::new(value, source, entry.line));
         }
         Ok(global)
     }
 
-    /// Sets a key that has no value yet.
-    pub fn fill(&mut self, key: &'static str, setting: Setting) {
+    /// Sets a key that has no value yet. A YAML block leaves a line end behind, and only a secret keeps its spaces.
+    pub fn fill(&mut self, key: &'static str, mut setting: Setting) {
+        let text = &setting.value;
+        setting.value = if SECRET_KEYS.contains(&key) { text.trim_end_matches('\n') } else { text.trim() }.to_owned();
         if !setting.value.is_empty() {
             self.settings.entry(key).or_insert(setting);
         }

@@ -9,6 +9,7 @@ const INTERNAL: &str = "internal-network-name";
 const PUBLIC: &str = "public-network-name";
 const SORT_ORDER: &str = "address-sort-order";
 const NO_IPV6: &str = "ipv6-support-disabled";
+pub(super) const KEYS: [&str; 4] = [INTERNAL, PUBLIC, SORT_ORDER, NO_IPV6];
 
 #[derive(Default)]
 pub(crate) struct Networking {
@@ -26,7 +27,6 @@ struct NetworkName {
 
 impl Networking {
     pub fn read(section: &gcfg::Section, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
-        warnings.extend(section.unknown_keys(&[INTERNAL, PUBLIC, SORT_ORDER, NO_IPV6]));
         let mut names = |key| -> Result<Vec<_>, Diagnostic> {
             section.list(key).into_iter().map(|entry| NetworkName::read(key, entry, warnings)).collect()
         };

@@ -128,10 +128,20 @@ fn a_bad_config_gives_its_line_and_a_fix_and_no_secret() {
 
 #[test]
 fn only_what_is_odd_warns() {
-    let shared = "token=k, [LoadBalancer], x=1, [LoadBalancerClass \"a\"], [Route], [BlockStorage], y=2, [KeyManager]";
+    let shared = "token=k, [Global \"csi\"], region=b, [LoadBalancer], x=1, [LoadBalancerClass \"a\"], [Route], [BlockStorage], y=2, [KeyManager]";
     assert_eq!(read_keys(shared).warnings, "");
     for (keys, expected) in [
         ("user-id=i, password=hunter2#3", ":4: password ends at a # or ;"),
+        ("user-id=i, password='hunter2'", ":4: the quotes around password are part of its value"),
+        ("token=hunter2, region=“east”", ":4: the quotes around region"),
+        ("user-id=i, password=hunter2, domain-id=d", ":1: no project is set"),
+        (
+            "token=k, internal-network-name=a",
+            ":4: internal-network-name has no effect here. Fix: move it under [Networking]",
+        ),
+        ("token=k, [BlockStorage], password=hunter2", ":5: password has no effect here. Fix: move it under [Global]"),
+        ("token=k, [Networking \"a\"]", ":4: [Networking] has no effect with a name"),
+        ("token=k, [Metadata], request-timout=5s", "did you mean \"request-timeout\"?"),
         ("token=hunter2, regoin=x", "did you mean \"region\"?"),
         ("token=hunter2, [Netwroking]", "did you mean [Networking]?"),
         ("token=hunter2, cert-file=a.pem", ":4: no client certificate is used"),
@@ -158,6 +168,28 @@ fn clouds_yaml_fills_only_what_is_empty_unless_its_entry_is_named() {
     assert_eq!(named.connection.unwrap().interface, "public");
     assert!(with("use-clouds=false").error().contains("auth-url is missing"));
     assert!(with("cloud=prd").error().contains("cloud.conf:5: "));
+}
+
+#[test]
+fn what_clouds_yaml_asks_for_in_vain_is_pointed_out() {
+    let warnings = |more: &str| {
+        let text = format!(
+            "clouds:\n  a:\n    auth: {{auth_url: 'http://k', token: k}}\n    {}",
+            more.replace("; ", "\n    ")
+        );
+        read(&[("c.yaml", &text)], &[]).warnings
+    };
+    assert!(warnings("auth_type: v3oidcpassword").contains("c.yaml:4: the login \"v3oidcpassword\" is not supported"));
+    assert!(warnings("regions: [east, west]").contains("c.yaml:4: regions is not read"));
+    for fine in ["auth_type: v3applicationcredential", "auth_type: password", "regions: [east]; region_name: east"] {
+        assert_eq!(warnings(fine), "", "{fine}");
+    }
+}
+
+#[test]
+fn a_yaml_block_s_line_end_is_no_part_of_a_value() {
+    let text = "clouds:\n a:\n  auth:\n   auth_url: http://k\n   user_id: ' i '\n   password: |\n    p \n";
+    assert_eq!(read(&[("c.yaml", text)], &[]).login(), "Password(Id(i)) p  None");
 }
 
 #[test]

@@ -97,3 +97,10 @@ fn a_damaged_file_gives_its_line() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn the_output_of_several_runs_may_share_a_file() {
+    let both = example("server-show.json") + &example("nova-server.json");
+    assert_eq!(read(&both).unwrap().unwrap().len(), 2);
+    assert!(read(&(both + "7")).unwrap().unwrap_err().to_string().contains("this is not a server"));
+}
