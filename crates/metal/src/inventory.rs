@@ -3,9 +3,10 @@
 mod file;
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use mooring_cloud::{Answer, NodeQuery, Trouble, TroubleKind};
-use mooring_core::Machine;
+use mooring_core::{Machine, NicKind};
 use mooring_input::{Diagnostic, Source};
 
 #[derive(Default)]
@@ -47,7 +48,27 @@ impl Inventory {
             lines.push(listed.line);
             inventory.machines.push(listed.machine);
         }
+        inventory.note_shared_addresses(&lines);
         Ok(inventory)
+    }
+
+    /// An entry that was copied and half edited would give two Nodes one address. It is no error, since a link that
+    /// never leaves its machine may repeat. An address that has others beside it is taken for a VIP, and passed over.
+    fn note_shared_addresses(&mut self, lines: &[usize]) {
+        let mut holders: HashMap<(String, IpAddr), usize> = HashMap::new();
+        for position in 0..self.machines.len() {
+            let shared = sole_addresses(&self.machines[position]).into_iter().find_map(|(network, ip)| {
+                Some((ip, *holders.entry((network, ip)).or_insert(position))).filter(|&(_, first)| first != position)
+            });
+            if let Some((ip, first)) = shared {
+                let note = format!(
+                    "The inventory gives {ip} to this machine (line {}) and to {} (line {}). \
+                     Fix: correct one of them or, if their networks differ, name each under network.",
+                    lines[position], self.machines[first].name, lines[first]
+                );
+                self.machines[position].notes.push(note);
+            }
+        }
     }
 
     pub fn into_machines(self) -> Vec<Machine> {
@@ -81,6 +102,21 @@ impl Inventory {
             }
         }
     }
+}
+
+/// Each private address that is its NIC's only one of that family, with the NIC's network.
+fn sole_addresses(machine: &Machine) -> Vec<(String, IpAddr)> {
+    let mut sole = Vec::new();
+    for nic in machine.nics.iter().filter(|nic| nic.kind == NicKind::Machine) {
+        let network = nic.network.as_ref().map_or("", |network| &network.name);
+        for is_ipv4 in [true, false] {
+            let mut own = nic.addresses.iter().filter(|address| !address.public && address.ip.is_ipv4() == is_ipv4);
+            if let (Some(only), None) = (own.next(), own.next()) {
+                sole.push((network.to_owned(), only.ip));
+            }
+        }
+    }
+    sole
 }
 
 fn host_name(name: &str) -> &str {
@@ -120,6 +156,33 @@ mod tests {
     }
 
     #[test]
+    fn a_mac_address_is_read_in_every_vendor_s_spelling() {
+        for mac in ["3C:EC:EF:01:02:03", "3c-ec-ef-01-02-03", "3cec.ef01.0203", "3CECEF010203"] {
+            let machines =
+                parse(&format!("machines: [{{name: a, nics: [{{mac: '{mac}'}}]}}]")).unwrap().into_machines();
+            assert_eq!(machines[0].nics[0].mac, "3c:ec:ef:01:02:03");
+        }
+    }
+
+    #[test]
+    fn an_address_that_two_machines_would_lead_with_is_noted() {
+        let notes = |second: &str| {
+            let text =
+                format!("machines:\n- {{name: a, nics: [{{addresses: 10.0.0.5}}]}}\n- {{name: b, nics: [{second}]}}");
+            parse(&text).unwrap().into_machines().into_iter().flat_map(|machine| machine.notes).collect::<String>()
+        };
+        let copied = notes("{addresses: [10.0.0.5/24, 'fd00::6']}");
+        assert!(
+            copied.starts_with("The inventory gives 10.0.0.5 to this machine (line 3) and to a (line 2)"),
+            "{copied}"
+        );
+        for fine in ["{addresses: [10.0.0.5, 10.0.0.6]}", "{network: edge, addresses: 10.0.0.5}", "{public: 10.0.0.5}"]
+        {
+            assert_eq!(notes(fine), "", "{fine}");
+        }
+    }
+
+    #[test]
     fn mistakes_are_reported_with_line_and_fix() {
         let cases = [
             ("", "inventory.yaml:1: machines is missing"),
@@ -135,6 +198,18 @@ mod tests {
                 "inventory.yaml:4: 10.0.0.0/24 is a network",
             ),
             ("machines:\n- name: a\n  labels: {k8s.io/x: y}", "inventory.yaml:3: \"k8s.io/x\" cannot be set"),
+            (
+                "machines:\n- name: a\n  labels: {rack: Rack 4}",
+                "inventory.yaml:3: \"Rack 4\" is not a valid label value",
+            ),
+            ("machines:\n  a: {nics: []}", "inventory.yaml:2: machines is not a list"),
+            ("machines:\n- name: node 1", "inventory.yaml:2: \"node 1\" is not a host name"),
+            ("machines:\n- name: a\n  hostname: a.example/", "inventory.yaml:3: \"a.example/\" is not a host name"),
+            ("machines:\n- name: a\n  nics: [{mac: 3c-ec}]", "inventory.yaml:3: \"3c-ec\" is not a MAC address"),
+            (
+                "machines:\n- name: a\n  nics: [{addresses: 10.0.0.255/24}]",
+                "inventory.yaml:3: 10.0.0.255/24 is a broadcast",
+            ),
             ("version: 2\nmachines: []", "inventory.yaml:1: unknown key \"version\""),
         ];
         for (text, expected) in cases {

@@ -53,3 +53,19 @@ impl Provider for Metal {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_system_s_node_is_ours_only_while_it_is_listed_and_none_is_ever_deleted() {
+        let inventory = Inventory::parse(&Source::new("inventory.yaml", "machines: [{name: listed}]")).ok();
+        let metal = Metal { inventory };
+        let owns = |name: &str, provider_id: Option<&str>| {
+            metal.owns(&NodeQuery { name: name.into(), provider_id: provider_id.map(Into::into), ..Default::default() })
+        };
+        assert!(owns("new", None) && owns("retired", Some("metal://retired")) && owns("listed", Some("metal3://x")));
+        assert!(!owns("other", Some("metal3://x")) && !metal.allows_deletion());
+    }
+}

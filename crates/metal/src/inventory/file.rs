@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mooring_core::{
     Address, AddressType, Machine, Named, Nic, NicKind, NodeAddress, Origin, is_label_key, is_reserved_label,
-    parse_range,
+    label_value, parse_range,
 };
 use mooring_input::yaml::{Fields, Node};
 use mooring_input::{Diagnostic, Source, split_list};
@@ -38,7 +38,11 @@ pub(super) fn parse(source: &Source) -> Result<Vec<Listed>, Diagnostic> {
     let top = root.strict_fields(&["machines", "zone", "region"])?;
     let mut reader = Reader { top, names: HashMap::new() };
     // The key is required so that a file caught empty in mid-write is a broken edit, not an empty inventory.
-    top.require("machines")?.items().iter().filter(|node| !node.is_null()).map(|node| reader.machine(node)).collect()
+    let machines = top.require("machines")?;
+    if machines.is_map() && machines.fields(&["name"], &mut Vec::new())?.get("name").is_none() {
+        return Err(machines.error("machines is not a list", "start each machine with \"- name: NAME\""));
+    }
+    machines.items().iter().filter(|node| !node.is_null()).map(|node| reader.machine(node)).collect()
 }
 
 struct Reader<'a> {
@@ -51,11 +55,14 @@ impl Reader<'_> {
     fn machine(&mut self, node: &Node) -> Result<Listed, Diagnostic> {
         let fields = node.strict_fields(&MACHINE_KEYS)?;
         let name =
-            word(fields, "name")?.ok_or_else(|| node.error("name is missing", "add \"name:\" with the Node's name"))?;
+            fields.get("name").ok_or_else(|| node.error("name is missing", "add \"name:\" with the Node's name"))?;
+        let name = host_name(name, name.text()?.trim())?.to_owned();
         let mut names = Vec::new();
         for kind in [AddressType::InternalDNS, AddressType::Hostname, AddressType::ExternalDNS] {
             for item in fields.items(&kind.to_string()) {
-                names.extend(split_list(item.text()?).map(|name| NodeAddress::new(kind, name)));
+                for name in split_list(item.text()?) {
+                    names.push(NodeAddress::new(kind, host_name(item, name)?));
+                }
             }
         }
         let machine = Machine {
@@ -96,7 +103,7 @@ impl Reader<'_> {
         }
         Ok(Nic {
             name: word(fields, "name")?.unwrap_or_default(),
-            mac: word(fields, "mac")?.unwrap_or_default(),
+            mac: fields.get("mac").map(mac).transpose()?.unwrap_or_default(),
             network: self.named(fields, "network")?,
             kind: if fields.bool("cni")? == Some(true) { NicKind::Cni } else { NicKind::Machine },
             addresses,
@@ -131,13 +138,34 @@ fn word(fields: Fields<'_>, key: &str) -> Result<Option<String>, Diagnostic> {
     Ok(fields.text(key)?.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned))
 }
 
+fn host_name<'a>(node: &Node, text: &'a str) -> Result<&'a str, Diagnostic> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    if !is_plain || !(1..=253).contains(&text.len()) {
+        return Err(node.error(format!("{text:?} is not a host name"), "use only letters, digits, hyphens and dots"));
+    }
+    Ok(text)
+}
+
+/// BMCs and switches print hyphens, dots or nothing between the digits. Selectors compare the form with colons.
+fn mac(node: &Node) -> Result<String, Diagnostic> {
+    let text = node.text()?.trim();
+    let digits: Vec<char> = text.to_ascii_lowercase().chars().filter(|c| !matches!(c, ':' | '-' | '.')).collect();
+    // Ethernet has 6 bytes, and InfiniBand 8 or 20.
+    if ![0, 12, 16, 40].contains(&digits.len()) || !digits.iter().all(char::is_ascii_hexdigit) {
+        return Err(node.error(format!("{text:?} is not a MAC address"), "write one such as 3c:ec:ef:01:02:03"));
+    }
+    Ok(digits.chunks(2).map(String::from_iter).collect::<Vec<_>>().join(":"))
+}
+
 fn parse_addresses(node: &Node) -> Result<Vec<Address>, Diagnostic> {
     let one = |text: &str| {
         let not_an_address =
             || node.error(format!("{text:?} is not an address"), "write one such as 10.0.0.5 or 10.0.0.5/24");
         let range = parse_range(text).ok_or_else(not_an_address)?;
-        if range.addr() == range.network() && range.prefix_len() < range.max_prefix_len() - 1 {
-            return Err(node.error(format!("{text} is a network"), "write the machine's own address before the slash"));
+        let is_broadcast = range.addr().is_ipv4() && range.addr() == range.broadcast();
+        if (range.addr() == range.network() || is_broadcast) && range.prefix_len() < range.max_prefix_len() - 1 {
+            let what = if is_broadcast { "a broadcast address" } else { "a network" };
+            return Err(node.error(format!("{text} is {what}"), "write the machine's own address before the slash"));
         }
         Ok(Address { prefix_len: text.contains('/').then(|| range.prefix_len()), ..Address::new(range.addr()) })
     };
@@ -162,6 +190,10 @@ fn labels(node: &Node) -> Result<Vec<(String, String)>, Diagnostic> {
             return Err(entry.error(format!("{key:?} cannot be set as a label"), fix));
         }
         let value = if entry.value.is_null() { "" } else { entry.value.text()? };
+        if label_value(value) != value {
+            let fix = format!("write {:?}", label_value(value));
+            return Err(entry.error(format!("{value:?} is not a valid label value"), fix));
+        }
         labels.push((key.to_owned(), value.to_owned()));
     }
     Ok(labels)
