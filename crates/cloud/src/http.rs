@@ -128,5 +128,6 @@ fn retry_after(reply: &Response<Bytes>) -> Duration {
 
 /// The innermost error says what happened; the outer ones only say that a request failed.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+    let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    crate::tls::explain_failure(cause).unwrap_or_else(|| cause.to_string())
 }

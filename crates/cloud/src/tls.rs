@@ -8,7 +8,9 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 /// How to trust a cloud's endpoint, and how to identify to it.
 #[derive(Clone, Default)]
@@ -93,6 +95,41 @@ impl TlsOptions {
     }
 }
 
+/// Words a failed handshake, with its fix. `None` if the error is of another kind.
+pub(crate) fn explain_failure(mut error: &(dyn std::error::Error + 'static)) -> Option<String> {
+    use AlertDescription::{BadCertificate, CertificateRequired, HandshakeFailure, ProtocolVersion, UnknownCA};
+    use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+    use CertificateError::{NotValidForName, NotValidForNameContext};
+
+    // An I/O error does not give what it wraps as its source.
+    while let Some(inner) = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        error = inner;
+    }
+    let error = error.downcast_ref::<Error>()?;
+    let fix = match error {
+        // rustls quotes the present time, which would make every failure look like a new one.
+        Error::InvalidCertificate(Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }) => {
+            let fix = "renew it, or check this machine's clock";
+            return Some(format!("invalid peer certificate: it has expired or is not valid yet. Fix: {fix}"));
+        }
+        Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+            "call the server by a name that its certificate lists"
+        }
+        Error::InvalidCertificate(_) => {
+            "name the authority that signed it in ca-file (AWS_CA_BUNDLE on AWS) or, on vSphere, set its thumbprint"
+        }
+        Error::AlertReceived(BadCertificate | CertificateRequired | UnknownCA) => {
+            "give a client certificate that the server trusts"
+        }
+        Error::AlertReceived(HandshakeFailure | ProtocolVersion) | Error::PeerIncompatible(_) => {
+            "check that the server offers TLS 1.2 or 1.3 with ECDHE, and whether it needs a client certificate"
+        }
+        Error::InvalidMessage(_) => "check the port, which may serve plain HTTP",
+        _ => return None,
+    };
+    Some(format!("{error}. Fix: {fix}"))
+}
+
 fn certificates(source: &Source) -> Result<Vec<CertificateDer<'static>>, Diagnostic> {
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(source.text().as_bytes()).collect();
     parsed.ok().filter(|certificates| !certificates.is_empty()).ok_or_else(|| {
@@ -154,5 +191,21 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.chain.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_handshake_gets_a_fix_and_the_same_words_each_time() {
+        let explain = |error: Error| explain_failure(&std::io::Error::other(std::io::Error::other(error))).unwrap();
+        let at = |seconds| UnixTime::since_unix_epoch(std::time::Duration::from_secs(seconds));
+        let expired = |now| explain(CertificateError::ExpiredContext { time: at(now), not_after: at(1) }.into());
+        assert!(expired(2) == expired(3) && expired(2).contains("Fix: renew it"));
+        assert!(explain(CertificateError::UnknownIssuer.into()).contains("ca-file"));
+        assert!(explain(Error::AlertReceived(AlertDescription::CertificateRequired)).contains("client certificate"));
+        assert_eq!(explain_failure(&std::io::Error::other("connection refused")), None);
     }
 }

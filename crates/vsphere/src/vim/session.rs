@@ -54,8 +54,7 @@ impl Api for Client {
 
     async fn log_in(&self, credential: &Credential) -> Result<Option<Session>, Trouble> {
         let call = Call::new("RetrieveServiceContent", &Ref::new("ServiceInstance", "ServiceInstance"));
-        let reply = self.send(&call, None).await.map_err(with_trust_fix)?;
-        let services = read_reply(call.method, reply.body(), |_| (), Services::read)?;
+        let services = read_reply(call.method, self.send(&call, None).await?.body(), |_| (), Services::read)?;
         let services = services.ok_or_else(|| bad_reply(call.method, "a service is missing"))?;
 
         let call = Call::login(&services.session_manager, &credential.user, credential.password.expose_secret());
@@ -77,17 +76,6 @@ impl Api for Client {
         if let Err(error) = session.references(Call::new("Logout", &session.services.session_manager)).await {
             tracing::debug!(vcenter = &*self.authority, "cannot log out: {error}");
         }
-    }
-}
-
-/// Most vCenters have a certificate from their own authority, so this is the usual first failure.
-fn with_trust_fix(trouble: Trouble) -> Trouble {
-    let fix = "set ca-file to the authority that signed it and server to a name that it lists, or set its thumbprint";
-    match trouble.to_string() {
-        message if message.contains("invalid peer certificate") => {
-            Trouble::new(trouble.kind, format!("{message}. Fix: {fix}"))
-        }
-        _ => trouble,
     }
 }
 

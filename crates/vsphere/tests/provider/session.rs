@@ -92,6 +92,6 @@ async fn an_untrusted_certificate_gets_no_password() {
     let (vcenter, other) = (vcenter_with(&[]).await, vcenter_with(&[]).await);
     let rig = Rig::with(&[&other], &vcenter.section(), Context::default());
     let trouble = rig.trouble(&settled(&vm("sage"))).await.to_string();
-    assert!(trouble.contains("invalid peer certificate") && trouble.contains("Fix: set ca-file"), "{trouble}");
+    assert!(trouble.contains("invalid peer certificate") && trouble.contains("Fix: name the authority"), "{trouble}");
     assert_eq!(vcenter.server().calls(), 0);
 }
