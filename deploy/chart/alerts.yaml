@@ -1,0 +1,56 @@
+# Prometheus alert rules. The chart fills in the label matchers of its own Service.
+- alert: MooringNoLeader
+  expr: absent(mooring_leader{TARGET} == 1)
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: No replica of Mooring leads, so new Nodes stay tainted.
+    description: Check that its pods run, and who holds its Lease.
+- alert: MooringNodesWaiting
+  expr: max by (job, namespace) (mooring_nodes_waiting{TARGET}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: Nodes are waiting to be initialised.
+    description: The Events of each uninitialised Node say what it waits for.
+- alert: MooringNodesRefused
+  expr: max by (job, namespace) (mooring_nodes_refused{TARGET}) > 0
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The pin, annotation or policy of a Node cannot be met.
+    description: Run mooring audit to find the Node and the fix.
+- alert: MooringSecondWriter
+  expr: max by (job, namespace) (max_over_time(mooring_nodes_contested{TARGET}[15m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: Another program reverts the addresses of Nodes.
+    description: Turn off cloud-node in any stock controller, and run each kubelet with --cloud-provider=external.
+- alert: MooringDeletionsHeld
+  expr: max by (job, namespace) (mooring_node_deletions_held{TARGET}) > 0
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: Mooring keeps Nodes that the cloud cannot find, because it doubts the answer.
+    description: Check that the credentials belong to the cluster's own project, account or datacenter.
+- alert: MooringServicesUnserved
+  expr: max by (job, namespace) (mooring_services_unserved{TARGET}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: Services need a load balancer, and Mooring has none for this provider.
+    description: Run a stock controller for them, and set besideStock.
+- alert: MooringCloudDataOld
+  expr: max by (job, namespace) (mooring_cloud_data_age_seconds{TARGET}) > 900
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The cloud has not answered a refresh in full for 15 minutes.
+    description: Addresses stay as they are. The leader's log has the cloud's error.
+- alert: MooringConfigBroken
+  expr: max by (job, namespace, input) (mooring_config_stale{TARGET}) > 0
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The {{ $labels.input }} is broken, and its last good version is in use.
+    description: A replica that restarts now will not start. The log names the line.
