@@ -152,7 +152,14 @@ impl Controller {
         match change {
             Change::Updated(node)
                 if self.nodes.get(&node.name).is_some_and(|known| node.is_older_than(&known.node)) => {}
-            Change::Updated(node) | Change::Relisted(node) => self.track(node),
+            Change::Updated(node) => self.track(node),
+            Change::Relisted(node) => {
+                // After a restore of etcd, the version that we wrote never comes.
+                if let Some(tracked) = self.nodes.get_mut(&node.name) {
+                    tracked.awaited_version = tracked.awaited_version.and(Some(0));
+                }
+                self.track(node);
+            }
             Change::Deleted(name) => {
                 self.untrack(&name);
                 self.fleet.forget(&name);
@@ -173,7 +180,13 @@ impl Controller {
             return self.untrack(&name);
         }
         let needs_read = match self.nodes.get_mut(&name) {
-            Some(tracked) => tracked.update(node, &self.shared.policy.borrow()),
+            Some(tracked) => {
+                let needs_read = tracked.update(node, &self.shared.policy.borrow());
+                if tracked.catch_up() && tracked.reading.is_some() {
+                    self.ready[0].push_back(name.clone());
+                }
+                needs_read
+            }
             None => self.nodes.insert(name.clone(), Tracked::new(node, &self.shared.metrics)).is_none(),
         };
         if needs_read {

@@ -36,7 +36,7 @@ type Standing = (Severity, &'static str, String);
 
 impl Controller {
     pub(super) fn settle(&mut self, name: &Arc<str>) {
-        let Some(tracked) = self.nodes.get_mut(name).filter(|tracked| !tracked.writing) else { return };
+        let Some(tracked) = self.nodes.get_mut(name).filter(|tracked| tracked.is_current()) else { return };
         let Some(reading) = tracked.reading.take() else { return };
         let node = tracked.node.clone();
         let decision = decide(&node.facts(), &reading.machine, &self.shared.policy.borrow(), &self.fleet);
@@ -118,7 +118,7 @@ impl Controller {
     pub(super) fn on_written(&mut self, Done { job, result }: Done) {
         let name = job.node.name.clone();
         let label = match &result {
-            Ok(()) => "ok",
+            Ok(_) => "ok",
             Err(Failure::Conflict(_)) => "conflict",
             Err(Failure::Error(_)) => "error",
         };
@@ -128,7 +128,10 @@ impl Controller {
         };
         tracked.writing = false;
         match result {
-            Ok(()) => self.announce(&job),
+            Ok(version) => {
+                tracked.await_version(&version);
+                self.announce(&job);
+            }
             Err(Failure::Conflict(latest)) if job.reading.conflicts < CONFLICTS_PER_READING => {
                 tracked.reading.get_or_insert(Reading { conflicts: job.reading.conflicts + 1, ..job.reading });
                 self.on_change(Change::Updated(latest));

@@ -26,6 +26,8 @@ pub(super) struct Tracked {
     pub due: Option<Instant>,
     pub failures: u8,
     pub writing: bool,
+    /// The resourceVersion of our last write, until the watch has delivered it.
+    pub awaited_version: Option<u64>,
     /// A digest of the addresses that the Node has, or is being given, with our consent.
     pub agreed: u64,
     /// A move that waits for a second read: its digest, and when that read may begin.
@@ -61,6 +63,7 @@ impl Tracked {
             due: None,
             failures: 0,
             writing: false,
+            awaited_version: None,
             unconfirmed: None,
             reported: Vec::new(),
             lacks_labels: false,
@@ -92,6 +95,22 @@ impl Tracked {
             self.reading = None;
         }
         wishes_changed || identity_changed || overwritten || initialised == (true, false)
+    }
+
+    /// Whether `node` shows all that we wrote. A plan made from an earlier state would repeat the write.
+    pub fn is_current(&self) -> bool {
+        !self.writing && self.awaited_version.is_none()
+    }
+
+    pub fn await_version(&mut self, version: &str) {
+        self.awaited_version = version.parse().ok();
+        self.catch_up();
+    }
+
+    /// Ends the wait for a version if the Node has reached it, and says whether it did.
+    pub fn catch_up(&mut self) -> bool {
+        let present = self.node.resource_version.parse().unwrap_or(u64::MAX);
+        self.awaited_version.take_if(|awaited| *awaited <= present).is_some()
     }
 
     pub fn next_retry_step(&mut self) -> Duration {

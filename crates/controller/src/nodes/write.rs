@@ -22,7 +22,8 @@ pub(super) struct Job {
 
 pub(super) struct Done {
     pub job: Job,
-    pub result: Result<(), Failure>,
+    /// The Node's new resourceVersion.
+    pub result: Result<String, Failure>,
 }
 
 pub(super) enum Failure {
@@ -44,7 +45,7 @@ impl Job {
         Done { job: self, result }
     }
 
-    async fn apply(&self, cluster: &Cluster) -> Result<(), ApiError> {
+    async fn apply(&self, cluster: &Cluster) -> Result<String, ApiError> {
         let Self { node, writes, .. } = self;
         let path = Cluster::node_path(&node.name);
         let mut version = node.resource_version.to_string();
@@ -63,10 +64,10 @@ impl Job {
         if !spec.is_empty() || !writes.labels.is_empty() {
             let labels: Map<String, Value> =
                 writes.labels.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
-            cluster
+            version = cluster
                 .patch(&path, &json!({"metadata": {"resourceVersion": version, "labels": labels}, "spec": spec}))
                 .await?;
         }
-        Ok(())
+        Ok(version)
     }
 }
