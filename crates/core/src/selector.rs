@@ -111,7 +111,7 @@ impl Selector {
             // vSphere's device keys are numbers too, far above any position.
             Self::NicPosition(wanted) => position == *wanted || (*wanted >= 1000 && nic.id == wanted.to_string()),
             Self::Nic(wanted) => {
-                nic.id.eq_ignore_ascii_case(wanted) || nic.mac.eq_ignore_ascii_case(wanted) || glob(wanted, &nic.name)
+                nic.id.eq_ignore_ascii_case(wanted) || same_mac(&nic.mac, wanted) || glob(wanted, &nic.name)
             }
             Self::Range(_) | Self::Family(_) | Self::Subnet(_) => false,
         }
@@ -156,9 +156,28 @@ fn glob(pattern: &str, text: &str) -> bool {
     pattern[p..].iter().all(|&c| c == '*')
 }
 
+/// In any letter case, and with the colons of Linux, the hyphens of Windows or the dots of switches.
+fn same_mac(own: &str, wanted: &str) -> bool {
+    fn digits(mac: &str) -> impl Iterator<Item = u8> {
+        mac.bytes().filter(|byte| !b":-.".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    !own.is_empty() && digits(own).eq(digits(wanted))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mac_address_matches_in_every_usual_spelling() {
+        let nic = Nic { mac: "fa:16:3e:00:11:22".into(), ..Nic::default() };
+        let matches = |text: &str, nic| Selector::parse(&format!("nic={text}")).unwrap().matches_nic(0, nic);
+        for text in ["FA:16:3E:00:11:22", "FA-16-3E-00-11-22", "fa16.3e00.1122", "fa163e001122"] {
+            assert!(matches(text, &nic), "{text}");
+        }
+        let without_mac = Nic::default();
+        assert!(!matches("fa:16:3e:00:11:23", &nic) && !matches("-", &without_mac));
+    }
 
     #[test]
     fn selectors_parse_in_near_spellings() {
