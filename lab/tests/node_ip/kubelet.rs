@@ -5,7 +5,7 @@ use mooring_lab::kubelet::Testbed;
 use mooring_lab::process::Scratch;
 use mooring_lab::{Launch, repository, wait};
 
-use crate::value;
+use crate::{assert_has, value};
 
 const VIP: &str = "10.21.0.5";
 
@@ -44,7 +44,7 @@ async fn logs_work_on_one_certificate_while_a_vip_comes_and_goes() {
     let scope = bed.scope();
     let recorder = scope.record().await;
     let metal = Launch::new(["--cloud-provider=metal", "--policy=p"]).file("p", "trustNodeIPs: [10.21.0.0/24]");
-    let _controller = scope.start(metal).await;
+    let controller = scope.start(metal).await;
     assert_eq!(scope.wait_initialised(Testbed::NODE).await.ips(), [format!("InternalIP {}", Testbed::REACHABLE)]);
     bed.run_pod("web").await;
     assert_eq!(bed.wait_logs("web").await, "hello from web\n");
@@ -57,4 +57,11 @@ async fn logs_work_on_one_certificate_while_a_vip_comes_and_goes() {
         assert_eq!(bed.logs("web").await.expect_code(0).stdout, "hello from web\n");
     }
     assert_eq!(recorder.primaries(Testbed::NODE).await, [Testbed::REACHABLE]);
+
+    // The checks above can fail: a Node that does list the VIP loses its logs and asks for another certificate.
+    drop(controller);
+    vip("add");
+    scope.set_addresses(Testbed::NODE, &[&format!("InternalIP {VIP}")]).await;
+    assert_has(&bed.logs("web").await.expect_code(1).stderr, "x509: certificate is valid for");
+    wait::until("a second certificate request", async || bed.csrs().await.len() > 1).await;
 }

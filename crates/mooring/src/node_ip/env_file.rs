@@ -12,7 +12,8 @@ use mooring_core::parse_pin;
 use mooring_input::{Diagnostic, MIB, read_limited};
 
 const SIZE_LIMIT: usize = MIB;
-const FLAG: &[u8] = b"--node-ip";
+/// Kubelet reads both alike.
+const FLAGS: [&[u8]; 2] = [b"--node-ip", b"--node_ip"];
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 pub(super) struct EnvFile<'a> {
@@ -56,6 +57,12 @@ impl<'a> EnvFile<'a> {
                 return Err(file.error(start, "a quote is never closed", "close it"));
             };
             let name = line[..equals].trim_ascii();
+            let assignment = String::from_utf8_lossy(&bytes[start..from + length]);
+            let is_ours = String::from_utf8_lossy(name).trim() == variable;
+            if is_ours && let Some(space) = assignment.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+                let problem = format!("it has the space U+{:04X}, which systemd takes for a letter", u32::from(space));
+                return Err(file.error(start, &problem, "type a plain space in its place"));
+            }
             if name == variable.as_bytes() {
                 file.value = Some(from..from + bytes[from..from + length].trim_ascii_end().len());
             } else if name.strip_prefix(b"export ").is_some_and(|name| name.trim_ascii() == variable.as_bytes()) {
@@ -91,7 +98,7 @@ impl<'a> EnvFile<'a> {
         let flag = format!("--node-ip={node_ip}");
         match (self.value.clone(), self.flag_values().pop()) {
             (_, Some(old)) => {
-                let joint: &[u8] = if bytes[..old.start].ends_with(FLAG) { b"=" } else { b"" };
+                let joint: &[u8] = if FLAGS.iter().any(|flag| bytes[..old.start].ends_with(flag)) { b"=" } else { b"" };
                 bytes.splice(old, [joint, node_ip.as_bytes()].concat());
             }
             (Some(value), None) => {
@@ -128,9 +135,11 @@ impl<'a> EnvFile<'a> {
         let Some(value) = self.value.clone() else { return Vec::new() };
         let bytes = &self.bytes[..value.end];
         let is_gap = |byte: u8| byte.is_ascii_whitespace() || b"\"'\\".contains(&byte);
-        let starts_flag = |&at: &usize| bytes[at..].starts_with(FLAG) && (at == value.start || is_gap(bytes[at - 1]));
+        let starts_flag = |&at: &usize| {
+            FLAGS.iter().any(|flag| bytes[at..].starts_with(flag)) && (at == value.start || is_gap(bytes[at - 1]))
+        };
         let value_after = |at: usize| {
-            let end = at + FLAG.len();
+            let end = at + FLAGS[0].len();
             let (bare, from) = match bytes.get(end) {
                 Some(b'=') => (end + 1, end + 1 + count(&bytes[end + 1..], |byte| b"\"'\\".contains(&byte))),
                 Some(&byte) if !is_gap(byte) => return None,
@@ -229,6 +238,7 @@ mod tests {
             ("ARGS=--node-ip='10.9.9.9,fd00::9'\n", "ARGS=--node-ip='IP'\n"),
             ("ARGS=\"--node-ip=\"\n", "ARGS=\"--node-ip=IP\"\n"),
             ("ARGS=--node-ip --v=2\n", "ARGS=--node-ip=IP --v=2\n"),
+            ("ARGS=--node_ip=10.9.9.9\n", "ARGS=--node_ip=IP\n"),
             ("ARGS=a\nARGS=--node-ip=::\n", "ARGS=a\nARGS=--node-ip=IP\n"),
             ("\u{feff}ARGS=--node-ip=10.9.9.9\r\n", "ARGS=--node-ip=IP\r\n"),
         ] {
@@ -242,7 +252,14 @@ mod tests {
 
     #[test]
     fn a_file_that_systemd_would_misread_is_an_error_with_its_line() {
-        for text in ["A=1\nB=\"open\n", "A=1\nexport ARGS=x\n", "A=1\nA\0", "A=1\nARGS=--node-ip=10.0.0\n"] {
+        for text in [
+            "A=1\nB=\"open\n",
+            "A=1\nexport ARGS=x\n",
+            "A=1\nA\0",
+            "A=1\nARGS=--node-ip=10.0.0\n",
+            "A=\u{a0}\nARGS=--v=2\u{a0}--node-ip=10.0.0.5\n",
+            "A=1\nARGS\u{a0}=--node-ip=10.0.0.5\n",
+        ] {
             let error = parse(text).and_then(|file| file.node_ips()).unwrap_err();
             assert_eq!(error.line(), Some(2), "{error}");
         }
