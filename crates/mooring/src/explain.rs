@@ -9,7 +9,7 @@ pub mod table;
 use std::path::PathBuf;
 
 use anyhow::bail;
-use mooring_core::{AddressType, Decision, Machine, NodeAddress, Outcome, parse_ip};
+use mooring_core::{AddressType, Candidate, Decision, Machine, NodeAddress, Outcome, parse_ip};
 
 use crate::cli::shared::{Format, PolicyArgs};
 use crate::cli::values;
@@ -17,6 +17,7 @@ use crate::live::{self, LiveArgs};
 use crate::{Exit, output};
 
 #[derive(clap::Args)]
+#[command(override_usage = "mooring explain [OPTIONS] <NODE>\n       mooring explain [OPTIONS] --from <FILE>")]
 pub struct ExplainArgs {
     /// A Node's name, node/NAME, or service/NAME for a load balancer
     #[arg(value_name = "NODE", required_unless_present = "from", conflicts_with_all = ["from", "machine", "current"], value_parser = target)]
@@ -34,7 +35,7 @@ pub struct ExplainArgs {
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
 
-    /// What if kubelet had this --node-ip
+    /// What if kubelet had this --node-ip; empty for none
     #[arg(long, value_name = "IP[,IP]")]
     node_ip: Option<String>,
 
@@ -103,6 +104,15 @@ pub fn print(explanations: &[Explanation<'_>], format: Format) -> anyhow::Result
         Format::Json => explanations.iter().try_for_each(|each| output::print_json(&json::report(each)))?,
     }
     Ok(exit_for(explanations))
+}
+
+fn network_of<'a>(candidate: &Candidate, machine: &'a Machine) -> Option<&'a str> {
+    Some(machine.nics.get(candidate.nic?)?.network.as_ref()?.label()).filter(|label| !label.is_empty())
+}
+
+fn subnet_of<'a>(candidate: &Candidate, machine: &'a Machine) -> Option<&'a str> {
+    let address = machine.nics.get(candidate.nic?)?.addresses.iter().find(|address| address.ip == candidate.ip)?;
+    Some(address.subnet.as_ref()?.label()).filter(|label| !label.is_empty())
 }
 
 fn exit_for(explanations: &[Explanation<'_>]) -> Exit {

@@ -86,21 +86,23 @@ impl LiveArgs {
         Ok(Cluster::connect(&options).await?)
     }
 
-    /// `--cloud-provider`, else the one that the providerIDs of the selected Nodes agree on.
+    /// `--cloud-provider`, else the one that the providerIDs agree on: the selected Nodes', if they have any.
     pub fn provider(&self, nodes: &[NodeRecord], has_policy_file: bool) -> anyhow::Result<ProviderName> {
-        if let Some(named) = self.cloud_provider {
-            return Ok(named);
+        let nodes = || nodes.iter().map(NodeRecord::facts);
+        let mut ids: Vec<&str> =
+            nodes().filter(|node| self.selects(node)).filter_map(|node| node.provider_id).collect();
+        if ids.is_empty() {
+            ids.extend(nodes().filter_map(|node| node.provider_id));
         }
-        let selected = nodes.iter().map(NodeRecord::facts).filter(|node| self.selects(node));
-        let inferred = infer_provider(selected.filter_map(|node| node.provider_id))?;
+        let provider = self.cloud_provider.map_or_else(|| infer_provider(ids.into_iter()), Ok)?;
         // With neither file every machine looks empty, and every Node would be reported.
-        if inferred == ProviderName::Metal && self.cloud_config().is_none() && !has_policy_file {
+        if provider == ProviderName::Metal && self.cloud_config().is_none() && !has_policy_file {
             bail!(
-                "the providerIDs name the metal provider, which knows machines only from files. \
+                "the metal provider knows machines only from files. \
                  Fix: pass the controller's inventory as --cloud-config, or its --policy if it has no inventory"
             );
         }
-        Ok(inferred)
+        Ok(provider)
     }
 
     /// Reads the cloud config. It contacts nothing.

@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 use choose::{Choice, Question};
 use env_file::EnvFile;
 use mooring_cloud::ReadFiles;
-use mooring_core::{Outcome, parse_ip};
+use mooring_core::parse_ip;
 use mooring_host::Host;
 use wishes::Wishes;
 
 use crate::cli::shared::PolicyArgs;
 use crate::cli::values;
-use crate::explain::{Explanation, table};
+use crate::explain::table;
 use crate::output::{BAD, CAUTION, PLAIN, paint};
 use crate::{Exit, output};
 
@@ -76,7 +76,7 @@ pub async fn run(args: NodeIpArgs) -> anyhow::Result<Exit> {
 
     let choice = wait_for_choice(&question, args.wait.unwrap_or_default()).await?;
     if args.explain {
-        say(&candidate_table(&choice));
+        say(&table::candidates(&choice.decision.candidates, &choice.machine));
     }
     for warning in &choice.warnings {
         say(&format!("{} {}.", paint(CAUTION, "Warning:"), paint(PLAIN, warning)));
@@ -95,17 +95,6 @@ pub async fn run(args: NodeIpArgs) -> anyhow::Result<Exit> {
     }
     output::print(&format!("{value}\n"))?;
     Ok(Exit::Fine)
-}
-
-/// `explain`'s table without its last section, which speaks of a Node.
-fn candidate_table(choice: &Choice) -> String {
-    let mut decision = choice.decision.clone();
-    decision.outcome = Outcome::Publish(Vec::new());
-    decision.warnings.clear();
-    decision.moves.clear();
-    let machine = &choice.machine;
-    let text = table::render(&Explanation { name: &machine.name, machine, present: None, decision });
-    format!("{}\n", text.rsplit_once("\n\n").map_or(text.as_str(), |(table, _)| table))
 }
 
 /// Reads the host until nothing better is to be expected, or the time is up.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use mooring_controller::NodeRecord;
 use mooring_core::{
-    Address, Candidate, Decision, Family, Fleet, Machine, MoveCause, Nic, Node, Origin, Outcome, Policy, Reason, Test,
-    Warning, decide, primary_of,
+    Address, Candidate, Decision, Family, Fleet, Machine, Move, MoveCause, Nic, Node, Origin, Outcome, Policy, Reason,
+    Test, Warning, decide, primary_of,
 };
 
 use super::finding;
@@ -103,7 +103,7 @@ impl<'a> Case<'a> {
             Outcome::Hold(hold) => from_sentence(by_age, hold.code(), hold),
             Outcome::Publish(addresses) => {
                 let ip = primary_of(addresses, None).map(|ip| ip.to_string()).unwrap_or_default();
-                let message = format!("No controller has done it, and Mooring would give it {ip}");
+                let message = format!("No controller has acted on it; Mooring would give it {ip}");
                 finding(
                     by_age,
                     "",
@@ -117,7 +117,6 @@ impl<'a> Case<'a> {
 
     fn moves(&self) -> impl Iterator<Item = Finding> {
         self.planned.moves.iter().map(|moved| {
-            let message = format!("At takeover: {moved}");
             let (severity, fix) = match moved.cause {
                 MoveCause::LeftMachine => (Error, "let Mooring take over, then restart the Node's host-network pods"),
                 _ => (
@@ -125,7 +124,7 @@ impl<'a> Case<'a> {
                     "if that is meant, drain the Node before takeover; if not, change the policy or kubelet's --node-ip",
                 ),
             };
-            finding(severity, "PrimaryWouldMove", message, fix)
+            finding(severity, "PrimaryWouldMove", describe_move(moved), fix)
         })
     }
 
@@ -153,11 +152,34 @@ impl<'a> Case<'a> {
             Reason::Lost { to, test } if *to == better && is_guess(test) => return None,
             _ => (
                 "PrimaryDiffersFromFresh",
-                format!("It leads with {kept}, but a new Node would get {better} ({kept}: {reason})"),
+                self.describe_difference(kept, candidate(best_informed, better)?),
                 mender.realign(self, kept, better),
             ),
         };
         Some(Entry { finding: finding(Severity::Warning, code, message, mend.fix), policy: mend.line })
+    }
+
+    /// The networks' names say most at a glance. Where they do not tell the two apart, the reason must.
+    fn describe_difference(&self, kept: IpAddr, Candidate { ip: better, reason, .. }: &Candidate) -> String {
+        let network = |ip| Some(self.place(ip)?.1.network.as_ref()?.label()).filter(|label| !label.is_empty());
+        match (network(kept), network(*better)) {
+            (Some(old), Some(new)) if old != new => {
+                format!("It leads with {kept} ({old}), but a new Node would get {better} ({new})")
+            }
+            _ => format!("It leads with {kept}, but a new Node would get {better}: {reason}"),
+        }
+    }
+}
+
+fn describe_move(Move { from, to, cause, .. }: &Move) -> String {
+    let action = to.map_or_else(|| "withdraw it".to_owned(), |to| format!("replace it with {to}"));
+    match cause {
+        MoveCause::LeftMachine => format!("Its primary {from} has left the machine, so Mooring would {action}"),
+        MoveCause::Chosen { ip, reason } if ip == from => {
+            format!("It leads with {from}, but {reason}, so Mooring would {action}")
+        }
+        MoveCause::Chosen { reason, .. } => format!("It leads with {from}, but Mooring would {action}: {reason}"),
+        _ => format!("It leads with {from}, but Mooring would {action}: the pin or the policy puts that family first"),
     }
 }
 
@@ -237,4 +259,22 @@ pub(super) fn duplicates(nodes: &[NodeRecord]) -> Vec<(&str, Finding)> {
         }
     }
     findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_that_merely_waits_is_an_error_only_after_a_minute() {
+        let nic = Nic { addresses: vec![Address::new([10, 1, 0, 5].into())], ..Nic::default() };
+        let machine = Machine { nics: vec![nic], ..Machine::default() };
+        for (seconds, severity, shown) in [(59, Severity::Warning, "59s"), (60, Error, "60s"), (7200, Error, "2h")] {
+            let node = Node { age: Duration::from_secs(seconds), ..Node::default() };
+            let case = Case::new(node, &machine, &Policy::default(), &mut Fleet::default(), &[], &HashMap::new());
+            let found = case.uninitialised();
+            assert_eq!(found.severity, severity);
+            assert!(found.message.starts_with(&format!("Uninitialised for {shown}. ")), "{}", found.message);
+        }
+    }
 }

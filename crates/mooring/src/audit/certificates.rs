@@ -77,7 +77,7 @@ impl Request {
             ("ServingCertificatePending", "waits for approval", fix)
         };
         let message =
-            format!("Kubelet's serving certificate {} {state}, which breaks kubectl logs", self.metadata.name);
+            format!("Kubelet's certificate request {} {state}, so kubectl logs and exec may fail", self.metadata.name);
         Some(finding(Severity::Error, code, message, fix))
     }
 }

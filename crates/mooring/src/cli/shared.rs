@@ -59,6 +59,10 @@ impl PolicyArgs {
         self.policy.is_some()
     }
 
+    pub fn is_given(&self) -> bool {
+        self.has_file() || !self.node_ips.is_empty() || self.publish.is_some()
+    }
+
     /// Whether `--node-ips` overrides the file's `prefer`.
     pub fn prefers(&self) -> bool {
         self.selectors().any(|item| !item.starts_with('!'))

@@ -3,7 +3,7 @@
 use mooring_core::{AddressType, Candidate, Decision, Machine, Node, NodeAddress, Outcome};
 use serde::Serialize;
 
-use super::Explanation;
+use super::{Explanation, network_of, subnet_of};
 use crate::live::Absence;
 
 #[derive(Default, Serialize)]
@@ -44,6 +44,7 @@ struct CandidateReport<'a> {
     nic: Option<usize>,
     nic_name: Option<&'a str>,
     network: Option<&'a str>,
+    subnet: Option<&'a str>,
     verdict: &'static str,
     types: &'a [AddressType],
     reason_code: &'static str,
@@ -105,7 +106,8 @@ fn candidate<'a>(candidate: &'a Candidate, machine: &'a Machine) -> CandidateRep
         prefix_length: candidate.prefix_len,
         nic: candidate.nic,
         nic_name: nic.map(|nic| nic.name.as_str()).filter(|name| !name.is_empty()),
-        network: nic.and_then(|nic| nic.network.as_ref()).map(|network| network.label()),
+        network: network_of(candidate, machine),
+        subnet: subnet_of(candidate, machine),
         verdict: candidate.verdict.name(),
         types: &candidate.types,
         reason_code: candidate.reason.code(),

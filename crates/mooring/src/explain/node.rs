@@ -111,6 +111,14 @@ impl Inquiry<'_> {
         let decision = decide(&node, &machine, policy, &fleet);
         let fresh = decide(&live::as_new(&node), &machine, policy, &fleet);
         notes.splice(..0, what_if_note(&real, &node).into_iter().chain(state_notes(&node, &decision, &fresh)));
+        if !args.policy.is_given()
+            && node.initialised
+            && node.pin == real.pin
+            && decision.addresses().is_some_and(|new| new != node.addresses)
+        {
+            notes
+                .push("This is the default policy. If the controller has another, pass the same flags here".to_owned());
+        }
         let explanation = Explanation { name: node.name, machine: &machine, present: Some(node.addresses), decision };
         match args.output {
             Format::Table => output::print(&(table::render(&explanation) + &table::notes(&notes)))?,

@@ -15,6 +15,8 @@ use crate::{Exit, providers};
 const SIZE_LIMIT: usize = 256 * MIB;
 const FORMATS: &str = "give an inventory, or the output of `openstack server show -f json`, \
     `aws ec2 describe-instances`, `govc vm.info -json` or `ip -j addr`";
+const OTHER_FILES: &str = "A cloud config goes after --cloud-config, and a policy after --policy";
+const ONLY_OUTPUT: &str = "save the command's whole output, and nothing else";
 
 pub(super) fn explain(args: &ExplainArgs, path: &Path) -> anyhow::Result<Exit> {
     let context = providers::context(args.live.cloud_config());
@@ -28,7 +30,7 @@ pub(super) fn explain(args: &ExplainArgs, path: &Path) -> anyhow::Result<Exit> {
         initialised: !args.current.is_empty(),
         // A saved report will never fill in, so there is nothing to wait for.
         age: Duration::MAX,
-        pin: args.node_ip.as_deref(),
+        pin: args.node_ip.as_deref().filter(|pin| !pin.is_empty()),
         labels: &labels,
         addresses: &args.current,
         ..Node::default()
@@ -61,13 +63,15 @@ fn machines(source: &Source, context: &Context) -> Result<Vec<Machine>, Diagnost
     if text.is_empty() {
         return Err(source.error("the file is empty", FORMATS));
     }
-    let is_inventory = |text: &str| text.to_ascii_lowercase().contains("machines");
-    if !text.starts_with(['{', '[']) {
-        return if is_inventory(text) {
-            mooring_metal::read_inventory(source)
-        } else {
-            Err(source.error("the format is not recognised", FORMATS))
-        };
+    // A cloud's reply may hold the word anywhere, but an inventory in JSON has it as one of its first keys.
+    let is_json = opens_json(text);
+    let is_inventory = has_machines_key(if is_json { &text[..text.floor_char_boundary(200)] } else { text });
+    if !is_json
+        && !is_inventory
+        && let Some(lines_before) = source.text().lines().position(opens_json)
+    {
+        let problem = format!("there is other text before the JSON, which starts on line {}", lines_before + 1);
+        return Err(source.error(problem, ONLY_OUTPUT).at_line(1));
     }
     let readers = [
         mooring_openstack::read_snapshot,
@@ -78,16 +82,26 @@ fn machines(source: &Source, context: &Context) -> Result<Vec<Machine>, Diagnost
     if let Some(machines) = readers.iter().find_map(|read| read(source, context)) {
         return machines;
     }
-    let head = &text[..text.floor_char_boundary(200)];
-    match serde_json::from_str::<serde::de::IgnoredAny>(source.text()) {
-        _ if head.split(|c: char| !c.is_alphanumeric()).any(|word| word == "machines") => {
-            mooring_metal::read_inventory(source)
-        }
-        Ok(_) => Err(source.error("the format is not recognised", FORMATS)),
-        Err(error) => Err(source
-            .error("it is not valid JSON", "save the command's whole output, and nothing else")
-            .at_line(error.line())),
+    if is_inventory {
+        return mooring_metal::read_inventory(source);
     }
+    Err(match serde_json::from_str::<serde::de::IgnoredAny>(source.text()) {
+        Err(error) if is_json => source.error("it is not valid JSON", ONLY_OUTPUT).at_line(error.line()),
+        _ => source.error("the format is not recognised", format!("{FORMATS}. {OTHER_FILES}")),
+    })
+}
+
+fn has_machines_key(text: &str) -> bool {
+    let mut keys = text.split_inclusive(':').filter_map(|part| part.strip_suffix(':'));
+    keys.any(|key| {
+        let last_word = key.trim_end_matches(['"', '\'', ' ']).rsplit(|c: char| !c.is_alphanumeric()).next();
+        last_word.is_some_and(|word| word.eq_ignore_ascii_case("machines"))
+    })
+}
+
+/// An INI file starts with a bracket too, as in `[Global]`.
+fn opens_json(text: &str) -> bool {
+    text.starts_with('{') || text.strip_prefix('[').is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
 }
 
 /// The machines to show: the named one, else those that have the pin or the present address, else all.
@@ -113,7 +127,8 @@ fn choose<'a>(machines: &'a [Machine], args: &ExplainArgs, source: &Source) -> a
     let pins = args.node_ip.as_deref().and_then(|text| parse_pin(text).ok()).unwrap_or_default();
     let hints: Vec<_> = pins.into_iter().chain(args.current.iter().filter_map(|entry| entry.ip())).collect();
     let has_hint = |machine: &&Machine| {
-        machine.nics.iter().flat_map(|nic| &nic.addresses).any(|address| hints.contains(&address.ip))
+        let on_nics = machine.nics.iter().flat_map(|nic| &nic.addresses).map(|address| &address.ip);
+        on_nics.chain(&machine.public_addresses).any(|ip| hints.contains(ip))
     };
     let hinted: Vec<&Machine> = machines.iter().filter(has_hint).collect();
     Ok(if hinted.is_empty() { machines.iter().collect() } else { hinted })

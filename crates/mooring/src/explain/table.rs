@@ -2,22 +2,23 @@
 
 use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome, Verdict};
 
-use super::Explanation;
+use super::{Explanation, network_of, subnet_of};
 use crate::live::Absence;
 use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, paint};
 
 pub fn render(explanation: &Explanation<'_>) -> String {
     let Explanation { name, machine, present, decision } = explanation;
+    let table = candidates(&decision.candidates, machine);
+    // Where nothing is to be published, the verdicts must not be read first and taken for the result.
+    let unused = |verdict: String| match table.is_empty() {
+        true => [verdict, String::new()],
+        false => [verdict, format!("{}\n{table}", paint(BOLD, "How the machine's addresses would rank otherwise:"))],
+    };
     let mut sections = vec![heading(name, &machine.provider_id)];
-    if !decision.candidates.is_empty() {
-        sections.push(candidates(&decision.candidates, machine));
-    }
-    sections.push(match (&decision.outcome, present) {
-        (Outcome::Publish(planned), Some(present)) if planned != present => comparison(present, planned),
-        (Outcome::Publish(planned), Some(_)) => address_list("Node addresses, which stay as they are:", planned),
-        (Outcome::Publish(planned), None) => address_list("Node addresses:", planned),
-        (Outcome::Hold(hold), _) => format!("{} {}.\n", paint(CAUTION, "Waiting:"), paint(PLAIN, hold)),
-        (Outcome::Refuse(refusal), _) => problem_and_fix("Refused:", &refusal.problem(), &refusal.fix()),
+    sections.extend(match &decision.outcome {
+        Outcome::Publish(planned) => [table.clone(), outcome(*present, planned)],
+        Outcome::Hold(hold) => unused(format!("{} {}.\n", paint(CAUTION, "Waiting:"), paint(PLAIN, hold))),
+        Outcome::Refuse(refusal) => unused(problem_and_fix("Refused:", &refusal.problem(), &refusal.fix())),
     });
     if let (None, Some(present @ [_, ..])) = (decision.addresses(), present) {
         sections.push(address_list("The Node keeps:", present));
@@ -61,14 +62,16 @@ fn problem_and_fix(label: &str, problem: &str, fix: &str) -> String {
     format!("{} {}.\n{} {}.\n", paint(BAD, label), paint(PLAIN, problem), paint(BOLD, "Fix:"), paint(PLAIN, fix))
 }
 
-fn candidates(candidates: &[Candidate], machine: &Machine) -> String {
-    let mut table = Table::new(&["ADDRESS", "NIC", "NETWORK", "VERDICT", "REASON"]);
+/// Empty if there are none.
+pub fn candidates(candidates: &[Candidate], machine: &Machine) -> String {
+    if candidates.is_empty() {
+        return String::new();
+    }
+    let by_subnet = only_subnets_differ(candidates, machine);
+    let mut table = Table::new(&["ADDRESS", "NIC", if by_subnet { "SUBNET" } else { "NETWORK" }, "VERDICT", "REASON"]);
     for candidate in candidates {
         let nic = candidate.nic.and_then(|position| Some((position, machine.nics.get(position)?)));
-        let network = nic
-            .and_then(|(_, nic)| nic.network.as_ref())
-            .map(|network| network.label())
-            .filter(|label| !label.is_empty());
+        let network = if by_subnet { subnet_of(candidate, machine) } else { network_of(candidate, machine) };
         let (text_style, verdict_style) = match candidate.verdict {
             Verdict::Primary => (BOLD, GOOD),
             Verdict::Secondary | Verdict::External => (PLAIN, INFO),
@@ -96,6 +99,25 @@ fn candidates(candidates: &[Candidate], machine: &Machine) -> String {
         ]);
     }
     table.render("  ")
+}
+
+/// As in a VPC, where the network's name would be the same on every row.
+fn only_subnets_differ(candidates: &[Candidate], machine: &Machine) -> bool {
+    let places: Vec<_> = candidates
+        .iter()
+        .filter_map(|each| Some((each.nic, network_of(each, machine), subnet_of(each, machine)?)))
+        .collect();
+    let Some(&(first_nic, first_network, first_subnet)) = places.first() else { return false };
+    candidates.iter().filter_map(|each| network_of(each, machine)).all(|network| Some(network) == first_network)
+        && places.iter().any(|&(nic, _, subnet)| nic != first_nic && subnet != first_subnet)
+}
+
+fn outcome(present: Option<&[NodeAddress]>, planned: &[NodeAddress]) -> String {
+    match present {
+        Some(present) if present != planned => comparison(present, planned),
+        Some(_) => address_list("Node addresses, which stay as they are:", planned),
+        None => address_list("Node addresses:", planned),
+    }
 }
 
 fn address_list(title: &str, addresses: &[NodeAddress]) -> String {
