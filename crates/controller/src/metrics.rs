@@ -78,9 +78,14 @@ impl Default for Metrics {
                 r,
                 "mooring_primary_address_changes",
                 "Moves of an initialised Node's primary address",
-                Family::default(),
+                counters("cause", &["left_machine", "pin_or_policy"]),
             ),
-            node_writes: add(r, "mooring_node_writes", "Attempts to bring a Node up to date", Family::default()),
+            node_writes: add(
+                r,
+                "mooring_node_writes",
+                "Attempts to bring a Node up to date",
+                counters("result", &["ok", "conflict", "error"]),
+            ),
             refreshes: add(r, "mooring_refreshes", "Finished reads of every Node's machine", Counter::default()),
             cloud_data_age: add(
                 r,
@@ -104,7 +109,7 @@ impl Default for Metrics {
                 r,
                 "mooring_service_syncs",
                 "Comparisons of a Service with its load balancer",
-                Family::default(),
+                counters("result", &["settled", "changed", "busy", "conflict", "refused", "failed", "dry_run"]),
             ),
             cloud_read_at: Mutex::new(None),
             cloud_calls: add(r, "mooring_cloud_calls", "Calls to the cloud", Family::default()),
@@ -137,6 +142,13 @@ impl Default for Metrics {
             registry,
         }
     }
+}
+
+/// Each starts at zero, since a counter that first appears at 1 shows no increase to an alert.
+fn counters(label: &'static str, values: &[&'static str]) -> Family<Label, Counter> {
+    let family = Family::default();
+    values.iter().for_each(|value| drop(family.get_or_create(&[(label, *value)])));
+    family
 }
 
 fn add<M: prometheus_client::registry::Metric + Clone>(
