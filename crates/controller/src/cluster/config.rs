@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use mooring_input::{Diagnostic, MIB, Source, yaml};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use mooring_input::{Diagnostic, MIB, Source, read_limited, yaml};
+use secrecy::ExposeSecret;
 
 const KUBECONFIG_SIZE_LIMIT: usize = 16 * MIB;
+const TOKEN_SIZE_LIMIT: usize = MIB;
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterOptions {
@@ -78,7 +80,35 @@ async fn from_files(paths: &[PathBuf], context: Option<String>) -> Result<Config
     for path in paths {
         merged = merged.merge(read(path)?).map_err(unusable)?;
     }
-    Config::from_custom_kubeconfig(merged, &KubeConfigOptions { context, ..Default::default() }).await.map_err(unusable)
+    let options = KubeConfigOptions { context, ..Default::default() };
+    let mut config = Config::from_custom_kubeconfig(merged, &options).await.map_err(unusable)?;
+    tidy_token(&mut config.auth_info, &name)?;
+    Ok(config)
+}
+
+/// As in client-go, a token file wins over a token, and a final line break is not part of either. kube sends the text
+/// as it is, and panics on a token that no header can hold.
+fn tidy_token(auth: &mut AuthInfo, kubeconfig: &str) -> Result<(), Diagnostic> {
+    if let Some(path) = auth.token_file.clone() {
+        match read_limited(Path::new(&path), TOKEN_SIZE_LIMIT) {
+            Ok(bytes) if bytes.iter().all(u8::is_ascii_graphic) => auth.token = None,
+            Ok(bytes) => {
+                tracing::warn!(
+                    "{path} holds more than the bare token, so it is read only once. \
+                     Fix: if the token is rotated, write it with no line break"
+                );
+                auth.token = Some(Source::new(path, bytes).text().into());
+            }
+            Err(_) if auth.token.is_some() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    auth.token = auth.token.take().map(|token| token.expose_secret().trim().into());
+    if auth.token.as_ref().is_some_and(|token| token.expose_secret().contains(char::is_control)) {
+        let problem = "the user's token has a line break or a control character inside";
+        return Err(Diagnostic::new(kubeconfig, problem, "write it on one line"));
+    }
+    Ok(())
 }
 
 /// kube's own parse errors quote the lines around the fault, tokens included, so ours are shown instead.
