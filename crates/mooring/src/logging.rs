@@ -23,11 +23,28 @@ pub fn for_controller(format: LogFormat, verbosity: u32) {
         3..=5 => Level::DEBUG,
         _ => Level::TRACE,
     };
-    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = tracing_subscriber::fmt::layer().with_writer(|| OneLine(std::io::stderr())).with_target(false);
     LOGS_ARE_JSON.store(format == LogFormat::Json, Ordering::Relaxed);
     match format {
         LogFormat::Text => install(layer, level),
         LogFormat::Json => install(layer.json().flatten_event(true), level),
+    }
+}
+
+/// Keeps each record on one line. Messages quote annotations and cloud errors, whose line breaks could pass for
+/// records of their own.
+struct OneLine<W>(W);
+
+impl<W: Write> Write for OneLine<W> {
+    /// It is given a whole record at a time.
+    fn write(&mut self, record: &[u8]) -> std::io::Result<usize> {
+        let text = String::from_utf8_lossy(record);
+        let line = text.trim_end().replace('\n', "\\n").replace('\r', "\\r") + "\n";
+        self.0.write_all(line.as_bytes()).map(|()| record.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
     }
 }
 
