@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::future::OptionFuture;
 use mooring_cloud::Context;
 use mooring_controller::{Cloud, Cluster, Election, Inputs, Metrics};
-use reload::Reloader;
+use reload::{EmptyGuard, Reloader};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -28,7 +28,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let election = flags.election.settings()?.filter(|_| !flags.dry_run);
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
-    let policy = Reloader::new("policy", &metrics, |files| flags.policy.load(files).map(Arc::new))?;
+    let guard = EmptyGuard::new(flags.policy_path.0.clone(), "restore it, or write {} for no policy");
+    let policy = Reloader::new("policy", &metrics, |files| guard.check(flags.policy.load(files)).map(Arc::new))?;
 
     // A fault in the operator's own files is reported before one in reaching the cluster.
     let options = flags.cluster_options();
@@ -42,13 +43,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         ..providers::context(non_empty(flags.cloud_config.as_deref()))
     };
     let with_balancer = settings.services.is_some();
+    let guard = EmptyGuard::new(context.config.clone(), "restore it, or restart Mooring to run without it");
     let cloud = Reloader::new("cloud-config", &metrics, |files| {
-        flags.cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, with_balancer)
+        guard.check(flags.cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, with_balancer))
     })?;
     refusals::check_routes(&flags, &context)?;
     let cluster = cluster?;
 
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = ?flags.cloud_provider, dry_run = flags.dry_run, "Starting Mooring");
+    let provider = format!("{:?}", flags.cloud_provider).to_lowercase();
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), provider, dry_run = flags.dry_run, "Starting Mooring");
     flags.inert.log();
     let ready = Arc::new(AtomicBool::new(false));
     let server = flags.serving.start(&cluster, &options, &metrics, ready.clone()).await?;

@@ -1,11 +1,13 @@
 //! Rebuilds the policy or the provider when a file that it came from changes.
 
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use mooring_cloud::ReadFiles;
 use mooring_controller::Metrics;
-use mooring_input::Diagnostic;
+use mooring_input::{Diagnostic, MIB, Source};
 use tokio::sync::watch;
 
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -61,4 +63,36 @@ impl<T, B: Fn(&ReadFiles) -> Result<T, Diagnostic>> Reloader<T, B> {
             }
         }
     }
+}
+
+/// An empty file is valid at the start. One that becomes empty is a failed export or a half-done save.
+pub struct EmptyGuard {
+    path: Option<PathBuf>,
+    fix: &'static str,
+    had_text: Cell<bool>,
+}
+
+impl EmptyGuard {
+    pub fn new(path: Option<PathBuf>, fix: &'static str) -> Self {
+        Self { path, fix, had_text: Cell::new(false) }
+    }
+
+    /// Passes on what was just built from the file, unless the file has been emptied.
+    pub fn check<T>(&self, built: Result<T, Diagnostic>) -> Result<T, Diagnostic> {
+        match &self.path {
+            Some(path) if is_blank(path) && self.had_text.get() => {
+                Err(Diagnostic::new(path.display().to_string(), "the file has become empty", self.fix))
+            }
+            Some(path) if built.is_ok() && !is_blank(path) => {
+                self.had_text.set(true);
+                built
+            }
+            _ => built,
+        }
+    }
+}
+
+/// A pipe cannot be read a second time, and is never reloaded.
+fn is_blank(path: &Path) -> bool {
+    path.is_file() && Source::read(path, MIB).is_ok_and(|source| source.text().trim().is_empty())
 }
