@@ -28,8 +28,8 @@ pub(crate) struct Membership {
     pub targets: Vec<Target>,
     /// Whether the settings name the subnet that they lie on.
     pub is_on_named_subnet: bool,
-    /// There are targets, and the present pools are all that tells of them.
-    pub rests_on_pools: bool,
+    /// The targets that only the present pools tell of. One that left every pool could not be put back.
+    pub kept: HashSet<IpAddr>,
     pub explained: Vec<balancer::Member>,
     pub warnings: Vec<Notice>,
 }
@@ -70,6 +70,7 @@ pub(crate) fn choose(wanted: &Wanted<'_>, backends: &[Backend], observed: &Obser
             taken.entry(target.ip).or_insert(&node.name);
         }
     }
+    let chosen: HashSet<IpAddr> = taken.keys().copied().collect();
     // A subnet that fits no machine is a slip in the settings, which must not cost the Service all its members.
     let fits_nobody = taken.is_empty();
     let lack = match home {
@@ -128,8 +129,8 @@ pub(crate) fn choose(wanted: &Wanted<'_>, backends: &[Backend], observed: &Obser
             "run mooring explain on this Service to see why",
         ));
     }
-    let rests_on_pools = fits_nobody && !targets.is_empty();
-    Membership { targets, rests_on_pools, is_on_named_subnet: home.is_some(), explained, warnings }
+    let kept = targets.iter().map(|target| target.ip).filter(|ip| !chosen.contains(ip)).collect();
+    Membership { targets, kept, is_on_named_subnet: home.is_some(), explained, warnings }
 }
 
 /// The subnet that most Nodes have their primary address on, for a load balancer whose own is not set.

@@ -59,6 +59,9 @@ impl<'a> Wanted<'a> {
             None if annotations.text(INTERNAL_ANNOTATION).is_none() => Some(false),
             flag => flag,
         };
+        if config.internal && annotations.raw(INTERNAL_ANNOTATION) == Some("false") {
+            annotations.remark_as_idle(&[INTERNAL_ANNOTATION], "while internal-lb is on");
+        }
         if internal == Some(true) {
             annotations.remark_as_idle(&["floating-"], "on an internal load balancer");
         }

@@ -21,8 +21,7 @@ impl Planner<'_> {
         is_reachable: bool,
     ) -> bool {
         let (wanted, observed) = (self.wanted, self.observed);
-        let (vip_subnet, is_on_named_subnet) = (balancer.vip_subnet_id.as_ref(), membership.is_on_named_subnet);
-        let setting = Setting { vip_subnet, is_on_named_subnet, is_reachable };
+        let setting = Setting { vip_subnet: balancer.vip_subnet_id.as_ref(), membership, is_reachable };
         let before = self.changes.len();
         let mut is_ready = true;
         for goal in &blueprint.listeners {
@@ -57,7 +56,7 @@ impl Planner<'_> {
         for listener in observed.listeners.iter().filter(is_dropped) {
             if wanted.has_marked(listener) { self.dismantle(listener) } else { self.leave_alone(listener) }
         }
-        if membership.rests_on_pools {
+        if !membership.kept.is_empty() && membership.kept.len() == membership.targets.len() {
             self.spare_last_members(before);
         }
         for pool in observed.idle_pools.iter().filter(|pool| wanted.names.is_child("pool", &pool.name)) {

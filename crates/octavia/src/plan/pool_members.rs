@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Planner;
 use crate::change::Write;
+use crate::members::Membership;
 use crate::model::{Member, Pool};
 use crate::names::node_of_member;
 
@@ -14,7 +15,7 @@ const MEMBERS_IN_A_SUMMARY: usize = 6;
 pub(super) struct Setting<'a> {
     /// What Octavia assumes of a member with no subnet.
     pub vip_subnet: Option<&'a String>,
-    pub is_on_named_subnet: bool,
+    pub membership: &'a Membership,
     /// Security groups let the load balancer through.
     pub is_reachable: bool,
 }
@@ -39,7 +40,8 @@ impl Planner<'_> {
                 self.push(write, format!("add the member {} for {socket}", describe(member)));
             }
             // An altered member has to be made anew, so only one is out at a time.
-            let outgoing = removed.iter().chain(altered.first()).filter(|_| added.is_empty());
+            let can_return = |member: &&&Member| member.ip().is_none_or(|ip| !setting.membership.kept.contains(&ip));
+            let outgoing = removed.iter().chain(altered.iter().find(can_return)).filter(|_| added.is_empty());
             for member in outgoing {
                 let write = Write::DeleteMember { pool: pool.id.clone(), id: member.id.clone() };
                 self.push(write, format!("remove the member {} for {socket}", describe(member)));
@@ -63,7 +65,7 @@ impl Planner<'_> {
 fn is_right(member: &Member, goal: &Member, setting: Setting<'_>) -> bool {
     let subnet_is_right = match (&member.subnet_id, &goal.subnet_id) {
         (_, None) => true,
-        (None, subnet) => !setting.is_on_named_subnet || subnet.as_ref() == setting.vip_subnet,
+        (None, subnet) => !setting.membership.is_on_named_subnet || subnet.as_ref() == setting.vip_subnet,
         (present, subnet) => present == subnet,
     };
     subnet_is_right

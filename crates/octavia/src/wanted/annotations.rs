@@ -79,9 +79,8 @@ impl<'a> Annotations<'a> {
 
     /// Warns of each annotation whose name starts with one of `starts`. `why` ends the sentence.
     pub fn remark_as_idle(&mut self, starts: &[&str], why: &str) {
-        let is_idle = |name: &str| starts.iter().any(|start| name.starts_with(start));
-        let idle =
-            self.all.iter().filter(|(key, value)| key.strip_prefix(PREFIX).is_some_and(is_idle) && !value.is_empty());
+        let is_idle = |key: &str| starts.iter().any(|start| key.starts_with(&full_name(start)));
+        let idle = self.all.iter().filter(|(key, value)| is_idle(key) && !value.is_empty());
         let warning = |(key, _)| Notice::new(IGNORED, format!("The annotation {key} has no effect {why}"), "remove it");
         self.warnings.extend(idle.map(warning));
     }
