@@ -20,12 +20,7 @@ pub async fn findings(live: &Live) -> anyhow::Result<Vec<(String, Finding)>> {
             Inspection::Planned(report) => of_report(&report),
             Inspection::Unknown(trouble) => {
                 let message = format!("The load balancer cannot be read: {trouble}");
-                vec![finding(
-                    Severity::Warning,
-                    "load-balancer-unknown",
-                    message,
-                    "check the credentials and the cloud",
-                )]
+                vec![finding(Severity::Warning, "LoadBalancerUnknown", message, "check the credentials and the cloud")]
             }
         };
         all.extend(found.into_iter().map(|finding| (service.clone(), finding)));
@@ -36,24 +31,24 @@ pub async fn findings(live: &Live) -> anyhow::Result<Vec<(String, Finding)>> {
 fn of_report(report: &Report) -> Vec<Finding> {
     let of_notice = |severity, code, notice: &Notice| finding(severity, code, notice.problem.clone(), &notice.fix);
     let mut findings = Vec::from_iter(report.obstacle.as_ref().map(|notice| match notice.reason {
-        Notice::UNSUPPORTED => of_notice(Severity::Warning, "load-balancer-unsupported", notice),
-        _ => of_notice(Severity::Error, "load-balancer-refused", notice),
+        Notice::UNSUPPORTED => of_notice(Severity::Warning, "LoadBalancerUnsupported", notice),
+        _ => of_notice(Severity::Error, "LoadBalancerRefused", notice),
     }));
     findings.extend(report.members.iter().filter_map(of_member));
     if let Some(address) = report.gives_up {
         let message = format!("Mooring would take the address {address} from this Service, as its settings ask");
         let fix = "to keep it, check loadBalancerIP and whether the Service is meant to be internal";
-        findings.push(finding(Severity::Warning, "load-balancer-address-moves", message, fix));
+        findings.push(finding(Severity::Warning, "LoadBalancerAddressMoves", message, fix));
     }
     if let Some(state) = &report.busy {
         let message = format!("The load balancer is {state}, so it was not checked");
-        findings.push(finding(Severity::Warning, "load-balancer-busy", message, "audit again shortly"));
+        findings.push(finding(Severity::Warning, "LoadBalancerBusy", message, "audit again shortly"));
     }
     if !report.changes.is_empty() && (findings.is_empty() || !report.only_members_change) {
         let message = format!("Mooring would {}", report.changes.join(", and "));
-        findings.push(finding(Severity::Warning, "load-balancer-differs", message, RUN_MOORING));
+        findings.push(finding(Severity::Warning, "LoadBalancerDiffers", message, RUN_MOORING));
     }
-    findings.extend(report.warnings.iter().map(|notice| of_notice(Severity::Warning, "load-balancer-warning", notice)));
+    findings.extend(report.warnings.iter().map(|notice| of_notice(Severity::Warning, "LoadBalancerWarning", notice)));
     findings
 }
 
@@ -65,9 +60,9 @@ fn of_member(member: &Member) -> Option<Finding> {
         (None, _) => format!("it should go, as {}", member.reason),
     };
     let (severity, code, fault) = match (member.on_wrong_network, member.address) {
-        (true, _) => (Severity::Error, "member-on-wrong-network", "is on the wrong network"),
-        (false, Some(_)) => (Severity::Error, "member-stale", "is out of date"),
-        (false, None) => (Severity::Warning, "member-stale", "is out of date"),
+        (true, _) => (Severity::Error, "MemberOnWrongNetwork", "is on the wrong network"),
+        (false, Some(_)) => (Severity::Error, "MemberStale", "is out of date"),
+        (false, None) => (Severity::Warning, "MemberStale", "is out of date"),
     };
     Some(finding(severity, code, format!("The member {wrong} of {} {fault}: {right}", member.name), RUN_MOORING))
 }
