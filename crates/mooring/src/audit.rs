@@ -17,7 +17,7 @@ use mooring_controller::{ApiError, NodeRecord};
 use mooring_core::{Fleet, Policy};
 
 use crate::cli::shared::{Format, PolicyArgs};
-use crate::live::{self, Absence, Live, LiveArgs, Progress};
+use crate::live::{self, Absence, ENDPOINT_RIGHT, Live, LiveArgs, Progress, lacking};
 use crate::{Exit, output};
 use addresses::Case;
 use finding::{Finding, Severity};
@@ -85,8 +85,7 @@ impl Audit<'_> {
         };
         let (endpoints, services, requests) = progress.during("Reading Services and certificate requests", reads).await;
         let endpoints = endpoints.unwrap_or_else(|error| {
-            let right = "get the ConfigMap cluster-info in kube-public";
-            report.skip("api-endpoint", "whether a primary is the API server's VIP", lacking(right, &error));
+            report.skip("api-endpoint", "whether a primary is the API server's VIP", lacking(ENDPOINT_RIGHT, &error));
             Vec::new()
         });
         let services = permitted(services, "list services", |why| {
@@ -201,10 +200,6 @@ fn permitted<T>(read: Result<T, ApiError>, right: &str, skip: impl FnOnce(String
         }
         Err(error) => bail!("cannot {right}: {error}"),
     }
-}
-
-fn lacking(right: &str, error: &ApiError) -> String {
-    if error.code() == Some(403) { format!("you lack the right to {right}") } else { error.to_string() }
 }
 
 fn finding(severity: Severity, code: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Finding {

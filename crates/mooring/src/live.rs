@@ -22,6 +22,7 @@ pub use progress::Progress;
 
 /// The API endpoint is only a hint, so it is not worth a long wait.
 const HINT_PATIENCE: Duration = Duration::from_secs(10);
+pub const ENDPOINT_RIGHT: &str = "get the ConfigMap cluster-info in kube-public";
 const LOGOUT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -215,6 +216,11 @@ pub fn nodes_unreadable(error: ApiError) -> anyhow::Error {
         _ => "check that kubectl get nodes works with the same kubeconfig and context",
     };
     anyhow!("the Nodes cannot be read: {error}. Fix: {fix}")
+}
+
+/// Why a read failed that needs this right.
+pub fn lacking(right: &str, error: &ApiError) -> String {
+    if error.code() == Some(403) { format!("you lack the right to {right}") } else { error.to_string() }
 }
 
 /// What the controller knows of the cluster before it reads any machine.

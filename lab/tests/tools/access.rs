@@ -58,6 +58,7 @@ async fn a_check_that_lacks_its_right_says_that_it_was_skipped() {
     assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates"]);
 
     let getter = site.with_rights(json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}])).await;
+    assert_snapshot("explain-few-rights.txt", &site.run(getter(site.launch("explain a"))).await.expect_code(0).stdout);
     let output = site.run(getter(site.launch("audit"))).await.expect_code(2);
     assert_has(&output.stderr, "ask for the rights to get and list nodes");
 }

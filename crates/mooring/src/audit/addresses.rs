@@ -206,7 +206,8 @@ fn guess(warning: &Warning, only: Option<IpAddr>) -> Option<Finding> {
 /// Takes the core's words for an Event, which end in the fix if there is one.
 fn from_sentence(severity: Severity, code: &'static str, sentence: &dyn ToString) -> Finding {
     let text = sentence.to_string();
-    let (message, fix) = text.split_once(". Fix: ").unwrap_or((&text, "see mooring explain NODE"));
+    let (message, fix) =
+        text.split_once(". Fix: ").or_else(|| text.rsplit_once(". ")).unwrap_or((&text, "see mooring explain NODE"));
     finding(severity, code, message, fix)
 }
 

@@ -94,7 +94,8 @@ impl Inquiry<'_> {
             Err(absence) => return self.print_absence(&node, &absence),
         };
         let endpoints = endpoints.unwrap_or_else(|error| {
-            notes.push(format!("The cluster's API endpoint is unknown, so it cannot be told to be a VIP: {error}"));
+            let why = live::lacking(live::ENDPOINT_RIGHT, &error);
+            notes.push(format!("The cluster's API endpoint was not considered as a VIP, because {why}"));
             Vec::new()
         });
         let mut fleet = live::fleet(nodes, endpoints);
