@@ -43,6 +43,7 @@
 //! What installs or starts a server returns a `Result`. Whole logs are kept in [`process::log_dir`].
 
 pub mod aws;
+pub mod chaos;
 pub mod fake;
 pub mod kubelet;
 pub mod netns;

@@ -1,0 +1,188 @@
+//! Runs two replicas of the binary under seeded faults, and checks its promises.
+//!
+//! A run is some rounds, each with every fault once while the fleet changes, and then a soak for memory.
+//! The seed fixes the order of the faults and of the changes. It cannot fix how they interleave with the controller.
+
+mod checker;
+mod fleet;
+mod journal;
+mod memory;
+mod replicas;
+mod trial;
+mod watcher;
+mod weather;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use fastrand::Rng;
+
+pub use self::checker::{Promise, Tally, Violation};
+use self::journal::Journal;
+pub use self::memory::Memory;
+use self::replicas::Lease;
+pub use self::trial::Trial;
+use self::weather::Weather;
+use crate::aws::FakeEc2;
+use crate::fake::FakeCloud;
+use crate::openstack::FakeOpenStack;
+use crate::vsphere::FakeVCenter;
+use crate::{Cluster, ClusterOptions, Signal};
+
+/// The clouds that have a fake.
+pub const CLOUDS: [&str; 3] = ["aws", "openstack", "vsphere"];
+const WAVES_BETWEEN_API_RESTARTS: usize = 10;
+
+#[derive(Clone)]
+pub struct Options {
+    /// One of [`CLOUDS`].
+    pub cloud: String,
+    pub binary: PathBuf,
+    pub seed: u64,
+    /// The size around which the fleet moves. A wave of the soak replaces as many Nodes.
+    pub nodes: usize,
+    pub rounds: usize,
+    pub waves: usize,
+    /// Leaves calls hanging until the controller gives them up, which takes a minute. Otherwise they end in a reset.
+    pub endless_hangs: bool,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    /// A run ends at the first check that finds any.
+    pub violations: Vec<Violation>,
+    pub tally: Tally,
+    /// For each fault of the cloud, the calls that met it. For each other fault, how often it happened.
+    pub faults: BTreeMap<String, usize>,
+    pub memory: Memory,
+    pub elapsed: Duration,
+    /// The file that says what was done when.
+    pub journal: PathBuf,
+}
+
+/// A fault of the cluster, which comes on top of the cloud's.
+#[derive(Clone, Copy, Debug)]
+enum Upset {
+    ApiServerRestart,
+    LeaderKilled,
+    LeaderStopped,
+    /// It wakes after its successor has begun.
+    LeaderFrozen,
+}
+
+struct Run {
+    trial: Trial,
+    cluster: Cluster,
+    options: Options,
+    random: Rng,
+    faults: BTreeMap<String, usize>,
+    memory: Memory,
+}
+
+/// An error means that the lab failed. What the binary did wrong is in the report.
+pub async fn run(options: Options) -> Result<Report> {
+    let started = Instant::now();
+    let cloud: Box<dyn FakeCloud> = match options.cloud.as_str() {
+        "aws" => Box::new(FakeEc2::start().await),
+        "openstack" => Box::new(FakeOpenStack::start().await),
+        "vsphere" => Box::new(FakeVCenter::start().await),
+        other => anyhow::bail!("no fake is called {other:?}"),
+    };
+    let cluster = Cluster::start(ClusterOptions::default()).await?;
+    let mut random = Rng::with_seed(options.seed);
+    let mut trial = Trial::new(cluster.scope(), cloud, &options.binary, options.nodes, random.u64(..)).await?;
+    trial.replace_replicas(Lease::Brief, &[]).await;
+    let journal = trial.journal.path().to_owned();
+    let mut run = Run { trial, cluster, options, random, faults: BTreeMap::new(), memory: Memory::default() };
+    run.all().await.with_context(|| format!("the journal is {}", journal.display()))?;
+    let Run { trial, faults, memory, .. } = run;
+    let violations = trial.violations().into_iter().chain(memory.violation()).collect();
+    Ok(Report { violations, tally: trial.tally(), faults, memory, elapsed: started.elapsed(), journal })
+}
+
+impl Run {
+    async fn all(&mut self) -> Result<()> {
+        if !self.trial.converge(trial::PATIENCE).await? {
+            return Ok(());
+        }
+        self.trial.fleet.lay_bait().await?;
+        for _ in 0..self.options.rounds {
+            self.round().await?;
+            if !self.trial.converge(trial::PATIENCE).await? {
+                return Ok(());
+            }
+        }
+        self.soak().await
+    }
+
+    async fn round(&mut self) -> Result<()> {
+        let mut upsets = [Upset::ApiServerRestart, Upset::LeaderKilled, Upset::LeaderStopped, Upset::LeaderFrozen]
+            .map(Some)
+            .to_vec();
+        upsets.resize(Weather::ALL.len(), None);
+        let mut weathers = Weather::ALL;
+        self.random.shuffle(&mut upsets);
+        self.random.shuffle(&mut weathers);
+        let changes = self.options.nodes.div_ceil(6);
+        for (weather, upset) in weathers.into_iter().zip(upsets) {
+            let spell = weather.begin(&self.trial, self.random.u64(..)).await;
+            self.trial.fleet.stir(changes).await?;
+            if let Some(upset) = upset {
+                self.upset(upset).await?;
+            }
+            self.trial.fleet.stir(changes).await?;
+            // A new Node makes the controller call, whatever else is quiet.
+            self.trial.fleet.join().await?;
+            let struck = spell.end(&mut self.trial, self.options.endless_hangs).await?;
+            self.count(weather, struck);
+        }
+        self.trial.fleet.calm().await
+    }
+
+    /// Memory shows a leak only over the life of one process, so here the leader keeps its Lease through everything.
+    async fn soak(&mut self) -> Result<()> {
+        self.trial.start_replicas(&[]).await;
+        let mut visitors = Vec::new();
+        for wave in 1..=self.options.waves {
+            let weather = Weather::ALL[self.random.usize(..Weather::ALL.len())];
+            let spell = weather.begin(&self.trial, self.random.u64(..)).await;
+            visitors = self.trial.fleet.turn_over(visitors, self.options.nodes).await?;
+            if wave % WAVES_BETWEEN_API_RESTARTS == 0 {
+                self.upset(Upset::ApiServerRestart).await?;
+            }
+            let struck = spell.end(&mut self.trial, false).await?;
+            self.count(weather, struck);
+            if !self.trial.converge(trial::PATIENCE).await? {
+                break;
+            }
+            let leader = self.trial.leader(None).await?;
+            self.memory.sample(self.trial.replicas.pid(leader))?;
+        }
+        Ok(())
+    }
+
+    async fn upset(&mut self, upset: Upset) -> Result<()> {
+        let leader = self.trial.leader(None).await?;
+        self.trial.journal.note(format_args!("{upset:?}"));
+        match upset {
+            Upset::ApiServerRestart => self.cluster.resume().await?,
+            Upset::LeaderKilled => self.trial.replicas.kill_and_restart(leader),
+            Upset::LeaderStopped => self.trial.replicas.stop_and_restart(leader).await,
+            Upset::LeaderFrozen => {
+                self.trial.replicas.signal(leader, Signal::STOP);
+                self.trial.leader(Some(leader)).await?;
+                self.trial.replicas.signal(leader, Signal::CONT);
+            }
+        }
+        // The cloud's fault must still be on when the next leader makes its first calls.
+        self.trial.leader(None).await?;
+        self.count(upset, 1);
+        Ok(())
+    }
+
+    fn count(&mut self, fault: impl std::fmt::Debug, times: usize) {
+        *self.faults.entry(format!("{fault:?}")).or_default() += times;
+    }
+}

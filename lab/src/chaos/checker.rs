@@ -1,0 +1,153 @@
+//! Judges each version of each Node against what was really done to it and to its machine.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::Journal;
+use crate::Node;
+
+/// The annotation with a Node's number in the fleet. Names are used again, and numbers are not.
+pub(super) const NUMBER: &str = "lab.mooring.test/member";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    /// A Node starts with the right primary, which moves only when its pin changes or its NIC is renumbered.
+    SteadyPrimary,
+    /// No Node is ever untainted without an InternalIP and a providerID.
+    AddressesBeforePods,
+    /// No Node is deleted whose machine exists.
+    LiveNodesStay,
+    /// Once the faults end, every Node comes to agree with its machine.
+    Convergence,
+    FlatMemory,
+    /// A replica ends by itself only on losing its Lease.
+    NoCrash,
+}
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub promise: Promise,
+    pub detail: String,
+}
+
+/// What the checker has seen. It tells a run that passed from one in which nothing happened.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub versions: usize,
+    pub initialised: usize,
+    pub moves_with_cause: usize,
+    /// By the controller.
+    pub dead_nodes_deleted: usize,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Fate {
+    #[default]
+    Stays,
+    MachineDead,
+    DeletedByHand,
+}
+
+#[derive(Default)]
+struct Account {
+    settled: Option<String>,
+    /// The primaries for which there has been a cause since, oldest first. The controller may skip some.
+    due: VecDeque<String>,
+    fate: Fate,
+}
+
+#[derive(Default)]
+struct State {
+    accounts: HashMap<usize, Account>,
+    violations: Vec<Violation>,
+    tally: Tally,
+}
+
+/// It must be told of a cause before the cause takes effect.
+#[derive(Clone)]
+pub(super) struct Checker {
+    state: Arc<Mutex<State>>,
+    journal: Journal,
+}
+
+impl Checker {
+    pub fn new(journal: Journal) -> Self {
+        Self { state: Arc::default(), journal }
+    }
+
+    pub fn allow_primary(&self, number: usize, primary: IpAddr) {
+        self.state().accounts.entry(number).or_default().due.push_back(primary.to_string());
+    }
+
+    pub fn set_fate(&self, number: usize, fate: Fate) {
+        self.state().accounts.entry(number).or_default().fate = fate;
+    }
+
+    /// Once all has converged, a cause that was skipped excuses no later move.
+    pub fn forget_causes(&self) {
+        self.state().accounts.values_mut().for_each(|account| account.due.clear());
+    }
+
+    pub fn on_version(&self, node: &Node) {
+        self.state().tally.versions += 1;
+        if !node.is_initialised() {
+            return;
+        }
+        let Some(primary) = node.primary().filter(|_| node.provider_id().is_some()) else {
+            return self.violate(Promise::AddressesBeforePods, format!("untainted too early: {node:?}"));
+        };
+        let mut state = self.state();
+        let account = state.accounts.entry(number_of(node)).or_default();
+        let before = account.settled.replace(primary.to_owned());
+        if before.as_deref() == Some(primary) {
+            return;
+        }
+        let Some(position) = account.due.iter().position(|due| due == primary) else {
+            let detail = format!("the primary went from {before:?} to {primary}, with {:?} due: {node:?}", account.due);
+            drop(state);
+            return self.violate(Promise::SteadyPrimary, detail);
+        };
+        account.due.drain(..=position);
+        state.tally.initialised += usize::from(before.is_none());
+        state.tally.moves_with_cause += usize::from(before.is_some());
+    }
+
+    pub fn on_deletion(&self, node: &Node) {
+        let fate = self.state().accounts.remove(&number_of(node)).unwrap_or_default().fate;
+        match fate {
+            Fate::Stays => self.violate(Promise::LiveNodesStay, format!("deleted while its machine exists: {node:?}")),
+            Fate::MachineDead => self.state().tally.dead_nodes_deleted += 1,
+            Fate::DeletedByHand => {}
+        }
+    }
+
+    pub fn violate(&self, promise: Promise, detail: String) {
+        let violation = Violation { promise, detail };
+        self.journal.note(format_args!("VIOLATION {violation}"));
+        self.state().violations.push(violation);
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        self.state().violations.clone()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.state().tally
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+pub(super) fn number_of(node: &Node) -> usize {
+    node.annotation(NUMBER).and_then(|text| text.parse().ok()).expect("the fleet registered this Node")
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.promise, self.detail)
+    }
+}

@@ -1,0 +1,123 @@
+//! A fleet, its replicas and the checker, put together.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::checker::Checker;
+use super::fleet::Fleet;
+use super::replicas::{Lease, Replicas};
+use super::watcher::Watcher;
+use super::{Journal, Promise, Tally, Violation};
+use crate::fake::{FakeCloud, FakeMachine};
+use crate::{Scope, Signal, wait};
+
+/// Long enough for a few calls in a row to time out.
+pub(super) const PATIENCE: Duration = Duration::from_secs(240);
+
+/// What [`run`](super::run) applies its faults to. A test can also break a promise through it, behind the checker's back.
+pub struct Trial {
+    pub(super) replicas: Replicas,
+    pub(super) fleet: Fleet,
+    pub(super) journal: Journal,
+    watcher: Watcher,
+    checker: Checker,
+    cloud: Arc<dyn FakeCloud>,
+    binary: PathBuf,
+    scope: Arc<Scope>,
+}
+
+impl Trial {
+    /// Starts the checker and registers the Nodes. No replica runs yet.
+    pub async fn new(scope: Scope, cloud: Box<dyn FakeCloud>, binary: &Path, nodes: usize, seed: u64) -> Result<Self> {
+        let (scope, cloud) = (Arc::new(scope), Arc::<dyn FakeCloud>::from(cloud));
+        let journal = Journal::create(&format!("{}-{}", cloud.provider(), scope.id()))?;
+        let checker = Checker::new(journal.clone());
+        let watcher = Watcher::start(&scope, checker.clone()).await?;
+        let mut fleet = Fleet::new(scope.clone(), cloud.clone(), checker.clone(), journal.clone(), seed);
+        fleet.found(nodes).await?;
+        let replicas = Replicas::none(checker.clone(), journal.clone());
+        Ok(Self { replicas, fleet, journal, watcher, checker, cloud, binary: binary.to_owned(), scope })
+    }
+
+    /// Starts two replicas with these further flags, in place of any that run.
+    pub async fn start_replicas(&mut self, flags: &[&str]) {
+        self.replace_replicas(Lease::Patient, flags).await;
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    pub fn cloud(&self) -> &dyn FakeCloud {
+        &*self.cloud
+    }
+
+    /// The machine of a Node that registered tainted and with no pin. The Node has its name.
+    pub fn first_machine(&self) -> FakeMachine {
+        self.fleet.first_machine()
+    }
+
+    pub async fn signal_leader(&mut self, signal: Signal) -> Result<()> {
+        let leader = self.leader(None).await?;
+        self.replicas.signal(leader, signal);
+        Ok(())
+    }
+
+    /// Waits until every Node agrees with its machine, and says whether every promise has held so far.
+    pub async fn converge(&mut self, patience: Duration) -> Result<bool> {
+        let deadline = Instant::now() + patience;
+        while self.violations().is_empty() {
+            self.replicas.tend();
+            let nodes = self.watcher.list().await?;
+            let differences = self.fleet.differences(&nodes).await?;
+            let is_late = Instant::now() > deadline;
+            match self.watcher.has_reached(&nodes) {
+                _ if is_late && !differences.is_empty() => {
+                    self.checker.violate(Promise::Convergence, format!("after {patience:?}: {differences:#?}"));
+                }
+                Ok(()) if differences.is_empty() => {
+                    self.checker.forget_causes();
+                    self.journal.note("converged");
+                    break;
+                }
+                Err(error) if is_late => return Err(error),
+                _ => tokio::time::sleep(Duration::from_millis(250)).await,
+            }
+        }
+        Ok(self.violations().is_empty())
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        self.checker.violations()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.checker.tally()
+    }
+
+    /// Polls until `probe` gives a value, and keeps the replicas running meanwhile.
+    pub async fn wait<T>(&mut self, what: &str, probe: impl Fn(&Self) -> Option<T>) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            self.replicas.tend();
+            if let Some(value) = probe(self) {
+                return Ok(value);
+            }
+            ensure!(started.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}; so far: {:#?}", self.violations());
+            wait::pause().await;
+        }
+    }
+
+    pub(super) async fn leader(&mut self, except: Option<usize>) -> Result<usize> {
+        self.wait("a leader", |trial| trial.replicas.leader(except)).await
+    }
+
+    pub(super) async fn replace_replicas(&mut self, lease: Lease, flags: &[&str]) {
+        self.journal.note("two new replicas start");
+        let launch = self.cloud.launch().program(&self.binary).args(flags);
+        self.replicas.replace(&self.scope, launch, lease).await;
+    }
+}

@@ -1,0 +1,44 @@
+//! The controller under seeded faults, the checker that judges it, and a scale-up under throttling.
+//!
+//! needs: kubernetes
+
+mod checker;
+mod throttling;
+
+use mooring_lab::Launch;
+use mooring_lab::chaos::{self, Options};
+
+async fn keeps_its_promises(cloud: &str, seed: u64) {
+    let options = Options {
+        cloud: cloud.into(),
+        binary: Launch::binary(),
+        seed,
+        nodes: 16,
+        rounds: 1,
+        waves: 3,
+        endless_hangs: false,
+    };
+    let report = chaos::run(options).await.unwrap();
+    assert!(report.violations.is_empty(), "{report:#?}");
+    let tally = report.tally;
+    assert!(tally.initialised > 50 && tally.moves_with_cause > 0 && tally.dead_nodes_deleted > 10, "{report:#?}");
+    assert_eq!(report.faults.values().filter(|&&times| times > 0).count(), 13, "{report:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn all_promises_hold_on_aws() {
+    keeps_its_promises("aws", 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn all_promises_hold_on_openstack() {
+    keeps_its_promises("openstack", 2).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn all_promises_hold_on_vsphere() {
+    keeps_its_promises("vsphere", 3).await;
+}
