@@ -32,7 +32,9 @@ pub async fn run(args: Args) -> Result<()> {
     let Args { nodes, rounds, waves, .. } = args;
     let mut failed = Vec::new();
     for cloud in args.cloud {
-        eprintln!("== cargo xtask chaos --cloud {cloud} --seed {seed} --nodes {nodes} --rounds {rounds} --waves {waves}");
+        eprintln!(
+            "== cargo xtask chaos --cloud {cloud} --seed {seed} --nodes {nodes} --rounds {rounds} --waves {waves}"
+        );
         let (nodes, waves) = (nodes.into(), waves.into());
         let options =
             Options { cloud: cloud.clone(), binary: binary.clone(), seed, nodes, rounds, waves, endless_hangs: true };
