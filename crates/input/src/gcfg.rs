@@ -2,12 +2,13 @@
 //!
 //! A file that Go's gcfg accepts means the same here. Beyond it, a byte order mark and `_` in names are accepted.
 
+use std::collections::HashMap;
 use std::iter::Peekable;
 use std::str::Chars;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::values::unknown_key;
+use crate::values::{folded, unknown_key};
 use crate::{Diagnostic, Source, parse_bool, parse_duration, same_key};
 
 /// A parsed file. It has no `Debug`, as it may hold secrets.
@@ -40,15 +41,16 @@ impl Config {
     pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
         let mut reader = Reader { file: source.name().into(), chars: source.text().chars().peekable(), line: 1 };
         let mut sections: Vec<Section> = Vec::new();
+        let mut positions = HashMap::new();
         let mut open = None;
         while let Some(first) = reader.next_statement() {
             if first == '[' {
                 let new = reader.header()?;
-                let repeated = |old: &Section| same_key(&old.name, &new.name) && old.subsection == new.subsection;
-                open = sections.iter().position(repeated).or_else(|| {
+                let header = (folded(&new.name).collect::<String>(), new.subsection.clone());
+                open = Some(*positions.entry(header).or_insert_with(|| {
                     sections.push(new);
-                    Some(sections.len() - 1)
-                });
+                    sections.len() - 1
+                }));
             } else {
                 let entry = reader.entry()?;
                 let Some(index) = open else {

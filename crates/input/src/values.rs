@@ -54,7 +54,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     }
 }
 
-fn folded(key: &str) -> impl Iterator<Item = char> {
+pub(crate) fn folded(key: &str) -> impl Iterator<Item = char> {
     key.chars().filter(|c| !matches!(c, '-' | '_') && !c.is_whitespace()).map(|c| c.to_ascii_lowercase())
 }
 

@@ -225,5 +225,24 @@ mod tests {
         assert!(error(&format!("{}{}", "[".repeat(200), "]".repeat(200))).contains("nested"));
         let levels = (1..30).map(|n| format!("k{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
         assert!(error(&format!("k0: &a0 x\n{}", levels.collect::<String>())).contains("values"));
+        let chain = (1..100).map(|n| format!("k{n}: &a{n} [*a{}]\n", n - 1));
+        assert!(error(&format!("k0: &a0 x\n{}", chain.collect::<String>())).contains("nested more"));
+        let copies = format!("a: &a {}\nb: [{}]", "x".repeat(200_000), "*a,".repeat(1000));
+        assert!(error(&copies).contains("values"));
+    }
+
+    #[test]
+    fn slips_from_pasting_are_named() {
+        for (text, fix) in [
+            ("a:\u{a0}1\nb: 2\n", "no-break space"),
+            ("a: 1\nb:\u{a0}2\nc: 3\n", "no-break space"),
+            ("```yaml\na: 1\n```\n", "Markdown"),
+            ("password: *x\n", "in quotes"),
+            ("password: @x\n", "in quotes"),
+            ("password: %x\n", "in quotes"),
+            ("password: `x\n", "in quotes"),
+        ] {
+            assert!(error(text).contains(fix), "{text}: {}", error(text));
+        }
     }
 }

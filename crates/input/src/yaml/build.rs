@@ -11,6 +11,8 @@ use crate::{Diagnostic, Source};
 const MAX_DEPTH: usize = 64;
 /// Counted with aliases expanded, which is what a reader of the tree would walk.
 const MAX_VALUES: usize = 5_000_000;
+/// A long text counts as several values, since each alias of it is a copy.
+const BYTES_PER_VALUE: usize = 32;
 
 pub(super) fn document(source: &Source) -> Result<Node, Diagnostic> {
     let mut options = Options::default();
@@ -21,6 +23,7 @@ pub(super) fn document(source: &Source) -> Result<Node, Diagnostic> {
         events: Parser::new_from_str_with_options(source.text(), options),
         anchors: HashMap::new(),
         values: 0,
+        deepest: 0,
     };
     let mut root = builder.node(1, Value::Null);
     loop {
@@ -42,9 +45,16 @@ struct Builder<'a> {
     source: &'a Source,
     file: Arc<str>,
     events: Parser<'a, StrInput<'a>>,
-    /// Each anchored value, with the number of values in it.
-    anchors: HashMap<usize, (Node, usize)>,
+    anchors: HashMap<usize, Anchored>,
     values: usize,
+    /// The greatest depth within the value that is being read, with aliases expanded.
+    deepest: usize,
+}
+
+struct Anchored {
+    value: Value,
+    values: usize,
+    height: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -67,15 +77,28 @@ impl<'a> Builder<'a> {
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let line = error.marker().line();
         let text = self.source.text().lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        let starts_value = |(at, _)| text[..at].trim_end().ends_with(['[', ',', ':', '-']);
+        let starts_value = |(at, _): (usize, &str)| text[..at].trim_end().ends_with(['[', ',', ':', '-']);
         if text.match_indices('!').any(starts_value) {
             return self.tag_error(line);
         }
-        let fix = match text.trim_start_matches(' ').starts_with('\t') {
-            true => "indent with spaces, not tabs",
-            false => "check the indentation, brackets and quotes on this line and the one above",
+        // A space of another kind makes its line plain text, so the parser may stumble only on the next.
+        let mut recent = self.source.text().lines().take(line).skip(line.saturating_sub(2));
+        let fix = if text.trim_start_matches(' ').starts_with('\t') {
+            "indent with spaces, not tabs"
+        } else if text.trim_start().starts_with("```") {
+            "remove the ``` lines, which belong to Markdown"
+        } else if recent.any(|text| text.contains(|c: char| c.is_whitespace() && !c.is_ascii())) {
+            "this line or the one above has a no-break space or the like: type a plain space in its place"
+        } else if text.match_indices(['*', '&', '@', '%', '`']).any(starts_value) {
+            "put a value that starts with *, &, @, % or ` in quotes"
+        } else {
+            "check the indentation, brackets and quotes on this line and the one above"
         };
         self.error(line, format!("not valid YAML: {}", error.info()), fix)
+    }
+
+    fn too_deep(&self, line: usize) -> Diagnostic {
+        self.error(line, format!("nested more than {MAX_DEPTH} deep"), "check the brackets and aliases")
     }
 
     fn tag_error(&self, line: usize) -> Diagnostic {
@@ -84,35 +107,43 @@ impl<'a> Builder<'a> {
 
     fn value(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Diagnostic> {
         if depth > MAX_DEPTH {
-            return Err(self.error(line, format!("nested more than {MAX_DEPTH} deep"), "check the brackets"));
+            return Err(self.too_deep(line));
         }
         if event.tag().is_some_and(|tag| !Tag::is_yaml_core_schema(tag)) {
             return Err(self.tag_error(line));
         }
-        let values_before = self.values;
+        let (values_before, deepest_before) = (self.values, std::mem::replace(&mut self.deepest, depth));
         self.values += 1;
         let anchor = event.anchor_id();
         let value = match event {
             Event::Scalar(text, ScalarStyle::Plain, ..) if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") => {
                 Value::Null
             }
-            Event::Scalar(text, ..) => Value::Text(text.into()),
+            Event::Scalar(text, ..) => {
+                self.values += text.len() / BYTES_PER_VALUE;
+                Value::Text(text.into())
+            }
             Event::SequenceStart(..) => self.list(depth)?,
             Event::MappingStart(..) => self.map(depth)?,
-            Event::Alias(id) if let Some((node, values)) = self.anchors.get(&id) => {
-                self.values += values;
-                node.value.clone()
+            Event::Alias(id) if let Some(anchored) = self.anchors.get(&id) => {
+                self.values += anchored.values;
+                self.deepest += anchored.height;
+                anchored.value.clone()
             }
             _ => return Err(self.error(line, "an alias with no finished anchor", "quote a value that starts with *")),
         };
         if self.values > MAX_VALUES {
             return Err(self.error(line, format!("more than {MAX_VALUES} values"), "use fewer nested aliases"));
         }
-        let node = self.node(line, value);
-        if let Some(id) = anchor {
-            self.anchors.insert(id, (node.clone(), self.values - values_before));
+        if self.deepest > MAX_DEPTH {
+            return Err(self.too_deep(line));
         }
-        Ok(node)
+        if let Some(id) = anchor {
+            let (values, height) = (self.values - values_before, self.deepest - depth);
+            self.anchors.insert(id, Anchored { value: value.clone(), values, height });
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(self.node(line, value))
     }
 
     fn list(&mut self, depth: usize) -> Result<Value, Diagnostic> {
