@@ -57,7 +57,8 @@ pub async fn run(args: Args) -> Result<()> {
 
     let mut failed = Vec::new();
     for (name, examples) in TARGETS {
-        if (args.targets.is_empty() || args.targets.iter().any(|it| it == name)) && !fuzz(name, examples, args.seconds)? {
+        if (args.targets.is_empty() || args.targets.iter().any(|it| it == name)) && !fuzz(name, examples, args.seconds)?
+        {
             failed.push(name);
         }
     }
@@ -78,7 +79,11 @@ fn fuzz(name: &str, examples: &[&str], seconds: u32) -> Result<bool> {
     let passed = process.wait()?.success();
     let log = process.log();
     let executions = log.lines().find_map(|line| line.strip_prefix("stat::number_of_executed_units:"));
-    println!("{:>8}  {name:<10} {} executions", if passed { "ok" } else { "FAILED" }, executions.unwrap_or("no").trim());
+    println!(
+        "{:>8}  {name:<10} {} executions",
+        if passed { "ok" } else { "FAILED" },
+        executions.unwrap_or("no").trim()
+    );
     if !passed {
         log.lines().skip_while(|line| !line.contains("panicked at")).take(4).for_each(|line| println!("{line:.500}"));
         println!("The whole log is {}", process.log_path().display());

@@ -78,7 +78,9 @@ fn is_valid_value(text: &str) -> bool {
 }
 
 fn is_valid_key(text: &str) -> bool {
-    let is_dns_label = |part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
+    // The length is DNS's own limit, which the API server does not enforce.
+    let is_dns_label =
+        |part: &str| part.len() <= 63 && is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
     let (domain, name) = text.split_once('/').unwrap_or(("none", text));
     domain.len() <= 253 && domain.split('.').all(is_dns_label) && !name.is_empty() && is_valid_value(name)
 }

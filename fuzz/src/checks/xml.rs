@@ -54,7 +54,11 @@ pub fn soap(data: &[u8]) {
     let Some(count) = count else { return };
     let results = named(root, "Body").flat_map(elements).flat_map(|response| named(response, "returnval"));
     assert!(count >= results.flat_map(|result| named(result, "objects")).count(), "a VM was lost");
-    assert_eq!(mooring_vsphere::count_vms_in_reply(cut_short(data, root)), None, "part of a reply passed for the whole");
+    assert_eq!(
+        mooring_vsphere::count_vms_in_reply(cut_short(data, root)),
+        None,
+        "part of a reply passed for the whole"
+    );
 }
 
 fn compare_soap(element: Element, expected: Node) {
