@@ -65,6 +65,8 @@ enum Outcome {
 impl Election {
     /// From here on, `cluster` and its clones write only while this replica leads.
     pub fn new(cluster: Cluster, settings: ElectionSettings, metrics: Arc<Metrics>) -> Self {
+        // A burst of writes takes every idle connection, and a renewal must not queue for a handshake behind it.
+        let cluster = cluster.with_own_connections();
         let (identity, term_end) = (identity(), watch::Sender::new(Instant::now()));
         let election =
             Self { cluster, settings, metrics, identity, seen: None, may_hold: false, term_end, last_complaint: None };

@@ -55,6 +55,14 @@ pub(super) fn client(config: Config) -> Result<kube::Client, Diagnostic> {
     })
 }
 
+impl super::Cluster {
+    /// The same cluster through connections that no other clone can keep busy.
+    pub(crate) fn with_own_connections(self) -> Self {
+        // The same config has given a client before, and sharing that one is only slower.
+        Self { client: client(Config::clone(&self.config)).unwrap_or_else(|_| self.client.clone()), ..self }
+    }
+}
+
 fn parse_master(text: &str) -> Result<http::Uri, Diagnostic> {
     let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
     url.parse().map_err(|_| Diagnostic::new("--master", "it is not a URL", "write https://HOST:PORT"))
