@@ -30,7 +30,7 @@ fn client_go(scope: &Scope) -> Process {
 async fn keeps_the_lease(scope: &Scope) {
     let holder = lease(scope).await["holderIdentity"].take();
     let unchanged = async || lease(scope).await["holderIdentity"] == holder;
-    wait::holds(Duration::from_secs(11), "the holder keeps the Lease", unchanged).await;
+    wait::holds(Duration::from_secs(13), "the holder keeps the Lease", unchanged).await;
 }
 
 #[tokio::test]

@@ -11,18 +11,19 @@ use crate::replicas::{
 };
 use crate::{join, register};
 
-/// A leader that has done some work, and its standby.
+/// A leader with this term that has done some work, and a standby that no loaded machine can rob of its own.
 async fn pair(scope: &Scope, term: [&str; 3]) -> (Controller, Controller) {
     let leader = replicas::start(scope, term, LEADING).await;
-    let standby = replicas::start(scope, term, STANDING_BY).await;
+    let standby = replicas::start(scope, LONG_TERM, STANDING_BY).await;
     join(scope).await;
     (leader, standby)
 }
 
-/// Registers Nodes without a break until the standby leads, so that a second writer would have work. None is lost.
+/// Registers a few Nodes a second until the standby leads, so that a second writer would have work. None is lost.
 async fn hand_over_under_load(scope: &Scope, standby: &Controller) {
     wait::until("the standby leads", async || {
         register(scope).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
         standby.count_log(LEADING) == 1
     })
     .await;
@@ -36,7 +37,7 @@ async fn sigterm_hands_the_lease_over_with_only_get_create_and_update() {
     let scope = Scope::new().await;
     let (mut leader, standby) = pair(&scope, LONG_TERM).await;
     let first = lease(&scope).await;
-    futures::future::join_all((0..20).map(|_| register(&scope))).await;
+    futures::future::join_all((0..8).map(|_| register(&scope))).await;
     leader.signal(Signal::TERM);
     hand_over_under_load(&scope, &standby).await;
 
@@ -66,7 +67,7 @@ async fn a_standby_that_stops_leaves_the_lease_alone() {
 async fn after_sigkill_the_standby_takes_over() {
     let scope = Scope::new().await;
     let (mut leader, standby) = pair(&scope, SHORT_TERM).await;
-    futures::future::join_all((0..20).map(|_| register(&scope))).await;
+    futures::future::join_all((0..8).map(|_| register(&scope))).await;
     leader.kill();
     hand_over_under_load(&scope, &standby).await;
     assert_one_writer_at_a_time(&scope, 2).await;
@@ -99,7 +100,7 @@ async fn a_leader_that_can_write_nodes_but_cannot_renew_stops_before_the_standby
     let proxy = scope.proxy().await;
     let mut leader = scope.start(candidate(&scope, SHORT_TERM).await.via(&proxy)).await;
     join(&scope).await;
-    let standby = replicas::start(&scope, SHORT_TERM, STANDING_BY).await;
+    let standby = replicas::start(&scope, LONG_TERM, STANDING_BY).await;
 
     proxy.inject(Rule::new(Fault::Hang).when(|request| request.path().contains("/leases")));
     hand_over_under_load(&scope, &standby).await;

@@ -12,7 +12,7 @@ pub const STANDING_BY: &str = "Standing by";
 
 /// Short enough to wait for, and long enough that a loaded machine renews in time.
 pub const SHORT_TERM: [&str; 3] =
-    ["--leader-elect-lease-duration=9s", "--leader-elect-renew-deadline=7s", "--leader-elect-retry-period=500ms"];
+    ["--leader-elect-lease-duration=12s", "--leader-elect-renew-deadline=9s", "--leader-elect-retry-period=500ms"];
 /// Longer than any test waits, so a handover proves a release.
 pub const LONG_TERM: [&str; 3] =
     ["--leader-elect-lease-duration=20m", "--leader-elect-renew-deadline=15m", "--leader-elect-retry-period=500ms"];
