@@ -61,7 +61,7 @@ impl Site {
     pub async fn boot(&self, name: &str, nics: &[(&Network, &[&str])]) -> Machine {
         let ports = futures::future::join_all(nics.iter().map(|(network, ips)| self.project.port(network, ips))).await;
         // Nova shares its time among all boots, so nine at once would each miss the deadline on a loaded machine.
-        static BOOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(3);
+        static BOOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
         let _turn = BOOTS.acquire().await;
         let server = self.project.boot(name, &ports.iter().map(String::as_str).collect::<Vec<_>>()).await;
         Machine { name: name.to_owned(), server, ports }
