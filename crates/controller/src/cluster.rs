@@ -3,6 +3,7 @@
 mod account;
 mod config;
 mod pace;
+pub(crate) mod protobuf;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,7 +14,8 @@ use bytes::Bytes;
 use http::{Method, Request, header};
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::core::v1::Secret;
-use mooring_cloud::{Backoff, SecretData, SecretReader, Trouble, TroubleKind};
+use kube::client::Body;
+use mooring_cloud::{SecretData, SecretReader, Trouble, TroubleKind};
 use mooring_input::{Diagnostic, MIB};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,16 +23,16 @@ use tokio::time::Instant;
 
 use account::Account;
 pub use config::ClusterOptions;
-use pace::Pace;
+use pace::{Pace, Throttle, retry_after};
+use protobuf::Field;
 
 use crate::NodeRecord;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const REPLY_LIMIT: usize = 256 * MIB;
-const TRIES_WHEN_THROTTLED: usize = 6;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Small pages keep the peak of memory low, since a Node with its images runs to tens of kilobytes.
 pub(crate) const PAGE_SIZE: u32 = 250;
+const NO_REPLY: &str = "no reply in time";
 const JSON: &str = "application/json";
 /// A Node is large, and a writer needs only its new resourceVersion.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -123,9 +125,40 @@ impl Cluster {
         *self.write_deadline.lock().unwrap_or_else(PoisonError::into_inner) = Some(deadline);
     }
 
-    /// For watches, which kube's watcher runs. They use the process's own account, as the stock controller's do.
+    /// For kube's watcher. Watches use the process's own account, as the stock controller's do.
+    ///
+    /// It sends no body. Its lists keep to the rate limit, and it waits out a 429 as every other call does.
     pub(crate) fn client(&self) -> kube::Client {
-        self.client.clone()
+        let cluster = self.clone();
+        let service = tower::service_fn(move |request: Request<Body>| cluster.clone().open(request.map(drop)));
+        kube::Client::new(service, self.client.default_namespace())
+    }
+
+    /// Starts a watch.
+    pub(crate) async fn stream(&self, path: &str, accept: &'static str) -> Result<http::Response<Body>, ApiError> {
+        let request = request(&Method::GET, path, accept, Bytes::new())?.map(drop);
+        let reply = self.clone().open(request).await.map_err(|error| ApiError::from_kube(&error))?;
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let code = reply.status().as_u16();
+        let reply = tokio::time::timeout(CALL_TIMEOUT, whole(reply)).await.ok().and_then(Result::ok);
+        Err(ApiError::Status { code, message: reply.as_ref().map_or_else(|| NO_REPLY.to_owned(), status_message) })
+    }
+
+    async fn open(self, request: Request<()>) -> Result<http::Response<Body>, kube::Error> {
+        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let mut throttle = Throttle::default();
+        loop {
+            if let Some(pace) = self.pace.as_ref().filter(|_| !is_watch) {
+                pace.wait().await;
+            }
+            let sent = tokio::time::timeout(CALL_TIMEOUT, self.client.send(request.clone().map(|()| Body::empty())));
+            let reply = sent.await.map_err(|_| kube::Error::Service(NO_REPLY.into()))??;
+            if !throttle.wait_out(reply.status(), retry_after(&reply)).await {
+                return Ok(reply);
+            }
+        }
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
@@ -138,7 +171,11 @@ impl Cluster {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        parse(&self.call(Method::GET, path, JSON, Bytes::new()).await?)
+        parse(&self.get_as(path, JSON).await?)
+    }
+
+    pub(crate) async fn get_as(&self, path: &str, accept: &'static str) -> Result<Bytes, ApiError> {
+        self.call(Method::GET, path, accept, Bytes::new()).await
     }
 
     /// Every item of a collection, page by page. `path` may carry a query.
@@ -186,7 +223,8 @@ impl Cluster {
             resource_version: String,
         }
         let _in_flight = InFlight::enter(&self.patches_in_flight);
-        let path = format!("{path}?fieldManager=mooring");
+        // Looking for unknown fields, of which we send none, costs the API server a second pass over the object.
+        let path = format!("{path}?fieldManager=mooring&fieldValidation=Ignore");
         let patched: Patched = parse(&self.call(Method::PATCH, &path, METADATA_ONLY, encode(patch)?).await?)?;
         Ok(patched.metadata.resource_version)
     }
@@ -221,8 +259,7 @@ impl Cluster {
 
     async fn call(&self, method: Method, path: &str, accept: &'static str, body: Bytes) -> Result<Bytes, ApiError> {
         let request = request(&method, path, accept, body)?;
-        let mut backoff = Backoff::new(Duration::from_millis(500), LONGEST_RETRY_AFTER);
-        let mut tries = 1;
+        let mut throttle = Throttle::default();
         loop {
             if let Some(pace) = &self.pace {
                 pace.wait().await;
@@ -233,13 +270,7 @@ impl Cluster {
             };
             match reply.status().as_u16() {
                 200..=299 => return Ok(reply.into_body()),
-                429 if tries < TRIES_WHEN_THROTTLED => {
-                    let asked =
-                        reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                    let asked = Duration::from_secs(asked.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
-                    tokio::time::sleep(asked + backoff.next_delay()).await;
-                    tries += 1;
-                }
+                _ if throttle.wait_out(reply.status(), retry_after(&reply)).await => {}
                 code => return Err(ApiError::Status { code, message: status_message(&reply) }),
             }
         }
@@ -272,19 +303,21 @@ fn request(method: &Method, path: &str, accept: &'static str, body: Bytes) -> Re
 }
 
 async fn exchange(client: &kube::Client, request: Request<Bytes>, deadline: Instant) -> Result<Reply, ApiError> {
-    let whole = async {
-        let reply = client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))?;
-        let (head, body) = reply.into_parts();
-        let body =
-            Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| ApiError::BadReply(error.to_string()))?;
-        Ok(Reply::from_parts(head, body.to_bytes()))
-    };
+    let reply =
+        async { whole(client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))?).await };
     // The deadline comes first, so that a request that still waits for its connection is not sent late.
     tokio::select! {
         biased;
-        () = tokio::time::sleep_until(deadline) => Err(ApiError::Unreachable("no reply in time".to_owned())),
-        reply = whole => reply,
+        () = tokio::time::sleep_until(deadline) => Err(ApiError::Unreachable(NO_REPLY.to_owned())),
+        reply = reply => reply,
     }
+}
+
+async fn whole(reply: http::Response<Body>) -> Result<Reply, ApiError> {
+    let (head, body) = reply.into_parts();
+    let body =
+        Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| ApiError::BadReply(error.to_string()))?;
+    Ok(Reply::from_parts(head, body.to_bytes()))
 }
 
 #[async_trait]
@@ -321,15 +354,25 @@ fn encode(body: &impl Serialize) -> Result<Bytes, ApiError> {
     serde_json::to_vec(body).map(Bytes::from).map_err(|error| ApiError::Unreachable(error.to_string()))
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+pub(crate) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(|error| ApiError::unparsed(&error))
 }
 
-fn status_message(reply: &Reply) -> String {
+/// The code and message of a Status, in either encoding.
+pub(crate) fn parse_status(body: &[u8]) -> Result<(u16, String), ApiError> {
     #[derive(Deserialize)]
     struct Status {
+        #[serde(default)]
+        code: u16,
         message: String,
     }
+    match Field::unwrap_reply(body).transpose()? {
+        Some(status) => Ok((status.get(6)?.number.try_into().unwrap_or_default(), status.get(3)?.text().into())),
+        None => parse(body).map(|Status { code, message }| (code, message)),
+    }
+}
+
+fn status_message(reply: &Reply) -> String {
     let fallback = |_| reply.status().canonical_reason().unwrap_or("no reason given").to_owned();
-    parse(reply.body()).map_or_else(fallback, |status: Status| status.message)
+    parse_status(reply.body()).map_or_else(fallback, |(_, message)| message)
 }

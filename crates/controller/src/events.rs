@@ -113,7 +113,7 @@ async fn post_until_taken(cluster: &Cluster, event: Event) {
         match error.code() {
             // An earlier try arrived after all.
             Some(409) => return,
-            Some(400 | 402..=428) => {
+            Some(400 | 402..=407 | 410..=428) => {
                 return tracing::warn!(reason = event.reason, "An Event cannot be recorded: {error}");
             }
             _ => tokio::time::sleep(backoff.next_delay()).await,

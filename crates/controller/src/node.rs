@@ -1,5 +1,7 @@
 //! The part of a Node that Mooring uses. Everything else, such as its images, is skipped while parsing.
 
+mod protobuf;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;

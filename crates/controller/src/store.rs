@@ -1,23 +1,21 @@
 //! The one watch on Nodes, and the store that it fills.
 
-use std::borrow::Cow;
+mod feed;
+
 use std::collections::{HashMap, HashSet};
-use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::StreamExt;
-use kube::core::{ClusterResourceScope, ObjectMeta};
+use feed::{Event, Page, Watch};
 use kube::runtime::watcher;
 use mooring_cloud::Backoff;
-use serde::{Deserialize, Deserializer};
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
-use crate::cluster::PAGE_SIZE;
 use crate::{ApiError, Cluster, NodeRecord};
 
-/// A watch on a dead connection goes unnoticed for this long. Renewing one costs a single request.
-const WATCH_SECONDS: u32 = 90;
+/// A watch that ends sooner than this is renewed only after a pause.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 /// Every Node of the cluster, ours or not: a pin must not take the address of any.
 #[derive(Clone, Default)]
@@ -60,41 +58,72 @@ impl NodeStore {
 
     /// Keeps the store up to date, for ever.
     pub async fn follow(&self, cluster: &Cluster) {
-        let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
-        let mut events = pin!(watcher(kube::Api::<Watched>::all(cluster.client()), config));
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
         let mut last_complaint = None;
-        let mut unconfirmed = HashSet::new();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(watcher::Event::Init) => unconfirmed = self.state().nodes.keys().cloned().collect(),
-                Ok(watcher::Event::InitApply(watched)) => {
-                    unconfirmed.remove(&watched.node.name);
-                    self.apply(Change::Relisted(watched.node));
-                }
-                Ok(watcher::Event::InitDone) => {
-                    std::mem::take(&mut unconfirmed).into_iter().for_each(|name| self.apply(Change::Deleted(name)));
-                    tracing::info!(nodes = self.state().nodes.len(), "Watching Nodes");
-                    self.listed.send_replace(true);
-                    last_complaint = None;
+        // Where a watch can take up. `None` calls for a fresh list.
+        let mut version = None;
+        loop {
+            let (started, is_watch) = (Instant::now(), version.is_some());
+            let result = match is_watch {
+                true => self.watch(cluster, &mut version).await,
+                false => self.list(cluster).await.map(|listed| version = Some(listed)),
+            };
+            // An expired version is routine.
+            let complaint = result.as_ref().err().filter(|error| error.code() != Some(410)).map(ToString::to_string);
+            if let Some(text) = complaint.as_ref().filter(|_| complaint != last_complaint) {
+                tracing::warn!("Cannot watch Nodes, and will keep trying: {text}");
+            }
+            if is_watch || result.is_err() {
+                last_complaint = complaint;
+                if is_watch && started.elapsed() >= SHORTEST_WATCH {
                     backoff.reset();
-                }
-                Ok(watcher::Event::Apply(watched)) => {
-                    last_complaint = None;
-                    backoff.reset();
-                    self.apply(Change::Updated(watched.node));
-                }
-                Ok(watcher::Event::Delete(watched)) => self.apply(Change::Deleted(watched.node.name.clone())),
-                Err(error) => {
-                    let complaint = describe_watch_error(&error);
-                    if complaint != last_complaint
-                        && let Some(text) = &complaint
-                    {
-                        tracing::warn!("Cannot watch Nodes, and will keep trying: {text}");
-                    }
-                    last_complaint = complaint;
+                } else {
                     tokio::time::sleep(backoff.next_delay()).await;
                 }
+            }
+        }
+    }
+
+    /// Replaces what the store holds, and gives the list's version.
+    async fn list(&self, cluster: &Cluster) -> Result<String, ApiError> {
+        let mut unconfirmed: HashSet<Arc<str>> = self.state().nodes.keys().cloned().collect();
+        let mut token = String::new();
+        loop {
+            let Page { nodes, version, next } = Page::fetch(cluster, &token).await?;
+            for node in nodes {
+                unconfirmed.remove(&node.name);
+                self.apply(Change::Relisted(node.into()));
+            }
+            if next.is_empty() {
+                unconfirmed.into_iter().for_each(|name| self.apply(Change::Deleted(name)));
+                tracing::info!(nodes = self.state().nodes.len(), "Watching Nodes");
+                self.listed.send_replace(true);
+                return Ok(version);
+            }
+            token = next;
+        }
+    }
+
+    /// Runs one watch to its end. It moves `version` along, and clears it if no watch can take up from there.
+    async fn watch(&self, cluster: &Cluster, version: &mut Option<String>) -> Result<(), ApiError> {
+        let started = Watch::start(cluster, version.as_deref().unwrap_or_default()).await;
+        let mut watch = started.inspect_err(|error| drop(version.take_if(|_| error.code() == Some(410))))?;
+        loop {
+            let event = match watch.next().await {
+                Ok(Some(event)) => event,
+                Ok(None) => return Ok(()),
+                Err(error) => {
+                    // A refusal, or an event that cannot be read, would only come again.
+                    version.take_if(|_| !matches!(error, ApiError::Unreachable(_)));
+                    return Err(error);
+                }
+            };
+            let (Event::Changed(node) | Event::Deleted(node) | Event::Bookmark(node)) = &event;
+            *version = Some(node.resource_version.to_string());
+            match event {
+                Event::Changed(node) => self.apply(Change::Updated(node.into())),
+                Event::Deleted(node) => self.apply(Change::Deleted(node.name)),
+                Event::Bookmark(_) => {}
             }
         }
     }
@@ -123,50 +152,5 @@ pub(crate) fn describe_watch_error(error: &watcher::Error) -> Option<String> {
             Some(ApiError::from_kube(error).to_string())
         }
         other => Some(other.to_string()),
-    }
-}
-
-/// A [`NodeRecord`] in the shape that kube's watcher needs.
-#[derive(Clone, Debug)]
-struct Watched {
-    metadata: ObjectMeta,
-    node: Arc<NodeRecord>,
-}
-
-impl<'de> Deserialize<'de> for Watched {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let node = NodeRecord::deserialize(deserializer)?;
-        let metadata =
-            ObjectMeta { resource_version: Some(node.resource_version.to_string()), ..ObjectMeta::default() };
-        Ok(Self { metadata, node: Arc::new(node) })
-    }
-}
-
-impl kube::Resource for Watched {
-    type DynamicType = ();
-    type Scope = ClusterResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        "Node".into()
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        "".into()
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        "nodes".into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }

@@ -14,6 +14,8 @@ pub enum Fault {
     Delay(Duration),
     /// Answers with this status and a line of plain text.
     Status(u16),
+    /// Answers 429, and asks for a pause of this many seconds.
+    RetryAfter(u64),
     /// Answers with this status and an HTML page, as a gateway or a login portal does.
     Html(u16),
     /// Answers with this status, content type and body.

@@ -197,6 +197,9 @@ async fn answer(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::Re
             (shared.handler)(request).await
         }
         Some(Fault::Status(status)) => Response::new(status, "text/plain", "injected fault\n"),
+        Some(Fault::RetryAfter(seconds)) => {
+            Response::new(429, "text/plain", "Too many requests\n").header("retry-after", &seconds.to_string())
+        }
         Some(Fault::Html(status)) => {
             Response::new(status, "text/html", format!("<html><body><h1>{status}</h1><p>Gateway</p></body></html>\n"))
         }

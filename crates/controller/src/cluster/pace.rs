@@ -1,9 +1,15 @@
-//! The client-side rate limit of `--kube-api-qps`.
+//! Holding back: the rate limit of `--kube-api-qps`, and the pauses that the API server asks for.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use http::{Response, StatusCode, header};
+use mooring_cloud::Backoff;
 use tokio::time::Instant;
+
+const TRIES_WHEN_THROTTLED: u8 = 6;
+/// The API server's flow control asks for 32 s at most.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Pace {
     gap: Duration,
@@ -32,6 +38,36 @@ impl Pace {
         *next_slot = slot + self.gap;
         (slot - now).saturating_sub(self.head_start)
     }
+}
+
+/// The 429s of one call.
+pub(super) struct Throttle {
+    backoff: Backoff,
+    refusals: u8,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        Self { backoff: Backoff::new(Duration::from_millis(500), Duration::from_secs(30)), refusals: 0 }
+    }
+}
+
+impl Throttle {
+    /// Says whether to try again. It waits after the last 429 too, since the caller may start anew at once.
+    pub async fn wait_out(&mut self, status: StatusCode, asked: Duration) -> bool {
+        if status != StatusCode::TOO_MANY_REQUESTS {
+            return false;
+        }
+        self.refusals += 1;
+        let again = self.refusals < TRIES_WHEN_THROTTLED;
+        tokio::time::sleep(asked + if again { self.backoff.next_delay() } else { Duration::ZERO }).await;
+        again
+    }
+}
+
+pub(super) fn retry_after<B>(reply: &Response<B>) -> Duration {
+    let seconds = reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER)
 }
 
 #[cfg(test)]

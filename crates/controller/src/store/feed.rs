@@ -1,0 +1,248 @@
+//! Lists and watches Nodes.
+//!
+//! It asks for protobuf, as kubelets and the control plane do. The API server encodes a change once for all watchers
+//! of one encoding, so a watcher of JSON would add to the cost of every Node write in the cluster. A server that
+//! answers in JSON is understood too.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use kube::client::Body;
+use mooring_input::MIB;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use crate::cluster::protobuf::{self, Field, Malformed};
+use crate::cluster::{PAGE_SIZE, parse, parse_status};
+use crate::{ApiError, Cluster, NodeRecord};
+
+const NODES: &str = "/api/v1/nodes";
+const ACCEPT: &str = "application/vnd.kubernetes.protobuf,application/json";
+/// Renewing a watch costs a single request.
+const WATCH_TIME: Duration = Duration::from_secs(90);
+/// A watch that outlasts its time by this much is on a dead connection.
+const GRACE: Duration = Duration::from_secs(5);
+/// etcd takes objects of 1.5 MiB unless it is told otherwise.
+const EVENT_LIMIT: usize = 16 * MIB;
+
+#[derive(Debug, Default)]
+pub(super) struct Page {
+    pub nodes: Vec<NodeRecord>,
+    pub version: String,
+    /// Empty on the last page.
+    pub next: String,
+}
+
+#[derive(Debug)]
+pub(super) enum Event {
+    Changed(NodeRecord),
+    Deleted(NodeRecord),
+    /// Only its version means anything.
+    Bookmark(NodeRecord),
+}
+
+pub(super) struct Watch {
+    body: Body,
+    frames: Frames,
+    deadline: Instant,
+}
+
+/// Cuts a stream into events: each after its length in protobuf, and each on a line in JSON.
+#[derive(Default)]
+struct Frames {
+    is_protobuf: bool,
+    buffer: Vec<u8>,
+    /// How much of the buffer has been given out.
+    used: usize,
+}
+
+impl Page {
+    pub async fn fetch(cluster: &Cluster, token: &str) -> Result<Self, ApiError> {
+        let from = if token.is_empty() { String::new() } else { format!("&continue={}", Cluster::escape(token)) };
+        Self::read(&cluster.get_as(&format!("{NODES}?limit={PAGE_SIZE}{from}"), ACCEPT).await?)
+    }
+
+    fn read(reply: &[u8]) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct List {
+            metadata: kube::core::ListMeta,
+            items: Option<Vec<NodeRecord>>,
+        }
+        let page = match Field::unwrap_reply(reply) {
+            Some(list) => Self::from_protobuf(list?)?,
+            None => parse(reply).map(|List { metadata, items }| Self {
+                nodes: items.unwrap_or_default(),
+                version: metadata.resource_version.unwrap_or_default(),
+                next: metadata.continue_.unwrap_or_default(),
+            })?,
+        };
+        // Otherwise any stray reply would pass for a cluster with no Nodes.
+        if page.version.is_empty() { Err(ApiError::BadReply("the list has no version".to_owned())) } else { Ok(page) }
+    }
+
+    fn from_protobuf(list: Field) -> Result<Self, Malformed> {
+        let mut page = Self::default();
+        for field in list.fields() {
+            match field? {
+                (1, metadata) => {
+                    (page.version, page.next) = (metadata.get(2)?.text().into(), metadata.get(3)?.text().into())
+                }
+                (2, node) => page.nodes.push(NodeRecord::from_protobuf(node)?),
+                _ => {}
+            }
+        }
+        Ok(page)
+    }
+}
+
+impl Watch {
+    pub async fn start(cluster: &Cluster, version: &str) -> Result<Self, ApiError> {
+        let (seconds, version) = (WATCH_TIME.as_secs(), Cluster::escape(version));
+        let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}");
+        let reply = cluster.stream(&format!("{NODES}?{query}"), ACCEPT).await?;
+        let media_type = reply.headers().get(http::header::CONTENT_TYPE);
+        let is_protobuf = media_type.is_some_and(|value| value.as_bytes().starts_with(protobuf::MEDIA_TYPE.as_bytes()));
+        let frames = Frames { is_protobuf, ..Frames::default() };
+        Ok(Self { body: reply.into_body(), frames, deadline: Instant::now() + WATCH_TIME + GRACE })
+    }
+
+    /// `None` once the watch has run its time.
+    pub async fn next(&mut self) -> Result<Option<Event>, ApiError> {
+        loop {
+            if let Some(event) = self.frames.next()? {
+                return Ok(Some(event));
+            }
+            match tokio::time::timeout_at(self.deadline, self.body.frame()).await {
+                Ok(Some(Ok(piece))) => self.frames.push(&piece.into_data().unwrap_or_default()),
+                Ok(Some(Err(error))) => return Err(ApiError::from_kube(&error)),
+                Ok(None) if self.frames.used < self.frames.buffer.len() => {
+                    return Err(ApiError::Unreachable("the watch ended inside an event".to_owned()));
+                }
+                Ok(None) | Err(_) => return Ok(None),
+            }
+        }
+    }
+}
+
+impl Frames {
+    fn push(&mut self, piece: &[u8]) {
+        self.buffer.drain(..std::mem::take(&mut self.used));
+        self.buffer.extend_from_slice(piece);
+    }
+
+    /// `None` until a whole event has come.
+    fn next(&mut self) -> Result<Option<Event>, ApiError> {
+        let rest = &self.buffer[self.used..];
+        let end = match self.is_protobuf {
+            true => rest.first_chunk().map(|&length| (u32::from_be_bytes(length) as usize).saturating_add(4)),
+            false => rest.iter().position(|&byte| byte == b'\n').map(|newline| newline + 1),
+        };
+        if end.unwrap_or(rest.len()) > EVENT_LIMIT {
+            return Err(ApiError::BadReply(format!("a watch event is larger than the limit of {EVENT_LIMIT} bytes")));
+        }
+        let Some(frame) = end.and_then(|end| rest.get(..end)) else { return Ok(None) };
+        self.used += frame.len();
+        if self.is_protobuf {
+            let event = Field::message(&frame[4..]);
+            return Event::read(&event.get(1)?.text(), event.get(2)?.get(1)?.bytes).map(Some);
+        }
+        #[derive(Deserialize)]
+        struct Line<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        let line: Line = parse(frame)?;
+        Event::read(line.r#type, line.object.get().as_bytes()).map(Some)
+    }
+}
+
+impl Event {
+    fn read(kind: &str, object: &[u8]) -> Result<Self, ApiError> {
+        let node = || match Field::unwrap_reply(object) {
+            Some(node) => Ok(NodeRecord::from_protobuf(node?)?),
+            None => parse(object),
+        };
+        match kind {
+            "ADDED" | "MODIFIED" => node().map(Self::Changed),
+            "DELETED" => node().map(Self::Deleted),
+            "BOOKMARK" => node().map(Self::Bookmark),
+            "ERROR" => parse_status(object).and_then(|(code, message)| Err(ApiError::Status { code, message })),
+            _ => Err(ApiError::BadReply("a watch event is of no known type".to_owned())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Saved from kube-apiserver 1.34, in JSON and in protobuf.
+    const LISTS: [&[u8]; 2] =
+        [include_bytes!("../../testdata/nodes-list.json"), include_bytes!("../../testdata/nodes-list.pb")];
+    const WATCHES: [&[u8]; 2] =
+        [include_bytes!("../../testdata/nodes-watch.json"), include_bytes!("../../testdata/nodes-watch.pb")];
+
+    fn events(stream: &[u8], is_protobuf: bool, piece_size: usize) -> Result<Vec<Event>, ApiError> {
+        let (mut frames, mut events) = (Frames { is_protobuf, ..Frames::default() }, Vec::new());
+        for piece in stream.chunks(piece_size) {
+            frames.push(piece);
+            while let Some(event) = frames.next()? {
+                events.push(event);
+            }
+        }
+        Ok(events)
+    }
+
+    #[test]
+    fn a_list_reads_the_same_in_both_encodings() {
+        let [json, protobuf] = LISTS.map(|reply| Page::read(reply).unwrap());
+        assert_eq!(format!("{json:#?}"), format!("{protobuf:#?}"));
+        let [bare, full] = &protobuf.nodes[..] else { panic!("{protobuf:?}") };
+        assert!(!protobuf.next.is_empty() && bare.is_initialised() && !bare.ready && !bare.deleting);
+        assert!(full.ready && full.deleting && full.taints[1].time_added.is_some());
+        assert_eq!(full.prefer.as_deref(), Some("network=réseau"));
+    }
+
+    #[test]
+    fn a_watch_reads_the_same_in_both_encodings_however_it_is_cut() {
+        let wanted = events(WATCHES[0], false, usize::MAX).unwrap();
+        assert!(matches!(wanted[..], [Event::Changed(_), _, _, _, Event::Deleted(_), Event::Changed(_)]));
+        for (stream, is_protobuf) in WATCHES.into_iter().zip([false, true]) {
+            for size in [1, 3, 700, usize::MAX] {
+                assert_eq!(format!("{:?}", events(stream, is_protobuf, size).unwrap()), format!("{wanted:?}"));
+            }
+        }
+    }
+
+    #[test]
+    fn a_list_that_is_cut_short_is_never_taken_for_a_smaller_cluster() {
+        for length in 0..LISTS[1].len() {
+            assert!(Page::read(&LISTS[1][..length]).map_or(true, |page| page.nodes.len() == 2), "{length}");
+        }
+    }
+
+    #[test]
+    fn text_that_is_not_utf8_spoils_only_itself() {
+        let reply: Vec<u8> = LISTS[1].to_vec();
+        let at = reply.windows(2).position(|pair| pair == "é".as_bytes()).unwrap();
+        let page = Page::read(&[&reply[..at], b"\xff\xff", &reply[at + 2..]].concat()).unwrap();
+        assert_eq!(page.nodes[1].prefer.as_deref(), Some("network=r\u{fffd}\u{fffd}seau"));
+    }
+
+    #[test]
+    fn damage_never_panics_and_an_endless_event_is_refused() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..2000 {
+            let [list, watch] = [LISTS[1], WATCHES[1]].map(|intact| {
+                let mut bytes = intact.to_vec();
+                (0..3).for_each(|_| bytes[random.usize(..intact.len())] = random.u8(..));
+                bytes
+            });
+            let _ = (Page::read(&list), events(&watch, true, 512));
+        }
+        assert!(events(b"\x01\0\0\0", true, 4).is_err());
+        assert!(events(&vec![b' '; EVENT_LIMIT + 1], false, usize::MAX).is_err());
+    }
+}
