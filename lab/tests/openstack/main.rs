@@ -7,6 +7,7 @@ mod config;
 mod faults;
 mod lifecycle;
 mod login;
+mod provider;
 
 use std::time::Duration;
 

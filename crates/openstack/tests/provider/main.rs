@@ -1,8 +1,7 @@
-//! The provider's answers, against the lab's fake and, in `real`, against real OpenStack.
+//! The provider's answers, against the lab's fake.
 
 mod faults;
 mod identity;
-mod real;
 mod scale;
 
 use std::sync::Arc;

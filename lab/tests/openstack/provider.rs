@@ -1,13 +1,29 @@
-//! Run with `--ignored`, and `MOORING_LAB_OPENSTACK` set as `cargo xtask lab` prints it.
+//! The provider's own answers from real Nova and Neutron, in cases that no Node would show.
 
-use mooring_lab::openstack::Project;
-use mooring_lab::servers::OpenStack;
+use std::sync::Arc;
+
+use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
 use mooring_openstack::api::{Call, Service, Session};
 
 use super::*;
 
+fn with_config<T>(config: &str, build: impl FnOnce(&Context) -> T) -> T {
+    let scratch = mooring_lab::process::Scratch::new("config").unwrap();
+    build(&Context { config: Some(scratch.write("cloud.conf", config).unwrap()), ..Context::default() })
+}
+
+fn named(name: &str) -> NodeQuery {
+    NodeQuery { name: name.to_owned(), wants_labels: true, ..NodeQuery::default() }
+}
+
+/// The name of each machine that is found, and any other answer as it is.
+async fn verdicts(provider: &Arc<dyn Provider>, nodes: &[NodeQuery], need: Need) -> Vec<String> {
+    let answers = provider.lookup(nodes, need).await.into_iter();
+    answers.map(|answer| if let Answer::Found(machine) = answer { machine.name } else { format!("{answer:?}") }).collect()
+}
+
 #[tokio::test]
-#[ignore = "needs the lab's OpenStack"]
+#[ignore = "needs the lab: run cargo xtask test"]
 async fn real_nova_proves_a_deletion_to_the_owner_alone() {
     let (project, stranger) = tokio::join!(Project::new(), Project::new());
     let network = project.network("workers", &["10.1.0.0/24"]).await;
@@ -21,6 +37,7 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
         node("never", "00000000-0000-4000-8000-000000000000"),
         named("kept"),
     ];
+    let connect = |config: &str| with_config(config, mooring_openstack::connect).unwrap();
     let (owner, stranger) = (connect(&project.config()), connect(&stranger.config()));
     for copies in [1, 5] {
         let nodes = vec![few.clone(); copies].concat();
@@ -33,7 +50,7 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
     let admin = connect(&project.config().replace(&project.name, OpenStack::ADMIN));
     assert_eq!(verdicts(&admin, &vec![few[0].clone(); 5], Need::Addresses).await, ["Kept.example.com"; 5]);
 
-    let (session, _) = with_context(&project.config(), |context| Session::connect(context).unwrap());
+    let (session, _) = with_config(&project.config(), |context| Session::connect(context).unwrap());
     let servers = Call::get("list", Service::COMPUTE, &["servers", "detail"]).query("limit", "1");
     let servers = servers.query("changes-since", "2010-01-01T00:00:00Z").query("sort_key", "updated_at");
     let servers: Vec<serde_json::Value> = session.list(servers.query("sort_dir", "desc"), "servers").await.unwrap();
@@ -41,13 +58,17 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
     let ports = Call::get("list", Service::NETWORK, &["ports"]).query("limit", "1");
     assert_eq!(session.list::<serde_json::Value>(ports, "ports").await.unwrap().len(), 2);
 
-    let machine = found(ask(&owner, named("kept")).await);
+    let found = async |node| match owner.lookup(&[node], Need::Addresses).await.remove(0) {
+        Answer::Found(machine) => machine,
+        other => panic!("{other:?}"),
+    };
+    let machine = found(named("kept")).await;
     let address = &machine.nics[0].addresses[0];
     assert_eq!((address.prefix_len, address.subnet.as_ref().unwrap().name.as_str()), (Some(24), "workers-0"));
     assert_eq!(machine.nics[0].network.as_ref().unwrap().id, network.id);
     assert_eq!((machine.instance_type.as_deref(), machine.stopped), (Some(OpenStack::FLAVOR_NAME), false));
 
     project.act(&kept, "shelve", "SHELVED_OFFLOADED").await;
-    let machine = found(ask(&owner, node("kept", &kept)).await);
+    let machine = found(node("kept", &kept)).await;
     assert_eq!((machine.stopped, machine.zone), (true, None));
 }
