@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use mooring_cloud::{Context, Http, HttpOptions, TlsOptions, Trouble, TroubleKind};
 use mooring_input::Source;
-use mooring_lab::fake::{FakeServer, Fault, Response, Rule};
+use mooring_lab::fake::{FakeServer, Fault, Request, Response, Rule};
 use mooring_lab::tls::Ca;
 
 fn client(options: HttpOptions) -> Http {
@@ -68,7 +68,7 @@ async fn a_server_is_trusted_only_under_its_own_ca_and_name() {
         let ca = Some(Source::new("ca.pem".to_owned(), ca.cert().as_bytes().to_vec()));
         client(HttpOptions { tls: TlsOptions { ca, ..TlsOptions::default() }, ..HttpOptions::default() })
     };
-    let reply = |_| Response::new(200, "text/plain", "ok");
+    let reply = |_: &Request| Response::new(200, "text/plain", "ok");
     let right = FakeServer::start(Some(ca.loopback().server_config(None).unwrap()), reply).await;
     let misnamed = FakeServer::start(Some(ca.server(&["other.example"]).server_config(None).unwrap()), reply).await;
     assert_eq!(status(&trusting(&ca), &right).await, Ok(200));

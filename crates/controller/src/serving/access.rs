@@ -238,6 +238,7 @@ mod tests {
         cache.put("brief", 0, Duration::ZERO);
         assert_eq!(cache.get("brief"), None);
         (0..CACHE_LIMIT + 9).for_each(|index| cache.put(&index.to_string(), index, Duration::from_secs(900)));
-        assert_eq!((cache.entries().len(), cache.get("7")), (CACHE_LIMIT, Some(7)));
+        assert_eq!(cache.entries().len(), CACHE_LIMIT);
+        assert_eq!(cache.get("7"), Some(7));
     }
 }
