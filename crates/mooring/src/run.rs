@@ -28,7 +28,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let election = flags.election.settings()?.filter(|_| !flags.dry_run);
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
-    let guard = EmptyGuard::new(flags.policy_path.0.clone(), "restore it, or write {} for no policy");
+    let guard = EmptyGuard::new(flags.policy.path().map(Into::into), "restore it, or write {} for no policy");
     let policy = Reloader::new("policy", &metrics, |files| guard.check(flags.policy.load(files)).map(Arc::new))?;
 
     // A fault in the operator's own files is reported before one in reaching the cluster.

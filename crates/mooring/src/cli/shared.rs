@@ -28,6 +28,10 @@ fn publish_parser() -> impl TypedValueParser<Value = Publish> {
 }
 
 impl PolicyArgs {
+    pub fn path(&self) -> Option<&std::path::Path> {
+        self.policy.as_deref()
+    }
+
     /// The policy file, read through `files`, with the flags laid over it.
     pub fn load(&self, files: &ReadFiles) -> Result<Policy, Diagnostic> {
         self.lay_over(self.load_file(files)?)

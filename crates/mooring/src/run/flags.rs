@@ -1,6 +1,5 @@
 //! The controller's flags, with the stock names and meanings.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -120,38 +119,11 @@ pub struct Flags {
     #[command(flatten)]
     pub(super) serving: ServingFlags,
 
-    // It must come first, since `PolicyArgs` takes the value away.
-    #[command(flatten)]
-    pub(super) policy_path: PolicyPath,
-
     #[command(flatten)]
     pub(super) policy: PolicyArgs,
 
     #[command(flatten)]
     pub(super) inert: InertFlags,
-}
-
-/// The value of `--policy`, which [`PolicyArgs`] declares.
-pub(super) struct PolicyPath(pub Option<PathBuf>);
-
-impl clap::Args for PolicyPath {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        command
-    }
-}
-
-impl clap::FromArgMatches for PolicyPath {
-    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(matches.get_raw("policy").and_then(Iterator::last).map(PathBuf::from)))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|updated| *self = updated)
-    }
 }
 
 fn provider_parser() -> impl TypedValueParser<Value = ProviderName> {
