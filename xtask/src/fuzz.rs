@@ -19,7 +19,7 @@ const TARGETS: [(&str, &[&str]); 9] = [
     ("flags", &[]),
     ("gcfg", &["examples/aws/cloud.conf", "examples/openstack/cloud.conf", "examples/vsphere/vsphere.conf"]),
     ("inventory", &["examples/founding-cases.yaml"]),
-    ("policy", &["examples/aws/ipv6-inside.yaml", "examples/host/policy.yaml"]),
+    ("policy", &["examples/policy.yaml", "examples/aws/ipv6-inside.yaml", "examples/host/policy.yaml"]),
     (
         "saved",
         &[

@@ -19,7 +19,9 @@ fn named(name: &str) -> NodeQuery {
 /// The name of each machine that is found, and any other answer as it is.
 async fn verdicts(provider: &Arc<dyn Provider>, nodes: &[NodeQuery], need: Need) -> Vec<String> {
     let answers = provider.lookup(nodes, need).await.into_iter();
-    answers.map(|answer| if let Answer::Found(machine) = answer { machine.name } else { format!("{answer:?}") }).collect()
+    answers
+        .map(|answer| if let Answer::Found(machine) = answer { machine.name } else { format!("{answer:?}") })
+        .collect()
 }
 
 #[tokio::test]
