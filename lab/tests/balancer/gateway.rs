@@ -99,7 +99,8 @@ async fn forward(client: reqwest::Client, state: Arc<State>, mut request: Reques
         body = body.replace(LOOPBACK, &own_url);
     }
     // Some clouds list ports in changing order, and this one would not by itself.
-    if status == 200 && request.path().ends_with("/ports") && state.port_listings.fetch_add(1, SeqCst) % 2 == 0 {
+    if status == 200 && request.path().ends_with("/ports") && state.port_listings.fetch_add(1, SeqCst).is_multiple_of(2)
+    {
         let mut page: Value = serde_json::from_str(&body).expect("Neutron answers in JSON");
         page["ports"].as_array_mut().expect("a page of ports").reverse();
         body = page.to_string();
