@@ -65,7 +65,7 @@ async fn a_redirect_is_not_followed_and_an_error_shows_no_credentials() {
 async fn a_server_is_trusted_only_under_its_own_ca_and_name() {
     let (ca, stranger) = (Ca::generate(), Ca::generate());
     let trusting = |ca: &Ca| {
-        let ca = Some(Source::new("ca.pem".to_owned(), ca.cert().as_bytes().to_vec()));
+        let ca = Some(Source::new("ca.pem", ca.cert()));
         client(HttpOptions { tls: TlsOptions { ca, ..TlsOptions::default() }, ..HttpOptions::default() })
     };
     let reply = |_: &Request| Response::new(200, "text/plain", "ok");

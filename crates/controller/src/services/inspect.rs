@@ -58,5 +58,5 @@ pub async fn inspect(
         };
         (record.key(), inspection)
     };
-    Ok(futures::stream::iter(records).map(|record| look(record)).buffered(DEFAULT_CONCURRENT_SYNCS).collect().await)
+    Ok(futures::stream::iter(records).map(look).buffered(DEFAULT_CONCURRENT_SYNCS).collect().await)
 }
