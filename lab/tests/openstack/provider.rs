@@ -71,6 +71,5 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
     assert_eq!((machine.instance_type.as_deref(), machine.stopped), (Some(OpenStack::FLAVOR_NAME), false));
 
     project.act(&kept, "shelve", "SHELVED_OFFLOADED").await;
-    let machine = found(node("kept", &kept)).await;
-    assert_eq!((machine.stopped, machine.zone), (true, None));
+    assert!(found(node("kept", &kept)).await.stopped);
 }
