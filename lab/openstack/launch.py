@@ -4,6 +4,7 @@ A service's parts share one process, so that the in-memory `fake:/` transport ca
 Imports are late and in order, because these libraries act when they are imported.
 """
 
+import gc
 import importlib
 import runpy
 import sys
@@ -49,6 +50,8 @@ def serve_octavia(address: Address) -> None:
 
 def main() -> None:
     name, *arguments = sys.argv[1:]
+    # These services hold millions of objects, and by default spend much of their time walking them.
+    gc.set_threshold(50_000, 20, 20)
     if name.startswith("nova"):
         importlib.import_module("nova.monkey_patch").patch()
     stay_on_loopback()
