@@ -1,7 +1,9 @@
 //! Batched cloud reads, in three lanes so that no kind of read waits behind another.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use mooring_cloud::{Answer, Need, NodeQuery, Trouble};
@@ -17,6 +19,8 @@ const GATHER_PER_NODE: Duration = Duration::from_millis(25);
 const LONGEST_GATHER: Duration = Duration::from_millis(500);
 /// A new machine that the cloud does not show at the first reads is normal, and not worth a Warning.
 const FAILURES_BEFORE_WARNING: u8 = 3;
+/// The timer cannot make a shorter pause.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const REMINDER_PERIOD: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,8 +127,11 @@ impl Controller {
             }
             let provider = self.shared.provider();
             self.reads.running.spawn(async move {
-                let answers =
-                    if queries.is_empty() { Vec::new() } else { provider.lookup(&queries, Need::Addresses).await };
+                let answers = match lane {
+                    _ if queries.is_empty() => Vec::new(),
+                    Lane::Refresh => at_half_pace(provider.lookup(&queries, Need::Addresses)).await,
+                    Lane::Fresh | Lane::Retry => provider.lookup(&queries, Need::Addresses).await,
+                };
                 Batch { lane, started: now, asked, answers }
             });
         }
@@ -227,4 +234,43 @@ impl Controller {
 
 fn identity(node: &crate::NodeRecord) -> u64 {
     digest((&node.uid, &node.provider_id, &node.system_uuid))
+}
+
+/// Pauses `work` after each stretch of computing, for as long as the stretch took.
+///
+/// The watch gets one event in each round of the one thread. Parsing large replies back to back makes the rounds so
+/// long that it falls behind a busy cluster, and new Nodes go unseen.
+async fn at_half_pace<T>(work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    loop {
+        let stretch = std::future::poll_fn(|context| {
+            let began = Instant::now();
+            match (work.as_mut().poll(context), began.elapsed()) {
+                (Poll::Ready(result), _) => Poll::Ready(ControlFlow::Break(result)),
+                (Poll::Pending, spent) if spent >= SHORTEST_PAUSE => Poll::Ready(ControlFlow::Continue(spent)),
+                (Poll::Pending, _) => Poll::Pending,
+            }
+        });
+        match stretch.await {
+            ControlFlow::Break(result) => return result,
+            ControlFlow::Continue(spent) => tokio::time::sleep(spent).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn work_at_half_pace_leaves_the_thread_free_for_as_long_as_it_held_it() {
+        let stretch = Duration::from_millis(20);
+        let pause = at_half_pace(async {
+            std::thread::sleep(stretch);
+            let let_go = Instant::now();
+            tokio::task::yield_now().await;
+            let_go.elapsed()
+        });
+        assert!(pause.await >= stretch);
+    }
 }
