@@ -71,11 +71,17 @@ pub async fn run(args: Args) -> Result<()> {
 
     let mut results = Results::default();
     let plan = plan(&args);
+    let mut outcome = Ok(());
     for (step, &case) in plan.iter().enumerate() {
         eprint!("[{}/{}] {case}: ", step + 1, plan.len());
-        measure(case, &programs, args.quick, &mut results).await.with_context(|| case.to_string())?;
+        outcome = measure(case, &programs, args.quick, &mut results).await.with_context(|| case.to_string());
+        if outcome.is_err() {
+            // What was measured until here took minutes, and is still reported.
+            break;
+        }
     }
     print!("{}", report::markdown(&results));
+    outcome?;
     std::fs::write(&chart, chart::svg(&results))?;
     eprintln!("The chart is in {}", chart.display());
     Ok(())
