@@ -158,7 +158,8 @@ impl Run {
                 break;
             }
             let leader = self.trial.leader(None).await?;
-            self.memory.sample(self.trial.replicas.pid(leader))?;
+            let kib = self.memory.sample(self.trial.replicas.pid(leader))?;
+            self.trial.journal.note(format_args!("the leader holds {kib} KiB"));
         }
         Ok(())
     }

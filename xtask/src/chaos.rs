@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, default_value_t = 3)]
     rounds: usize,
     /// Waves of the soak for memory, in each of which --nodes Nodes come and go
-    #[arg(long, default_value_t = 24, value_parser = value_parser!(u16).range(3..))]
+    #[arg(long, default_value_t = 30, value_parser = value_parser!(u16).range(3..))]
     waves: u16,
 }
 

@@ -82,7 +82,7 @@ fn a_process_that_keeps_what_it_reads_is_caught_and_one_that_drops_it_is_not() {
         let mut child = Command::new(program).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
         let mut memory = Memory::default();
         for _ in 0..6 {
-            child.stdin.as_mut().unwrap().write_all(&vec![b'x'; 2 << 20]).unwrap();
+            child.stdin.as_mut().unwrap().write_all(&vec![b'x'; 4 << 20]).unwrap();
             memory.sample(child.id()).unwrap();
         }
         child.wait().unwrap();
