@@ -44,10 +44,10 @@ pub async fn measure(stage: &mut Stage, launch: Launch, quick: bool) -> Result<S
     Ok(Steady { calls_per_refresh, cpu_ms_per_refresh, node_writes, peak_mib, join_ms })
 }
 
-/// Calls and CPU for each refresh, leaving out the first two: they log in, fill caches and set up vSphere's watch.
+/// Calls and CPU for each refresh, leaving out the first four: they log in, fill caches and load vSphere's watch.
 async fn own_refreshes(stage: &Stage, controller: &mut Controller, count: usize) -> Result<(f64, Option<f64>)> {
     let mut marks = [(0.0, 0.0); 2];
-    for (mark, refreshes) in marks.iter_mut().zip([2, 2 + count]) {
+    for (mark, refreshes) in marks.iter_mut().zip([4, 4 + count]) {
         wait(controller, "a refresh", |controller| controller.count_log(REFRESHED) >= refreshes).await?;
         *mark = (stage.cloud.server().calls() as f64, cpu_seconds(controller.pid())?);
     }
