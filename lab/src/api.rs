@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::node::{address_list, items, ready_condition, text};
 use crate::{Launch, Node, NodeSpec, Output, tls, tools, wait};
 
-pub(crate) const NODES: &str = "/api/v1/nodes";
+pub const NODES: &str = "/api/v1/nodes";
 
 /// How to reach a cluster, as its folder records it for other processes.
 #[derive(Clone, Serialize, Deserialize)]

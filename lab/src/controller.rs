@@ -66,6 +66,11 @@ impl Controller {
         self.process.log()
     }
 
+    /// The end of the log under a heading.
+    pub fn tail(&self) -> String {
+        self.process.tail()
+    }
+
     /// The number of log lines that contain `needle`.
     pub fn count_log(&self, needle: &str) -> usize {
         self.log().lines().filter(|line| line.contains(needle)).count()

@@ -105,6 +105,16 @@ impl Launch {
         std::path::absolute(path).expect("MOORING_BIN is a path")
     }
 
+    /// `cargo xtask`, set to use the binary under test and the Kubernetes that is already installed.
+    pub fn xtask() -> Self {
+        let xtask = std::env::var("MOORING_XTASK").expect("cargo xtask test sets MOORING_XTASK");
+        let etcd = crate::tools::kubernetes("etcd").expect("the lab has etcd");
+        Self::default()
+            .program(xtask)
+            .env("MOORING_BIN", Self::binary().to_string_lossy())
+            .env("KUBEBUILDER_ASSETS", etcd.parent().unwrap().to_string_lossy())
+    }
+
     /// Runs to the end, with no cluster. [`Scope::run`](crate::Scope::run) provides one.
     pub async fn run(self) -> Output {
         let (dir, streams) = (self.prepare(), Scratch::new("streams").expect("the temporary folder is writable"));

@@ -64,7 +64,7 @@ mod proxy;
 mod recorder;
 mod scope;
 
-pub use api::{Api, Event};
+pub use api::{Api, Event, NODES};
 pub use cluster::{Cluster, ClusterOptions};
 pub use controller::{ApiRequest, Controller};
 pub use launch::{Launch, Output};

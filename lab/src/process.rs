@@ -24,6 +24,13 @@ pub fn log_dir() -> PathBuf {
     given.unwrap_or_else(|| repository().join("target/lab-logs"))
 }
 
+/// A running process's memory in KiB, by its name in `/proc/PID/status`.
+pub fn memory_kib(pid: u32, field: &str) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    Ok(value.with_context(|| format!("no {field}: the process has ended"))?.trim_end_matches("kB").trim().parse()?)
+}
+
 /// A loopback port that is free, and that no other user of the lab is given while this process lives.
 pub fn free_port() -> u16 {
     static CLAIMS: Mutex<Vec<File>> = Mutex::new(Vec::new());

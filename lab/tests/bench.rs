@@ -1,14 +1,9 @@
 //! `cargo xtask bench --quick`, which starts clusters of its own. Counts are checked, and times are not.
 
-use mooring_lab::{Controller, Launch, tools, wait};
+use mooring_lab::{Controller, Launch, wait};
 
 fn bench() -> Launch {
-    let xtask = std::env::var("MOORING_XTASK").expect("cargo xtask test sets MOORING_XTASK");
-    let etcd = tools::kubernetes("etcd").unwrap();
-    Launch::new(["bench", "--quick"])
-        .program(xtask)
-        .env("MOORING_BIN", Launch::binary().to_string_lossy())
-        .env("KUBEBUILDER_ASSETS", etcd.parent().unwrap().to_string_lossy())
+    Launch::xtask().args(["bench", "--quick"])
 }
 
 #[tokio::test]

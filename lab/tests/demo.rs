@@ -5,12 +5,7 @@ use std::path::Path;
 use mooring_lab::{Controller, Launch, Signal, tools, wait};
 
 fn demo() -> Launch {
-    let xtask = std::env::var("MOORING_XTASK").expect("cargo xtask test sets MOORING_XTASK");
-    let etcd = tools::kubernetes("etcd").unwrap();
-    Launch::new(["demo"])
-        .program(xtask)
-        .env("MOORING_BIN", Launch::binary().to_string_lossy())
-        .env("KUBEBUILDER_ASSETS", etcd.parent().unwrap().to_string_lossy())
+    Launch::xtask().arg("demo")
 }
 
 #[tokio::test]

@@ -1,8 +1,9 @@
 //! Whether a process's memory stays flat.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{Promise, Violation};
+use crate::process::memory_kib;
 
 /// The allocator keeps what the busiest moment needed, and that moment may come late.
 const TOLERANCE_KIB: u64 = 2048;
@@ -21,9 +22,7 @@ impl Memory {
     /// Notes and returns the anonymous resident memory in KiB, which leaves out pages of the program's file.
     pub fn sample(&mut self, pid: u32) -> Result<u64> {
         ensure!(*self.pid.get_or_insert(pid) == pid, "the leader changed while its memory was being measured");
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let field = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
-        let kib = field.trim_end_matches("kB").trim().parse()?;
+        let kib = memory_kib(pid, "RssAnon")?;
         self.kib.push(kib);
         Ok(kib)
     }

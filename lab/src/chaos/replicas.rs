@@ -87,9 +87,7 @@ impl Replicas {
     fn restart(&mut self, index: usize, last_words: &str) {
         let log = self.running[index].log();
         if !log.contains(last_words) || log.contains("panicked") {
-            let lines: Vec<_> = log.lines().collect();
-            let end = lines[lines.len().saturating_sub(5)..].join("\n");
-            self.checker.violate(Promise::NoCrash, format!("a replica ended, and its log ends in:\n{end}"));
+            self.checker.violate(Promise::NoCrash, format!("a replica ended\n{}", self.running[index].tail()));
         }
         self.journal.note(format_args!("replica {index} ended, and starts again"));
         self.running[index].restart();

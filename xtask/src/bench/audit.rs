@@ -79,7 +79,7 @@ impl Audit {
                 progress = (self.initialised, Instant::now());
             }
             let is_alive = controller.is_running() && progress.1.elapsed() < PATIENCE;
-            ensure!(is_alive, "only {} of {count} Nodes were initialised\n{}", self.initialised, tail(controller));
+            ensure!(is_alive, "only {} of {count} Nodes were initialised\n{}", self.initialised, controller.tail());
         }
         Ok(self.latest)
     }
@@ -108,11 +108,4 @@ impl Audit {
             }
         }
     }
-}
-
-/// The end of a controller's log.
-pub fn tail(controller: &Controller) -> String {
-    let log = controller.log();
-    let lines: Vec<_> = log.lines().collect();
-    lines[lines.len().saturating_sub(20)..].join("\n")
 }

@@ -8,11 +8,11 @@ use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use jiff::Timestamp;
 use mooring_lab::fake::FakeMachine;
-use mooring_lab::{Api, Launch};
+use mooring_lab::{Api, Launch, NODES};
 use serde_json::{Value, json};
 
 use super::results::Cold;
-use super::stage::{CONNECTIONS, NODES, Stage};
+use super::stage::{CONNECTIONS, Stage};
 use super::usage::{cpu_seconds, peak_mib};
 
 pub async fn controller(stage: &mut Stage, launch: Launch) -> Result<Cold> {

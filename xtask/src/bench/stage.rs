@@ -11,7 +11,7 @@ use mooring_lab::aws::{FakeEc2, REGION};
 use mooring_lab::fake::{FakeCloud, FakeMachine, FakeNic};
 use mooring_lab::openstack::FakeOpenStack;
 use mooring_lab::vsphere::FakeVCenter;
-use mooring_lab::{Api, Cluster, ClusterOptions, Launch, Node};
+use mooring_lab::{Api, Cluster, ClusterOptions, Launch, NODES, Node};
 use serde_json::{Value, json};
 
 use super::audit::Audit;
@@ -19,7 +19,6 @@ use super::results::{Case, Runner};
 
 pub const CLOUD_LATENCY: Duration = Duration::from_millis(20);
 pub const CONNECTIONS: usize = 32;
-pub const NODES: &str = "/api/v1/nodes";
 const IMAGES: usize = 20;
 const NETWORKS: [&str; 3] = ["workers", "storage", "backup"];
 const ACCOUNT: (&str, &str) = ("kube-system", "cloud-controller-manager");

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use http::Method;
 use jiff::Timestamp;
-use mooring_lab::{Api, Controller, Launch};
+use mooring_lab::{Api, Controller, Launch, NODES};
 use serde_json::json;
 
-use super::audit::{PATIENCE, POLL, tail};
+use super::audit::{PATIENCE, POLL};
 use super::results::{Runner, Steady};
-use super::stage::{NODES, Stage};
+use super::stage::Stage;
 use super::usage::{cpu_seconds, peak_mib};
 
 /// Thirty times as often as Mooring's default, so that many of the joins meet a refresh.
@@ -73,7 +73,7 @@ async fn wait(controller: &mut Controller, what: &str, mut is_done: impl FnMut(&
     let started = Instant::now();
     while !is_done(controller) {
         let is_alive = controller.is_running() && started.elapsed() < PATIENCE;
-        ensure!(is_alive, "waited in vain for {what}\n{}", tail(controller));
+        ensure!(is_alive, "waited in vain for {what}\n{}", controller.tail());
         tokio::time::sleep(POLL).await;
     }
     Ok(())

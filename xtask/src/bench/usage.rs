@@ -1,6 +1,7 @@
 //! What a running process has used, from `/proc`.
 
 use anyhow::{Context, Result};
+use mooring_lab::process::memory_kib;
 
 /// Linux reports CPU time in these, whatever the kernel's own tick is.
 const TICKS_A_SECOND: f64 = 100.0;
@@ -15,7 +16,5 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
 
 /// The most that was ever resident, the program's own pages included.
 pub fn peak_mib(pid: u32) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+    Ok(memory_kib(pid, "VmHWM")? as f64 / 1024.0)
 }
