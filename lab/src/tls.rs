@@ -109,7 +109,6 @@ pub fn client(ca: Option<&str>) -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only(roots).build().expect("the client settings are valid")
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, which loopback tests can do without")]
 fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    rustls::crypto::aws_lc_rs::default_provider()
 }

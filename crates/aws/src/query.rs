@@ -1,12 +1,12 @@
 //! One signed call in the Query protocol that EC2 and STS share, and what its errors mean.
 
+use aws_lc_rs::{digest, hmac};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use mooring_cloud::{Http, Trouble, TroubleKind};
 use reqsign_aws_v4::{Credential, PercentEncodingMode, RequestSigner};
 use reqsign_core::SignRequest;
 use reqsign_core::crypto::CryptoProvider;
-use ring::{digest, hmac};
 
 use crate::endpoint::Endpoint;
 use crate::xml::{Malformed, Parsed, Xml};

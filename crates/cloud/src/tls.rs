@@ -1,7 +1,7 @@
 use std::sync::{Arc, LazyLock};
 
+use aws_lc_rs::digest;
 use mooring_input::{Diagnostic, Source};
-use ring::digest;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
@@ -45,9 +45,8 @@ impl Thumbprint {
 }
 
 /// The cryptography behind every TLS connection that Mooring makes or accepts.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is kube's default and far quicker to build")]
 pub fn crypto_provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    rustls::crypto::aws_lc_rs::default_provider()
 }
 
 /// The system's roots, or the built-in ones on a system that has none, such as an empty container image.

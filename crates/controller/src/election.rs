@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use aws_lc_rs::rand::SecureRandom;
 use http::Method;
-use ring::rand::SecureRandom;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -299,7 +299,7 @@ fn now() -> String {
 /// `HOSTNAME_UUID`, as the stock controller has it.
 fn identity() -> String {
     let mut bytes = [0; 16];
-    if ring::rand::SystemRandom::new().fill(&mut bytes).is_err() {
+    if aws_lc_rs::rand::SystemRandom::new().fill(&mut bytes).is_err() {
         fastrand::fill(&mut bytes);
     }
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);

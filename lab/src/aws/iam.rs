@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use aws_lc_rs::hmac;
 use jiff::Timestamp;
-use ring::hmac;
 use serde_json::{Value, json};
 
 use super::{REGION, parameter};

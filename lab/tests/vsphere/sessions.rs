@@ -1,12 +1,12 @@
 //! Trust, credentials and sessions.
 
+use aws_lc_rs::digest;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mooring_lab::fake::FakeCloud;
 use mooring_lab::servers::Vcsim;
 use mooring_lab::vsphere::FakeVCenter;
 use mooring_lab::wait;
-use ring::digest;
 use serde_json::json;
 
 use crate::*;
