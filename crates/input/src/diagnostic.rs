@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::printable;
+
 /// A fault in an input: where it is, what it is, and how to mend it. Serves as an error and as a warning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -29,11 +31,11 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.origin)?;
+        f.write_str(&printable(&self.origin))?;
         if let Some(line) = self.line {
             write!(f, ":{line}")?;
         }
-        write!(f, ": {}. Fix: {}", self.problem, self.fix)
+        write!(f, ": {}. Fix: {}", printable(&self.problem), printable(&self.fix))
     }
 }
 

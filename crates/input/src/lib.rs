@@ -5,10 +5,14 @@
 
 mod diagnostic;
 pub mod gcfg;
+mod record;
 mod source;
+mod text;
 mod values;
 pub mod yaml;
 
 pub use diagnostic::Diagnostic;
+pub use record::{Record, UnreadableRecord, or_default};
 pub use source::{MIB, Source, read_limited};
+pub use text::printable;
 pub use values::{nearest, parse_bool, parse_duration, same_key, split_list, unquote};
