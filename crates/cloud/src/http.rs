@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use mooring_input::{Diagnostic, MIB};
 
-use crate::{Backoff, CallObserver, Context, TlsOptions, Trouble, TroubleKind};
+use crate::{Backoff, CallObserver, Context, ProxyRules, TlsOptions, Trouble, TroubleKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TRIES: u32 = 4;
@@ -41,14 +41,16 @@ impl Http {
     pub fn new(context: &Context, options: HttpOptions) -> Result<Self, Diagnostic> {
         let own_agent = concat!("mooring/", env!("CARGO_PKG_VERSION"));
         let agents: Vec<&str> = context.user_agents.iter().map(String::as_str).chain([own_agent]).collect();
+        let proxies = if options.use_proxy { ProxyRules::from_env(&context.env) } else { ProxyRules::default() };
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(options.tls.client_config()?)
             .user_agent(agents.join(" "))
             .redirect(reqwest::redirect::Policy::none())
+            .proxy(reqwest::Proxy::custom(move |url| proxies.proxy_for(url.as_str())))
             .connect_timeout(CONNECT_TIMEOUT);
-        let client = if options.use_proxy { builder } else { builder.no_proxy() }.build().map_err(|error| {
-            Diagnostic::new("HTTP client", root_cause(&error), "check --user-agent and the proxy variables")
-        })?;
+        let client = builder
+            .build()
+            .map_err(|error| Diagnostic::new("HTTP client", root_cause(&error), "check --user-agent"))?;
         Ok(Self {
             client,
             timeout: options.timeout,

@@ -12,12 +12,18 @@ mod backoff;
 pub mod balancer;
 mod context;
 mod http;
+mod optional;
+mod paging;
 mod provider;
+mod proxy;
 mod tls;
 
 pub use crate::http::{Http, HttpOptions};
 pub use backoff::Backoff;
 pub use balancer::Balancer;
 pub use context::{CallObserver, Context, ReadFiles, SecretData, SecretReader};
+pub use optional::OptionalCall;
+pub use paging::PageBudget;
 pub use provider::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
+pub use proxy::ProxyRules;
 pub use tls::{Thumbprint, TlsOptions, crypto_provider};

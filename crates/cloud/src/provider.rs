@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mooring_core::Machine;
+use mooring_input::printable;
 
 /// A source of facts about machines. It decides nothing.
 #[async_trait]
@@ -16,6 +17,12 @@ pub trait Provider: Send + Sync {
     /// `nodes` may be one Node or the whole cluster, and several lookups may run at once: a small one must not wait
     /// behind a large one. It returns within a bounded time, and never answers from a cache that may be stale.
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer>;
+
+    /// The one region that it looks in, as the label `topology.kubernetes.io/region` spells it. `None` if it has no such
+    /// region, or has not learnt it yet. That a machine is not found says nothing about a Node of another region.
+    fn region(&self) -> Option<String> {
+        None
+    }
 
     /// Whether a Node may be deleted because this provider lacks its machine.
     fn allows_deletion(&self) -> bool {
@@ -86,7 +93,7 @@ pub enum TroubleKind {
 
 impl Trouble {
     pub fn new(kind: TroubleKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into() }
+        Self { kind, message: printable(&message.into()).into() }
     }
 }
 
