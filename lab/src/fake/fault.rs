@@ -26,6 +26,8 @@ pub enum Fault {
     Reset,
     /// Handles the request, then resets the connection: a write is made, but its answer is lost.
     LoseAnswer,
+    /// Answers 504 at once, and handles the request after this long: a write lands when its sender has given up.
+    LandsLate(Duration),
 }
 
 type Predicate = Box<dyn Fn(&Request) -> bool + Send>;

@@ -210,6 +210,13 @@ async fn answer(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::Re
             (shared.handler)(request).await;
             return Err(io::ErrorKind::ConnectionReset.into());
         }
+        Some(Fault::LandsLate(delay)) => {
+            tokio::spawn(async move {
+                tokio::time::sleep(delay).await;
+                (shared.handler)(request).await;
+            });
+            Response::new(504, "text/plain", "Gateway timeout\n")
+        }
     };
     Ok(response.0)
 }
