@@ -1,16 +1,16 @@
+mod verifier;
+
 use std::sync::{Arc, LazyLock};
 
 use aws_lc_rs::digest;
 use mooring_input::{Diagnostic, Source};
 use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{AlertDescription, CertificateError, ClientConfig, Error, InconsistentKeys, OtherError, RootCertStore};
+use verifier::{Verifier, public_key};
 
 /// How to trust a cloud's endpoint, and how to identify to it.
 #[derive(Clone, Default)]
@@ -76,8 +76,14 @@ impl TlsOptions {
         };
         let chain =
             WebPkiServerVerifier::builder_with_provider(roots, crypto.clone()).build().map_err(|e| unusable(&e))?;
-        let verifier = Verifier { chain, listed, thumbprint: self.thumbprint.clone(), insecure: self.insecure };
-        let builder = ClientConfig::builder_with_provider(crypto)
+        let verifier = Verifier {
+            chain,
+            algorithms: crypto.signature_verification_algorithms,
+            listed,
+            thumbprint: self.thumbprint.clone(),
+            insecure: self.insecure,
+        };
+        let builder = ClientConfig::builder_with_provider(crypto.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| unusable(&error))?
             .dangerous()
@@ -85,13 +91,27 @@ impl TlsOptions {
         let Some((certificate, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
         let private_key = PrivateKeyDer::from_pem_slice(key.text().as_bytes())
             .map_err(|_| key.error("it holds no PEM private key", "give a key that is not encrypted"))?;
-        builder.with_client_auth_cert(certificates(certificate)?, private_key).map_err(|error| {
+        let identity = identity(certificates(certificate)?, private_key, &crypto).map_err(|error| {
             key.error(
                 format!("the key cannot be used with {}: {error}", certificate.name()),
                 "give that certificate's own key",
             )
-        })
+        })?;
+        Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
     }
+}
+
+/// rustls would compare the two keys itself, but refuses the version 1 that `openssl x509 -req` long wrote by default.
+fn identity(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    crypto: &CryptoProvider,
+) -> Result<CertifiedKey, Error> {
+    let identity = CertifiedKey::new(chain, crypto.key_provider.load_private_key(key)?);
+    if identity.key.public_key() != Some(public_key(identity.end_entity_cert()?)?) {
+        return Err(InconsistentKeys::KeyMismatch.into());
+    }
+    Ok(identity)
 }
 
 /// Words a failed handshake, with its fix. `None` if the error is of another kind.
@@ -111,6 +131,16 @@ pub(crate) fn explain_failure(mut error: &(dyn std::error::Error + 'static)) -> 
             let fix = "renew it, or check this machine's clock";
             return Some(format!("invalid peer certificate: it has expired or is not valid yet. Fix: {fix}"));
         }
+        Error::InvalidCertificate(CertificateError::Other(cause)) if let Some(words) = explain_shape(cause) => {
+            return Some(format!("invalid peer certificate: {words}"));
+        }
+        Error::InvalidCertificate(
+            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => {
+            let fix = "have it signed again with SHA-256 or better or, on vSphere, set its thumbprint";
+            return Some(format!("invalid peer certificate: it is signed with an outdated algorithm. Fix: {fix}"));
+        }
         Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             "call the server by a name that its certificate lists"
         }
@@ -129,6 +159,21 @@ pub(crate) fn explain_failure(mut error: &(dyn std::error::Error + 'static)) -> 
     Some(format!("{error}. Fix: {fix}"))
 }
 
+/// Words the refusal of a certificate that no authority in `ca-file` would mend.
+fn explain_shape(cause: &OtherError) -> Option<&'static str> {
+    match cause.0.downcast_ref()? {
+        webpki::Error::UnsupportedCertVersion => Some(
+            "it is X.509 version 1, which cannot list the server's name. \
+             Fix: issue it again with a subjectAltName or, on vSphere, set its thumbprint",
+        ),
+        webpki::Error::CaUsedAsEndEntity => Some(
+            "the server's own certificate is marked as an authority (CA:TRUE). \
+             Fix: add that certificate itself to ca-file (AWS_CA_BUNDLE on AWS), or issue it again with CA:FALSE",
+        ),
+        _ => None,
+    }
+}
+
 fn certificates(source: &Source) -> Result<Vec<CertificateDer<'static>>, Diagnostic> {
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(source.text().as_bytes()).collect();
     parsed.ok().filter(|certificates| !certificates.is_empty()).ok_or_else(|| {
@@ -136,65 +181,10 @@ fn certificates(source: &Source) -> Result<Vec<CertificateDer<'static>>, Diagnos
     })
 }
 
-#[derive(Debug)]
-struct Verifier {
-    chain: Arc<WebPkiServerVerifier>,
-    /// The certificates of the CA file.
-    listed: Vec<CertificateDer<'static>>,
-    thumbprint: Option<Thumbprint>,
-    insecure: bool,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        if self.insecure || self.thumbprint.as_ref().is_some_and(|thumbprint| thumbprint.fits(leaf)) {
-            return Ok(ServerCertVerified::assertion());
-        }
-        match self.chain.verify_server_cert(leaf, intermediates, name, ocsp, now) {
-            // Go trusts a server whose own certificate is in the CA file, as with a self-signed one marked as a CA.
-            // Dates are checked before either of these errors can arise.
-            Err(Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)))
-                if self.listed.contains(leaf) =>
-            {
-                rustls::client::verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            verdict => verdict,
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.chain.verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.chain.verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chain.supported_verify_schemes()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use rustls::pki_types::UnixTime;
+
     use super::*;
 
     #[test]

@@ -77,3 +77,14 @@ async fn a_server_is_trusted_only_under_its_own_ca_and_name() {
         assert!(trouble.to_string().contains("certificate"), "{trouble}");
     }
 }
+
+#[tokio::test]
+async fn calls_go_through_the_proxy_of_the_environment_unless_they_are_to_loopback() {
+    let proxy = FakeServer::start(None, |_| Response::new(200, "text/plain", "proxied")).await;
+    let cloud = FakeServer::start(None, |_| Response::new(200, "text/plain", "direct")).await;
+    let context = Context { env: [("HTTP_PROXY".to_owned(), proxy.url())].into(), ..Context::default() };
+    let client = Http::new(&context, HttpOptions::default()).unwrap();
+    for (url, body) in [("http://cloud.invalid/v3", "proxied"), (&cloud.url(), "direct")] {
+        assert_eq!(client.send("Probe", get(url)).await.unwrap().body(), body);
+    }
+}
