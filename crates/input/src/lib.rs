@@ -14,5 +14,5 @@ pub mod yaml;
 pub use diagnostic::Diagnostic;
 pub use record::{Record, UnreadableRecord, or_default};
 pub use source::{MIB, Source, read_limited};
-pub use text::printable;
+pub use text::{is_printable, printable};
 pub use values::{nearest, parse_bool, parse_duration, same_key, split_list, unquote};

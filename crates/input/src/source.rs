@@ -2,29 +2,36 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
 use crate::Diagnostic;
 
 /// One mebibyte, for stating size limits.
 pub const MIB: usize = 1 << 20;
-
-/// What Windows-1252 puts at 0x80 to 0x9F, where it differs from Latin-1.
-const WINDOWS_1252_HIGH: &str = "€\u{fffd}‚ƒ„…†‡ˆ‰Š‹Œ\u{fffd}Ž\u{fffd}\u{fffd}‘’“”•–—˜™š›œ\u{fffd}žŸ";
 
 /// A named text, decoded and with `\n` line ends. It has no `Debug`, as it may hold secrets.
 #[derive(Clone)]
 pub struct Source {
     name: String,
     text: String,
+    size: usize,
 }
 
 impl Source {
-    /// Takes UTF-8, UTF-16 or Windows-1252, with or without a byte order mark, and any line ends.
+    /// Takes UTF-8, UTF-16 with a byte order mark, and any line ends. A legacy encoding such as Windows-1252 is read
+    /// too, with a warning.
     pub fn new(name: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        let mut text = decode(bytes.as_ref());
-        if text.contains('\r') {
-            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+        let (name, size) = (name.into(), bytes.as_ref().len());
+        let mut text = decode(&name, bytes.as_ref());
+        // A saved listing can be large, so no more than two copies are held at once.
+        drop(bytes);
+        for line_end in ["\r\r\n", "\r\n", "\r"] {
+            if text.contains(line_end) {
+                text = text.replace(line_end, "\n");
+            }
         }
-        Self { name: name.into(), text }
+        Self { name, text, size }
     }
 
     /// Reads a file of at most `limit` bytes.
@@ -45,6 +52,16 @@ impl Source {
         &self.text
     }
 
+    /// The number of bytes that it was read from.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Refuses a file that was read before its kind, and so its limit, was known.
+    pub fn check_size(&self, limit: usize) -> Result<(), Diagnostic> {
+        check_size(&self.name, self.size, limit)
+    }
+
     /// A fault of the file as a whole. Add a line with [`Diagnostic::at_line`].
     pub fn error(&self, problem: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
         Diagnostic::new(&self.name, problem, fix)
@@ -61,11 +78,16 @@ pub fn read_limited(path: &Path, limit: usize) -> Result<Vec<u8>, Diagnostic> {
 fn take_limited(name: &str, reader: impl Read, limit: usize) -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
-    if bytes.len() > limit {
+    check_size(name, bytes.len(), limit)?;
+    Ok(bytes)
+}
+
+fn check_size(name: &str, size: usize, limit: usize) -> Result<(), Diagnostic> {
+    if size > limit {
         let problem = format!("the file is larger than the limit of {} MiB", limit.div_ceil(MIB));
         return Err(Diagnostic::new(name, problem, "check that this is the file you meant"));
     }
-    Ok(bytes)
+    Ok(())
 }
 
 fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
@@ -77,29 +99,19 @@ fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
     Diagnostic::new(name, format!("cannot read the file: {error}"), fix)
 }
 
-fn decode(bytes: &[u8]) -> String {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [1..=0x7f, 0, 1..=0x7f, 0, ..] => decode_utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, 0, 1..=0x7f, ..] => decode_utf16(bytes, u16::from_be_bytes),
-        _ => match std::str::from_utf8(bytes) {
-            Ok(text) => text.trim_start_matches('\u{feff}').to_owned(),
-            Err(_) => {
-                bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).iter().map(|&byte| windows_1252(byte)).collect()
-            }
-        },
+fn decode(name: &str, bytes: &[u8]) -> String {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    // A config has too few accents to guess from. A Western domain tips the guess to Windows-1252.
+    let (text, encoding, is_damaged) = detector.guess(Some(b"uk"), Utf8Detection::Allow).decode(bytes);
+    if is_damaged || ![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding) {
+        let problem = format!(
+            "the file is not valid Unicode and was read as {}, so accents and the like may be wrong, in passwords too",
+            encoding.name()
+        );
+        tracing::warn!("{}", Diagnostic::new(name, problem, "save it as UTF-8"));
     }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks::<2>().0.iter().map(|&pair| unit(pair));
-    char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-}
-
-fn windows_1252(byte: u8) -> char {
-    let special = byte.checked_sub(0x80).and_then(|index| WINDOWS_1252_HIGH.chars().nth(index.into()));
-    special.unwrap_or(byte.into())
+    text.trim_start_matches('\u{feff}').to_owned()
 }
 
 #[cfg(test)]
@@ -114,11 +126,20 @@ mod tests {
             text.as_bytes().to_vec(),
             [b"\xef\xbb\xbf", text.as_bytes()].concat(),
             [b"\xff\xfe", &utf16[..]].concat(),
-            utf16,
             b"caf\xe9: \x93x\x94\rb: 2\r".to_vec(),
         ];
         for form in forms {
             assert_eq!(Source::new("f", form).text(), "café: “x”\nb: 2\n");
+        }
+    }
+
+    #[test]
+    fn a_few_accents_in_windows_1252_are_not_taken_for_another_encoding() {
+        for word in
+            ["é", "Müller", "größe", "señal", "Åre", "sø", "ça", "pa§§wört", "£5", "€", "a–b", "ÄÖÜ", "þorn", "ñ1"]
+        {
+            let text = format!("[Global]\npassword = {word}\n");
+            assert_eq!(Source::new("f", encoding_rs::WINDOWS_1252.encode(&text).0).text(), text);
         }
     }
 

@@ -6,14 +6,15 @@ use std::borrow::Cow;
 ///
 /// Every output that quotes a cloud, a Node or a file passes through here: errors, logs, Events and tables.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(is_unprintable) { text.replace(is_unprintable, "\u{fffd}").into() } else { text.into() }
+    if text.chars().all(is_printable) { text.into() } else { text.replace(|c| !is_printable(c), "\u{fffd}").into() }
 }
 
-fn is_unprintable(c: char) -> bool {
+/// Whether [`printable`] keeps this character.
+pub fn is_printable(c: char) -> bool {
     let separates_lines = matches!(c, '\u{2028}' | '\u{2029}');
     let sets_direction =
         matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    c.is_control() || separates_lines || sets_direction
+    !c.is_control() && !separates_lines && !sets_direction
 }
 
 #[cfg(test)]
