@@ -7,17 +7,21 @@ use crate::cli::values::GoFlag;
 const BOOLEANS: &str = "add-dir-header allocate-node-cidrs allow-untagged-cloud alsologtostderr \
     authentication-tolerate-lookup-failure contention-profiling disable-http2-serving enable-leader-migration \
     log-json-split-stream log-text-split-stream logtostderr one-output permit-address-sharing profiling skip-headers \
-    skip-log-headers";
+    skip-log-headers tagging-controller-enable-batching webhook-disable-http2-serving webhook-permit-address-sharing \
+    webhook-permit-port-sharing";
 
-const WITH_VALUES: &str = "cidr-allocator-type concurrent-node-status-updates controller-start-interval \
+const WITH_VALUES: &str = "allow-metric-labels allow-metric-labels-manifest cidr-allocator-type \
+    concurrent-node-lifecycle-syncs concurrent-node-status-updates controller-start-interval disabled-metrics \
     external-cloud-volume-plugin feature-gates http2-max-streams-per-connection kube-api-content-type \
     leader-migration-config log-backtrace-at log-dir log-file log-file-max-size log-flush-frequency \
     log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-sync-period \
     requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
     requestheader-group-headers requestheader-uid-headers requestheader-username-headers resources \
-    route-reconciliation-period stderrthreshold tagging-controller-burst-limit \
+    route-reconciliation-period show-hidden-metrics-for-version stderrthreshold tagging-controller-burst-limit \
     tagging-controller-concurrent-node-syncs tagging-controller-rate-limit tags vmodule webhook-bind-address \
-    webhook-cert-dir webhook-secure-port webhook-tls-cert-file webhook-tls-private-key-file webhooks";
+    webhook-cert-dir webhook-http2-max-streams-per-connection webhook-secure-port webhook-tls-cert-file \
+    webhook-tls-cipher-suites webhook-tls-curve-preferences webhook-tls-min-version webhook-tls-private-key-file \
+    webhook-tls-sni-cert-key webhooks";
 
 /// The names of those that were given.
 pub struct InertFlags(Vec<&'static str>);
