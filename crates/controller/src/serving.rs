@@ -123,7 +123,7 @@ impl Server {
             }
         });
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(HEAD_LIMIT);
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_header_size(HEAD_LIMIT);
         // A client that goes away is no fault of ours.
         let _ = http.serve_connection(TokioIo::new(stream), service).await;
     }

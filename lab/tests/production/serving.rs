@@ -151,7 +151,10 @@ async fn idle_connections_and_a_huge_header_do_not_lock_out_a_probe() {
     for _ in 0..150 {
         idle.push(tokio::net::TcpStream::connect(&endpoint.address).await.unwrap());
     }
-    let huge = endpoint.request(Method::GET, "/healthz", None).header("cookie", "a".repeat(200_000)).send().await;
-    assert!(huge.map_or(true, |response| response.status() == 431));
+    for (size, is_served) in [(65_000, true), (65_537, false), (100_000, false), (200_000, false)] {
+        let reply = endpoint.request(Method::GET, "/healthz", None).header("cookie", "a".repeat(size)).send().await;
+        let status = reply.map_or(431, |response| response.status().as_u16());
+        assert_eq!(status, if is_served { 200 } else { 431 }, "a head of {size} bytes");
+    }
     assert_eq!(endpoint.get("/healthz").await.0, 200);
 }
