@@ -21,6 +21,7 @@ pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
 
 /// Reads an inventory for `explain --from`.
 pub fn read_inventory(source: &Source) -> Result<Vec<Machine>, Diagnostic> {
+    source.check_size(INVENTORY_SIZE_LIMIT)?;
     Inventory::parse(source).map(Inventory::into_machines)
 }
 

@@ -8,7 +8,6 @@ pub mod table;
 
 use std::path::PathBuf;
 
-use anyhow::bail;
 use mooring_core::{AddressType, Candidate, Decision, Machine, NodeAddress, Outcome, parse_ip};
 
 use crate::cli::shared::{Format, PolicyArgs};
@@ -27,11 +26,11 @@ pub struct ExplainArgs {
     #[arg(short, long, value_name = "NAME", conflicts_with = "from")]
     namespace: Option<String>,
 
-    /// A saved cloud reply, the output of `ip -j addr`, or an inventory; - reads standard input
+    /// A saved cloud reply, the output of `ip addr`, or an inventory; - reads standard input. Repeatable
     #[arg(long, value_name = "FILE")]
-    from: Option<PathBuf>,
+    from: Vec<PathBuf>,
 
-    /// Show only this machine of the file, by name or id
+    /// Show only this machine of the files, by name or id
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
 
@@ -74,14 +73,13 @@ pub struct Explanation<'a> {
 }
 
 pub async fn run(args: ExplainArgs) -> anyhow::Result<Exit> {
-    match (&args.from, &args.target) {
-        (Some(path), _) => saved::explain(&args, path),
-        (None, Some(Target::Node(name))) => node::explain(&args, name).await,
-        (None, Some(Target::Service { namespace, name })) => {
+    match &args.target {
+        Some(Target::Node(name)) => node::explain(&args, name).await,
+        Some(Target::Service { namespace, name }) => {
             let namespace = namespace.as_ref().or(args.namespace.as_ref()).map_or("default", String::as_str);
             explain_service(&args, namespace, name).await
         }
-        (None, None) => bail!("there is nothing to explain. Fix: name a Node, or pass --from FILE"),
+        None => saved::explain(&args),
     }
 }
 

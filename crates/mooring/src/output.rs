@@ -25,7 +25,16 @@ pub fn print(text: &str) -> std::io::Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(&(serde_json::to_string_pretty(value)? + "\n"))?)
+    let mut text = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        // JSON leaves some characters bare that a terminal acts on. Escaped, they keep their value for a program.
+        if c == '\n' || mooring_input::is_printable(c) {
+            text.push(c);
+        } else {
+            text += &format!("\\u{:04x}", u32::from(c));
+        }
+    }
+    Ok(print(&(text + "\n"))?)
 }
 
 /// Styles text that may come from outside, whose control characters must not reach the terminal.
@@ -34,7 +43,7 @@ pub fn paint(style: Style, text: impl ToString) -> String {
 }
 
 fn printable(text: impl ToString) -> String {
-    text.to_string().replace(char::is_control, "\u{fffd}")
+    mooring_input::printable(&text.to_string()).into_owned()
 }
 
 /// `1 Node`, `2 Nodes`.

@@ -1,6 +1,7 @@
 //! The binary with no server of any kind.
 
 mod explain;
+mod saved;
 mod usage;
 
 use std::io::Write;
