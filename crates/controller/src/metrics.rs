@@ -35,6 +35,7 @@ pub struct Metrics {
     pub(crate) lease_held: Family<[(&'static str, String); 1], Gauge>,
     pub(crate) lease_failures: Counter,
     pub(crate) unserved_services: Gauge,
+    dropped_log_lines: Counter,
 }
 
 impl Default for Metrics {
@@ -139,6 +140,12 @@ impl Default for Metrics {
                 "Services that need a load balancer controller, which Mooring lacks for this provider",
                 Gauge::default(),
             ),
+            dropped_log_lines: add(
+                r,
+                "mooring_log_lines_dropped",
+                "Log lines dropped because standard error was not being read",
+                Counter::default(),
+            ),
             registry,
         }
     }
@@ -165,6 +172,10 @@ impl Metrics {
     /// `input` is `policy`, `cloud-config` or `tls`.
     pub fn set_config_stale(&self, input: &'static str, stale: bool) {
         self.stale_config.get_or_create(&[("input", input)]).set(stale.into());
+    }
+
+    pub fn count_dropped_log_lines(&self, lines: u64) {
+        self.dropped_log_lines.inc_by(lines);
     }
 
     pub(crate) fn set_cloud_read_at(&self, time: Instant) {

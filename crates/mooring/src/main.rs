@@ -23,13 +23,15 @@ enum Exit {
 }
 
 fn main() -> ExitCode {
-    match execute(Cli::from_env().command) {
+    let code = match execute(Cli::from_env().command) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             logging::fatal(&error);
             ExitCode::from(2)
         }
-    }
+    };
+    logging::flush();
+    code
 }
 
 fn execute(command: Command) -> anyhow::Result<Exit> {

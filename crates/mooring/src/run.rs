@@ -29,7 +29,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
     let guard = EmptyGuard::new(flags.policy.path().map(Into::into), "restore it, or write {} for no policy");
-    let policy = Reloader::new("policy", &metrics, |files| guard.check(flags.policy.load(files)).map(Arc::new))?;
+    let policy_args = flags.policy.clone();
+    let policy = Reloader::new("policy", &metrics, move |files| guard.check(policy_args.load(files)).map(Arc::new))?;
 
     // A fault in the operator's own files is reported before one in reaching the cluster.
     let options = flags.cluster_options();
@@ -44,8 +45,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     };
     let with_balancer = settings.services.is_some();
     let guard = EmptyGuard::new(context.config.clone(), "restore it, or restart Mooring to run without it");
-    let cloud = Reloader::new("cloud-config", &metrics, |files| {
-        guard.check(flags.cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, with_balancer))
+    let (cloud_provider, base_context) = (flags.cloud_provider, context.clone());
+    let cloud = Reloader::new("cloud-config", &metrics, move |files| {
+        guard.check(cloud_provider.connect(&Context { files: files.clone(), ..base_context.clone() }, with_balancer))
     })?;
     refusals::check_routes(&flags, &context)?;
     let cluster = cluster?;
@@ -74,7 +76,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         close(old).await;
     };
     let upkeep = async {
-        tokio::join!(OptionFuture::from(server), policy.follow(async |_| {}), cloud.follow(retire));
+        tokio::join!(
+            OptionFuture::from(server),
+            policy.follow(async |_| {}),
+            cloud.follow(retire),
+            logging::report_dropped_lines(&metrics)
+        );
     };
     let outcome = tokio::select! {
         biased;

@@ -5,11 +5,13 @@ use mooring_lab::fake::{FakeCloud, FakeMachine};
 use mooring_lab::openstack::FakeOpenStack;
 use mooring_lab::tls::Ca;
 use mooring_lab::vsphere::FakeVCenter;
-use mooring_lab::{Launch, NodeSpec, Scope};
+use mooring_lab::{Launch, NodeSpec, Scope, free_port, wait};
 use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
-use crate::endpoint::Endpoint;
-use crate::{metal, register, rights};
+use crate::endpoint::{Endpoint, OPEN_METRICS};
+use crate::{join, metal, register, rights};
 
 const SECRET: &str = "s3cr3t-Zq9";
 
@@ -130,4 +132,37 @@ async fn a_broken_file_is_placed_without_quoting_its_secret() {
         leaks.extend(output.stderr.contains(SECRET).then_some(output.stderr));
     }
     assert_eq!(leaks, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_log_that_nobody_reads_holds_up_neither_work_nor_probes_nor_the_exit() {
+    let (scope, port) = (Scope::new().await, free_port());
+    let into_unread_pipe = r#"mkfifo log && exec "$0" "$@" 1<>log 2>&1"#;
+    let shell = Launch::new(["-c", into_unread_pipe, Launch::binary().to_str().unwrap()]).program("sh");
+    let serving = ["--v=3", "--bind-address=127.0.0.1", &format!("--secure-port={port}"), OPEN_METRICS];
+    let mut controller = scope.start(shell.with(metal()).args(serving)).await;
+    let endpoint = Endpoint { address: format!("127.0.0.1:{port}") };
+    join(&scope).await;
+
+    // Each failed handshake is a line of the log. These fill both the pipe and the queue.
+    let fail_handshakes = async {
+        for _ in 0..10_000 {
+            let mut stream = TcpStream::connect(&endpoint.address).await.unwrap();
+            stream.write_all(b"not TLS\n").await.unwrap();
+            let _ = stream.read_to_end(&mut Vec::new()).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(90), fail_handshakes).await.expect("the process answers");
+    join(&scope).await;
+    assert_eq!(endpoint.get("/healthz").await.0, 200);
+    wait::until("dropped lines are counted", async || {
+        let (_, metrics) = endpoint.get("/metrics").await;
+        metrics
+            .lines()
+            .filter_map(|line| line.strip_prefix("mooring_log_lines_dropped_total "))
+            .any(|count| count != "0")
+    })
+    .await;
+    assert!(controller.stop().await.success());
 }

@@ -69,6 +69,10 @@ async fn a_new_policy_applies_and_a_broken_missing_or_emptied_one_keeps_the_last
     wait::until("a second warning", async || controller.count_log("the last good one stays in use") == 2).await;
     policy.swap(Some(" \r\n"));
     controller.wait_log("the file has become empty. Fix: restore it, or write {} for no policy").await;
+    for (earlier, nothing) in (1..).zip(["# The policy\n---\n", "null\n"]) {
+        policy.swap(Some(nothing));
+        wait::until("a warning", async || controller.count_log("the file has become empty") == earlier + 1).await;
+    }
     scope.add(NodeSpec::new(&fir)).await;
     scope.wait_ips(&fir, &["InternalIP 10.2.0.6"]).await;
     assert_eq!(scope.node(&elm).await.ips(), ["InternalIP 10.2.0.5"]);
@@ -76,7 +80,7 @@ async fn a_new_policy_applies_and_a_broken_missing_or_emptied_one_keeps_the_last
     policy.swap(Some("prefer: [nic=0]\n"));
     scope.wait_ips(&fir, &["InternalIP 10.1.0.6"]).await;
     endpoint.wait_metric("mooring_config_stale{input=\"policy\"} 0").await;
-    assert_eq!(controller.count_log("the last good one stays in use"), 3);
+    assert_eq!(controller.count_log("the last good one stays in use"), 5);
 
     controller.write_file("inventory.yaml", "");
     controller.wait_log("inventory.yaml: the file has become empty").await;
