@@ -43,7 +43,17 @@ pub struct Fields<'a> {
 impl Node {
     /// Reads one document. An empty file gives a null.
     pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
-        build::document(source)
+        build::document(source, None)
+    }
+
+    /// As [`parse`](Self::parse), for a file that is mostly one long list. Each item of the list under the top-level
+    /// `key` goes to `take` as soon as it is read, and is left out of the tree, which would be many times the file's size.
+    pub fn parse_streaming(
+        source: &Source,
+        key: &str,
+        mut take: impl FnMut(&Self) -> Result<(), Diagnostic>,
+    ) -> Result<Self, Diagnostic> {
+        build::document(source, Some(build::StreamedList { key, take: &mut take }))
     }
 
     pub fn line(&self) -> usize {

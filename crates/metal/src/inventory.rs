@@ -27,9 +27,10 @@ enum Identity {
 
 impl Inventory {
     pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
-        let mut inventory = Self::default();
+        let listing = file::parse(source)?;
+        let mut inventory = Self { machines: Vec::with_capacity(listing.len()), ..Self::default() };
         let mut lines = Vec::new();
-        for listed in file::parse(source)? {
+        for listed in listing {
             let position = inventory.machines.len();
             let name = listed.machine.name.to_lowercase();
             inventory.by_host_name.entry(host_name(&name).to_owned()).or_default().push(position);
@@ -55,7 +56,8 @@ impl Inventory {
     /// An entry that was copied and half edited would give two Nodes one address. It is no error, since a link that
     /// never leaves its machine may repeat. An address that has others beside it is taken for a VIP, and passed over.
     fn note_shared_addresses(&mut self, lines: &[usize]) {
-        let mut holders: HashMap<(String, IpAddr), usize> = HashMap::new();
+        let mut holders: HashMap<(&str, IpAddr), usize> = HashMap::new();
+        let mut notes = Vec::new();
         for position in 0..self.machines.len() {
             let shared = sole_addresses(&self.machines[position]).into_iter().find_map(|(network, ip)| {
                 Some((ip, *holders.entry((network, ip)).or_insert(position))).filter(|&(_, first)| first != position)
@@ -66,8 +68,11 @@ impl Inventory {
                      Fix: correct one of them or, if their networks differ, name each under network.",
                     lines[position], self.machines[first].name, lines[first]
                 );
-                self.machines[position].notes.push(note);
+                notes.push((position, note));
             }
+        }
+        for (position, note) in notes {
+            self.machines[position].notes.push(note);
         }
     }
 
@@ -105,14 +110,14 @@ impl Inventory {
 }
 
 /// Each private address that is its NIC's only one of that family, with the NIC's network.
-fn sole_addresses(machine: &Machine) -> Vec<(String, IpAddr)> {
+fn sole_addresses(machine: &Machine) -> Vec<(&str, IpAddr)> {
     let mut sole = Vec::new();
     for nic in machine.nics.iter().filter(|nic| nic.kind == NicKind::Machine) {
         let network = nic.network.as_ref().map_or("", |network| &network.name);
         for is_ipv4 in [true, false] {
             let mut own = nic.addresses.iter().filter(|address| !address.public && address.ip.is_ipv4() == is_ipv4);
             if let (Some(only), None) = (own.next(), own.next()) {
-                sole.push((network.to_owned(), only.ip));
+                sole.push((network, only.ip));
             }
         }
     }
@@ -153,6 +158,17 @@ mod tests {
         assert_eq!(find("d", None, None), "d.one.example");
         assert_eq!(find("d.two.example", None, None), "NotFound");
         assert!(find("c", None, None).contains("c.one.example, c.two.example"));
+    }
+
+    #[test]
+    fn the_file_s_zone_applies_wherever_it_stands_and_machines_may_share_an_anchor() {
+        let list = "machines:\n- &a {name: a, type: small}\n- {<<: *a, name: b, zone: own}\n-\n";
+        for text in [format!("zone: all\n{list}"), format!("{list}zone: all\n")] {
+            let machines = parse(&text).unwrap().into_machines();
+            let facts: Vec<_> = machines.iter().map(|it| (it.zone.as_deref(), it.instance_type.as_deref())).collect();
+            assert_eq!(facts, [(Some("all"), Some("small")), (Some("own"), Some("small"))]);
+        }
+        assert_eq!(parse("machines: {name: lone}").unwrap().into_machines()[0].name, "lone");
     }
 
     #[test]

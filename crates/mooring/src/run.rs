@@ -30,7 +30,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let metrics = Arc::new(Metrics::default());
     let guard = EmptyGuard::new(flags.policy.path().map(Into::into), "restore it, or write {} for no policy");
     let policy_args = flags.policy.clone();
-    let policy = Reloader::new("policy", &metrics, move |files| guard.check(policy_args.load(files)).map(Arc::new))?;
+    let policy =
+        Reloader::new("policy", &metrics, move |files| guard.check(policy_args.load(files)).map(Arc::new)).await?;
 
     // A fault in the operator's own files is reported before one in reaching the cluster.
     let options = flags.cluster_options();
@@ -48,7 +49,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let (cloud_provider, base_context) = (flags.cloud_provider, context.clone());
     let cloud = Reloader::new("cloud-config", &metrics, move |files| {
         guard.check(cloud_provider.connect(&Context { files: files.clone(), ..base_context.clone() }, with_balancer))
-    })?;
+    })
+    .await?;
     refusals::check_routes(&flags, &context)?;
     let cluster = cluster?;
 

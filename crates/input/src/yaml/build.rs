@@ -6,7 +6,7 @@ use std::sync::Arc;
 use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{Entry, Node, Value};
-use crate::{Diagnostic, Source};
+use crate::{Diagnostic, Source, same_key};
 
 const MAX_DEPTH: usize = 64;
 /// Counted with aliases expanded, which is what a reader of the tree would walk.
@@ -14,11 +14,19 @@ const MAX_VALUES: usize = 5_000_000;
 /// A long text counts as several values, since each alias of it is a copy.
 const BYTES_PER_VALUE: usize = 32;
 
-pub(super) fn document(source: &Source) -> Result<Node, Diagnostic> {
+/// A top-level list whose items are handed over one by one, and not kept.
+pub(super) struct StreamedList<'a> {
+    pub key: &'a str,
+    pub take: &'a mut dyn FnMut(&Node) -> Result<(), Diagnostic>,
+}
+
+pub(super) fn document<'a>(source: &'a Source, streamed: Option<StreamedList<'a>>) -> Result<Node, Diagnostic> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut builder = Builder {
         source,
+        streamed,
+        in_streamed_key: false,
         file: source.name().into(),
         events: Parser::new_from_str_with_options(source.text(), options),
         anchors: HashMap::new(),
@@ -43,6 +51,8 @@ pub(super) fn document(source: &Source) -> Result<Node, Diagnostic> {
 
 struct Builder<'a> {
     source: &'a Source,
+    streamed: Option<StreamedList<'a>>,
+    in_streamed_key: bool,
     file: Arc<str>,
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored>,
@@ -151,7 +161,13 @@ impl<'a> Builder<'a> {
         loop {
             match self.next()? {
                 (Event::SequenceEnd, _) => return Ok(Value::List(items.into())),
-                (event, line) => items.push(self.value(event, line, depth + 1)?),
+                (event, line) => {
+                    let item = self.value(event, line, depth + 1)?;
+                    match &mut self.streamed {
+                        Some(streamed) if self.in_streamed_key && depth == 1 => (streamed.take)(&item)?,
+                        _ => items.push(item),
+                    }
+                }
             }
         }
     }
@@ -165,6 +181,11 @@ impl<'a> Builder<'a> {
                 (Event::MappingEnd, _) => break,
                 (event, line) => self.value(event, line, depth + 1)?,
             };
+            if depth == 0
+                && let Some(streamed) = &self.streamed
+            {
+                self.in_streamed_key = key.text().is_ok_and(|name| same_key(name, streamed.key));
+            }
             let (event, line) = self.next()?;
             let value = self.value(event, line, depth + 1)?;
             let Ok(name) = key.text() else {

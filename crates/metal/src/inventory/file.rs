@@ -34,24 +34,43 @@ pub(super) struct Listed {
 }
 
 pub(super) fn parse(source: &Source) -> Result<Vec<Listed>, Diagnostic> {
-    let root = Node::parse(source)?;
+    let mut reader = Reader::default();
+    let root = Node::parse_streaming(source, "machines", |node| reader.add(node))?;
     let top = root.strict_fields(&["machines", "zone", "region"])?;
-    let mut reader = Reader { top, names: HashMap::new() };
     // The key is required so that a file caught empty in mid-write is a broken edit, not an empty inventory.
     let machines = top.require("machines")?;
     if machines.is_map() && machines.fields(&["name"], &mut Vec::new())?.get("name").is_none() {
         return Err(machines.error("machines is not a list", "start each machine with \"- name: NAME\""));
     }
-    machines.items().iter().filter(|node| !node.is_null()).map(|node| reader.machine(node)).collect()
+    // A lone machine that is not written as a list is still in the tree.
+    machines.items().iter().try_for_each(|node| reader.add(node))?;
+    let (zone, region) = (word(top, "zone")?, word(top, "region")?);
+    for Listed { machine, .. } in &mut reader.listed {
+        machine.zone = machine.zone.take().or_else(|| zone.clone());
+        machine.region = machine.region.take().or_else(|| region.clone());
+    }
+    Ok(reader.listed)
 }
 
-struct Reader<'a> {
-    top: Fields<'a>,
+#[derive(Default)]
+struct Reader {
+    listed: Vec<Listed>,
+    /// What every machine starts from, so that all share one empty set of stock rules.
+    blank: Machine,
     /// One copy of each network's and subnet's name.
     names: HashMap<String, Arc<Named>>,
 }
 
-impl Reader<'_> {
+impl Reader {
+    fn add(&mut self, node: &Node) -> Result<(), Diagnostic> {
+        if node.is_null() {
+            return Ok(());
+        }
+        let listed = self.machine(node)?;
+        self.listed.push(listed);
+        Ok(())
+    }
+
     fn machine(&mut self, node: &Node) -> Result<Listed, Diagnostic> {
         let fields = node.strict_fields(&MACHINE_KEYS)?;
         let name =
@@ -65,21 +84,21 @@ impl Reader<'_> {
                 }
             }
         }
+        // Lists get their exact size here and below: one that grows has room for four, which adds up.
+        let mut nics = Vec::with_capacity(fields.items("nics").len());
+        for nic in fields.items("nics").iter().filter(|nic| !nic.is_null()) {
+            nics.push(self.nic(nic)?);
+        }
         let machine = Machine {
             provider_id: word(fields, "providerID")?.unwrap_or_else(|| format!("{}{name}", crate::SCHEME)),
             name,
-            nics: fields
-                .items("nics")
-                .iter()
-                .filter(|nic| !nic.is_null())
-                .map(|nic| self.nic(nic))
-                .collect::<Result<_, _>>()?,
+            nics,
             names,
             instance_type: word(fields, "type")?.or(word(fields, "instanceType")?),
-            zone: word(fields, "zone")?.or(word(self.top, "zone")?),
-            region: word(fields, "region")?.or(word(self.top, "region")?),
+            zone: word(fields, "zone")?,
+            region: word(fields, "region")?,
             extra_labels: fields.get("labels").map(labels).transpose()?.unwrap_or_default(),
-            ..Machine::default()
+            ..self.blank.clone()
         };
         Ok(Listed {
             machine,
@@ -91,7 +110,7 @@ impl Reader<'_> {
     fn nic(&mut self, node: &Node) -> Result<Nic, Diagnostic> {
         let fields = node.strict_fields(&NIC_KEYS)?;
         let subnet = self.named(fields, "subnet")?;
-        let mut addresses = Vec::new();
+        let mut addresses = Vec::with_capacity(fields.items("addresses").len());
         for item in fields.items("addresses").iter().filter(|item| !item.is_null()) {
             addresses.extend(self.addresses(item, subnet.as_ref())?);
         }

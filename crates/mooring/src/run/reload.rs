@@ -1,47 +1,46 @@
 //! Rebuilds the policy or the provider when a file that it came from changes.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anyhow::Context;
 use mooring_cloud::ReadFiles;
 use mooring_controller::Metrics;
 use mooring_input::{Diagnostic, MIB, Source, gcfg, yaml};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// A file that is being written in place can be valid and still only half there.
 const SETTLE_TIME: Duration = Duration::from_millis(200);
 
-type Build<T> = dyn Fn(&ReadFiles) -> Result<T, Diagnostic> + Send + Sync;
-
 pub struct Reloader<T> {
     /// What the operator calls it: `policy`, `cloud-config` or `tls`.
     input: &'static str,
     metrics: Arc<Metrics>,
-    build: Arc<Build<T>>,
-    files: ReadFiles,
+    versions: mpsc::Receiver<Result<T, Diagnostic>>,
     current: watch::Sender<T>,
-}
-
-/// What changed files gave.
-struct Rebuilt<T> {
-    files: ReadFiles,
-    result: Result<T, Diagnostic>,
 }
 
 impl<T: Send + 'static> Reloader<T> {
     /// At start-up there is no last good version, so a fault is an error.
-    pub fn new(
+    pub async fn new(
         input: &'static str,
         metrics: &Arc<Metrics>,
-        build: impl Fn(&ReadFiles) -> Result<T, Diagnostic> + Send + Sync + 'static,
-    ) -> Result<Self, Diagnostic> {
-        let files = ReadFiles::default();
-        let current = watch::Sender::new(build(&files)?);
+        build: impl Fn(&ReadFiles) -> Result<T, Diagnostic> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        // A large inventory or a slow disk must not hold up the probes and the Lease. One thread builds every version,
+        // because the allocator keeps freed memory for the thread that took it, and a pool's shares would add up.
+        let (sender, mut versions) = mpsc::channel(1);
+        let runtime = tokio::runtime::Handle::current();
+        std::thread::Builder::new().name(input.to_owned()).spawn(move || {
+            let _in_runtime = runtime.enter();
+            build_each_version(build, &sender);
+        })?;
+        let first = versions.recv().await.with_context(|| format!("reading the {input} failed"))??;
         metrics.set_config_stale(input, false);
-        Ok(Self { input, metrics: metrics.clone(), build: Arc::new(build), files, current })
+        Ok(Self { input, metrics: metrics.clone(), versions, current: watch::Sender::new(first) })
     }
 
     pub fn subscribe(&self) -> watch::Receiver<T> {
@@ -50,15 +49,9 @@ impl<T: Send + 'static> Reloader<T> {
 
     /// Runs for ever. `retire` is given each version that a new one has replaced.
     pub async fn follow(mut self, retire: impl AsyncFn(T)) {
-        loop {
-            tokio::time::sleep(CHECK_PERIOD).await;
-            // A large inventory or a slow disk must not hold up the probes and the Lease, which share this thread.
-            let (files, build) = (self.files.clone(), self.build.clone());
-            let rebuilding = tokio::task::spawn_blocking(move || rebuild_if_changed(&files, &*build));
-            let Ok(Some(Rebuilt { files, result })) = rebuilding.await else { continue };
-            self.files = files;
-            self.metrics.set_config_stale(self.input, result.is_err());
-            match result {
+        while let Some(built) = self.versions.recv().await {
+            self.metrics.set_config_stale(self.input, built.is_err());
+            match built {
                 Ok(new) => {
                     let old = self.current.send_replace(new);
                     tracing::info!("Reloaded the {}", self.input);
@@ -72,35 +65,43 @@ impl<T: Send + 'static> Reloader<T> {
     }
 }
 
-/// `None` if the files are as they were, or are still being written.
-fn rebuild_if_changed<T>(last_read: &ReadFiles, build: &Build<T>) -> Option<Rebuilt<T>> {
-    if !last_read.changed() {
-        return None;
+/// Sends what the files give now, and again after each change, until nobody listens.
+fn build_each_version<T>(build: impl Fn(&ReadFiles) -> T, versions: &mpsc::Sender<T>) {
+    let mut files = ReadFiles::default();
+    let mut built = build(&files);
+    while versions.blocking_send(built).is_ok() {
+        while !files.changed() {
+            std::thread::sleep(CHECK_PERIOD);
+        }
+        built = loop {
+            files = ReadFiles::default();
+            let candidate = build(&files);
+            std::thread::sleep(SETTLE_TIME);
+            if !files.changed() {
+                break candidate;
+            }
+        };
     }
-    let files = ReadFiles::default();
-    let result = build(&files);
-    std::thread::sleep(SETTLE_TIME);
-    (!files.changed()).then_some(Rebuilt { files, result })
 }
 
 /// An empty file is valid at the start. One that becomes empty is a failed export or a half-done save.
 pub struct EmptyGuard {
     path: Option<PathBuf>,
     fix: &'static str,
-    had_settings: AtomicBool,
+    had_settings: Cell<bool>,
 }
 
 impl EmptyGuard {
     pub fn new(path: Option<PathBuf>, fix: &'static str) -> Self {
-        Self { path, fix, had_settings: AtomicBool::new(false) }
+        Self { path, fix, had_settings: Cell::new(false) }
     }
 
     /// Passes on what was just built from the file, unless the file has been emptied.
     pub fn check<T>(&self, built: Result<T, Diagnostic>) -> Result<T, Diagnostic> {
         let Some(path) = &self.path else { return built };
         if !is_empty_file(path) {
-            self.had_settings.fetch_or(built.is_ok(), Ordering::Relaxed);
-        } else if self.had_settings.load(Ordering::Relaxed) {
+            self.had_settings.set(self.had_settings.get() || built.is_ok());
+        } else if self.had_settings.get() {
             return Err(Diagnostic::new(path.display().to_string(), "the file has become empty", self.fix));
         }
         built

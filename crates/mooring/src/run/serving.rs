@@ -165,7 +165,7 @@ impl ServingFlags {
             return Ok(None);
         }
         let settings = self.tls_settings()?;
-        let tls = Reloader::new("tls", metrics, move |files| settings.load(files))?;
+        let tls = Reloader::new("tls", metrics, move |files| settings.load(files)).await?;
         let access = AccessSettings {
             open_paths: items(&self.authorization_always_allow_paths),
             authenticator: reviewer(self.authentication_kubeconfig.as_deref(), cluster, options).await?,
