@@ -15,7 +15,7 @@ use mooring_lab::tools::sha256;
 
 use crate::cargo;
 
-const SIZE_LIMIT: usize = 15_000_000;
+const SIZE_LIMIT: usize = 20_000_000;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
