@@ -8,9 +8,9 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::ApiProxy;
 use crate::netns::{Netns, command_in};
 use crate::process::{Process, Scratch, read_lossy};
+use crate::{ApiProxy, ApiRelay};
 
 /// Arguments, environment and files for one run.
 ///
@@ -84,6 +84,12 @@ impl Launch {
     /// Reaches the API server through a proxy.
     pub fn via(mut self, proxy: &ApiProxy) -> Self {
         self.via = Some((proxy.url(), proxy.ca().to_owned()));
+        self
+    }
+
+    /// Reaches the API server through a relay.
+    pub fn via_relay(mut self, relay: &ApiRelay) -> Self {
+        self.via = Some((relay.url(), relay.ca().to_owned()));
         self
     }
 

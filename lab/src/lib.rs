@@ -35,6 +35,8 @@
 //! | See every state of every Node | [`Scope::record`] |
 //! | Run the controller, or one command | [`Launch`] with [`Scope::start`], [`Scope::run`] or [`Launch::run`] |
 //! | Fail or delay API requests | [`Scope::proxy`] and [`Launch::via`] |
+//! | Silence connections to the API server | [`ApiRelay`] and [`Launch::via_relay`] |
+//! | Hold up writes to Nodes | [`HungWebhook`] |
 //! | Run a real kubelet and pods | [`kubelet`], [`netns`] |
 //! | Build a fake cloud | [`fake`], [`tls`] |
 //! | Reach OpenStack, moto or the vSphere simulator | [`servers`] |
@@ -62,7 +64,9 @@ mod launch;
 mod node;
 mod proxy;
 mod recorder;
+mod relay;
 mod scope;
+mod webhook;
 
 pub use api::{Api, Event, NODES};
 pub use cluster::{Cluster, ClusterOptions};
@@ -72,7 +76,9 @@ pub use node::{Node, NodeSpec, PIN_ANNOTATION, SHUTDOWN_TAINT, UNINITIALIZED_TAI
 pub use process::{Signal, free_port};
 pub use proxy::ApiProxy;
 pub use recorder::Recorder;
+pub use relay::ApiRelay;
 pub use scope::Scope;
+pub use webhook::HungWebhook;
 
 /// A DNS label that starts with `prefix` and that no other test uses.
 pub fn unique(prefix: &str) -> String {
