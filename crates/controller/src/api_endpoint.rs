@@ -11,8 +11,10 @@ use mooring_input::yaml::Node;
 use crate::{ApiError, Cluster};
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
-/// It is only a hint, so neither a slow API server nor slow DNS may hold up the first Nodes for long.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// It is only a hint, so neither a slow API server nor slow DNS may hold up the first Nodes for long. But the first
+/// choice of a primary sticks, so this outlasts any delay at which the Lease can still be held.
+const FIRST_READ_PATIENCE: Duration = Duration::from_secs(7);
+const DNS_PATIENCE: Duration = Duration::from_secs(1);
 const PERIOD: Duration = Duration::from_secs(60);
 
 impl Cluster {
@@ -28,7 +30,7 @@ impl Cluster {
                 url::Host::Ipv4(ip) => endpoints.push(ip.into()),
                 url::Host::Ipv6(ip) => endpoints.push(ip.into()),
                 url::Host::Domain(name) => {
-                    let resolved = tokio::time::timeout(PATIENCE / 2, tokio::net::lookup_host((name, 0))).await;
+                    let resolved = tokio::time::timeout(DNS_PATIENCE, tokio::net::lookup_host((name, 0))).await;
                     endpoints.extend(resolved.into_iter().flatten().flatten().map(|socket| socket.ip()));
                 }
             }
@@ -40,17 +42,20 @@ impl Cluster {
 /// The endpoint's addresses at once, and again from time to time. A failed read keeps the last known ones.
 pub(crate) fn follow(cluster: Cluster) -> impl Stream<Item = Vec<IpAddr>> {
     futures::stream::unfold((cluster, None), async |(cluster, known): (Cluster, Option<Vec<IpAddr>>)| {
-        if known.is_some() {
+        let read = if known.is_some() {
             tokio::time::sleep(PERIOD).await;
-        }
-        let read = tokio::time::timeout(PATIENCE, cluster.api_endpoints()).await.ok().and_then(|result| {
-            result
-                .inspect_err(|error| tracing::debug!("The API endpoint is unknown, which only costs a hint: {error}"))
-                .ok()
-        });
+            read_hint(&cluster).await
+        } else {
+            tokio::time::timeout(FIRST_READ_PATIENCE, read_hint(&cluster)).await.unwrap_or_default()
+        };
         let endpoints = read.or(known).unwrap_or_default();
         Some((endpoints.clone(), (cluster, Some(endpoints))))
     })
+}
+
+async fn read_hint(cluster: &Cluster) -> Option<Vec<IpAddr>> {
+    let read = cluster.api_endpoints().await;
+    read.inspect_err(|error| tracing::debug!("The API endpoint is unknown, which only costs a hint: {error}")).ok()
 }
 
 fn server_hosts(kubeconfig: &str) -> Vec<url::Host> {

@@ -2,11 +2,17 @@
 
 mod account;
 mod config;
+mod credentials;
 mod pace;
+mod patches;
+mod pool;
 pub(crate) mod protobuf;
+mod term;
+#[cfg(test)]
+mod tests;
+mod watch;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,32 +29,37 @@ use tokio::time::Instant;
 
 use account::Account;
 pub use config::ClusterOptions;
+use credentials::Credentials;
 use pace::{Pace, Throttle, retry_after};
+use patches::Patches;
+use pool::{Connector, Pool, Usage};
 use protobuf::Field;
+use term::Term;
+pub(crate) use watch::WatchBody;
 
-use crate::NodeRecord;
-
-const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// The API server gives a write 34 s, of which a webhook may take 30, and flow control may queue it before that.
+///
+/// No call has the `timeout` parameter, since the API server would cut a webhook short by it and fail the write.
+const CALL_TIMEOUT: Duration = Duration::from_secs(45);
+/// No webhook holds up a read, so one that takes this long may be on a dead connection.
+const DOUBT_A_READ_AFTER: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: usize = 256 * MIB;
 /// Small pages keep the peak of memory low, since a Node with its images runs to tens of kilobytes.
 pub(crate) const PAGE_SIZE: u32 = 250;
-const NO_REPLY: &str = "no reply in time";
 const JSON: &str = "application/json";
 /// A Node is large, and a writer needs only its new resourceVersion.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
-    /// Where the API server is, for clients with other credentials.
-    config: Arc<kube::Config>,
+    calls: Arc<Pool>,
+    watches: Arc<Pool>,
     /// The ServiceAccount that calls are made as, if not the process's own.
     account: Option<Arc<Account>>,
     dry_run: bool,
     pace: Option<Arc<Pace>>,
-    /// Writes are refused from this moment on. `None` where no lease limits them.
-    write_deadline: Arc<Mutex<Option<Instant>>>,
-    patches_in_flight: Arc<AtomicUsize>,
+    term: Term,
+    patches: Patches,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -80,6 +91,8 @@ impl ApiError {
             // These can quote a credential plugin's output or a whole object.
             kube::Error::Auth(_) => Self::Unreachable("the kubeconfig's credentials cannot be obtained".to_owned()),
             kube::Error::SerdeError(error) => Self::unparsed(error),
+            // One of ours, on its way back from kube's watcher.
+            kube::Error::Service(inner) if let Some(ours) = inner.downcast_ref::<Self>() => ours.clone(),
             _ => {
                 let causes = std::iter::successors(Some(error as &dyn std::error::Error), |&error| error.source());
                 Self::Unreachable(causes.last().unwrap_or(error).to_string())
@@ -95,7 +108,7 @@ impl ApiError {
 impl Cluster {
     /// Finds the API server and credentials. It contacts nothing.
     pub async fn connect(options: &ClusterOptions) -> Result<Self, Diagnostic> {
-        Self::new(config::load(options).await?, options)
+        Self::new(config::load(options)?, options)
     }
 
     /// The cluster that this process is a pod of, if any, whatever kubeconfig there may be.
@@ -104,70 +117,41 @@ impl Cluster {
     }
 
     fn new(config: kube::Config, options: &ClusterOptions) -> Result<Self, Diagnostic> {
+        Self::with_connector(&Connector::new(Credentials::load(config)?, Box::new(config::client)), options)
+    }
+
+    fn with_connector(connector: &Arc<Connector>, options: &ClusterOptions) -> Result<Self, Diagnostic> {
+        let calls = Pool::new(connector, Usage::Bursts);
+        // Credentials that cannot be used must stop the start.
+        calls.client()?;
         Ok(Self {
-            client: config::client(config.clone())?,
-            config: Arc::new(config),
+            calls,
+            watches: Pool::new(connector, Usage::Steady),
             account: None,
             dry_run: options.dry_run,
             pace: options.qps.map(|qps| Arc::new(Pace::new(qps, options.burst))),
-            write_deadline: Arc::default(),
-            patches_in_flight: Arc::default(),
+            term: Term::default(),
+            patches: Patches::default(),
         })
     }
 
     /// The same cluster, with calls made as a ServiceAccount of `kube-system` where that works.
-    pub(crate) fn as_account(&self, name: &'static str) -> Self {
-        Self { account: Account::new(name, &self.config).map(Arc::new), ..self.clone() }
+    pub fn as_account(&self, name: &'static str) -> Self {
+        Self { account: Some(Arc::new(Account::new(name, self.calls.connector()))), ..self.clone() }
     }
 
-    /// Refuses writes from `deadline` on, here and in every clone.
+    /// The same cluster through a connection that no other clone can keep busy, for calls that come at a steady pace.
+    pub(crate) fn with_own_connections(self) -> Self {
+        Self { calls: Pool::new(self.calls.connector(), Usage::Steady), ..self }
+    }
+
+    /// Refuses writes from `deadline` on, and stops those under way then, here and in every clone.
     pub(crate) fn allow_writes_until(&self, deadline: Instant) {
-        *self.write_deadline.lock().unwrap_or_else(PoisonError::into_inner) = Some(deadline);
-    }
-
-    /// For kube's watcher. Watches use the process's own account, as the stock controller's do.
-    ///
-    /// It sends no body. Its lists keep to the rate limit, and it waits out a 429 as every other call does.
-    pub(crate) fn client(&self) -> kube::Client {
-        let cluster = self.clone();
-        let service = tower::service_fn(move |request: Request<Body>| cluster.clone().open(request.map(drop)));
-        kube::Client::new(service, self.client.default_namespace())
-    }
-
-    /// Starts a watch.
-    pub(crate) async fn stream(&self, path: &str, accept: &'static str) -> Result<http::Response<Body>, ApiError> {
-        let request = request(&Method::GET, path, accept, Bytes::new())?.map(drop);
-        let reply = self.clone().open(request).await.map_err(|error| ApiError::from_kube(&error))?;
-        if reply.status().is_success() {
-            return Ok(reply);
-        }
-        let code = reply.status().as_u16();
-        let reply = tokio::time::timeout(CALL_TIMEOUT, whole(reply)).await.ok().and_then(Result::ok);
-        Err(ApiError::Status { code, message: reply.as_ref().map_or_else(|| NO_REPLY.to_owned(), status_message) })
-    }
-
-    async fn open(self, request: Request<()>) -> Result<http::Response<Body>, kube::Error> {
-        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-        let mut throttle = Throttle::default();
-        loop {
-            if let Some(pace) = self.pace.as_ref().filter(|_| !is_watch) {
-                pace.wait().await;
-            }
-            let sent = tokio::time::timeout(CALL_TIMEOUT, self.client.send(request.clone().map(|()| Body::empty())));
-            let reply = sent.await.map_err(|_| kube::Error::Service(NO_REPLY.into()))??;
-            if !throttle.wait_out(reply.status(), retry_after(&reply)).await {
-                return Ok(reply);
-            }
-        }
+        self.term.set_end(deadline);
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
         self.dry_run
-    }
-
-    /// Whether objects are being patched right now, which matters more than routine Events.
-    pub(crate) fn is_busy(&self) -> bool {
-        self.patches_in_flight.load(Ordering::Relaxed) > 0
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -198,10 +182,6 @@ impl Cluster {
         }
     }
 
-    pub async fn node(&self, name: &str) -> Result<NodeRecord, ApiError> {
-        self.get(&Self::node_path(name)).await
-    }
-
     /// Makes text safe as one segment of a path or one value of a query.
     pub fn escape(text: &str) -> String {
         url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
@@ -222,7 +202,7 @@ impl Cluster {
         struct Version {
             resource_version: String,
         }
-        let _in_flight = InFlight::enter(&self.patches_in_flight);
+        let _in_flight = self.patches.begin();
         // Looking for unknown fields, of which we send none, costs the API server a second pass over the object.
         let path = format!("{path}?fieldManager=mooring&fieldValidation=Ignore");
         let patched: Patched = parse(&self.call(Method::PATCH, &path, METADATA_ONLY, encode(patch)?).await?)?;
@@ -239,7 +219,7 @@ impl Cluster {
         parse(&self.call(method, path, JSON, encode(body)?).await?)
     }
 
-    /// One try under the process's own account, outside the rate limit, the lease and the dry run.
+    /// A call under the process's own account, outside the rate limit, the lease and the dry run.
     ///
     /// It is for the Lease itself, and for reviews and tokens, which store nothing.
     pub(crate) async fn direct<T: DeserializeOwned>(
@@ -249,12 +229,22 @@ impl Cluster {
         body: Option<&serde_json::Value>,
         patience: Duration,
     ) -> Result<T, ApiError> {
+        self.direct_with_second_try(method, path, body, None, patience).await
+    }
+
+    /// [`direct`](Self::direct), with a second try beside the first if that is not answered within `doubt_after`.
+    pub(crate) async fn direct_with_second_try<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&serde_json::Value>,
+        doubt_after: Option<Duration>,
+        patience: Duration,
+    ) -> Result<T, ApiError> {
         let request = request(&method, path, JSON, body.map(encode).transpose()?.unwrap_or_default())?;
-        let reply = exchange(&self.client, request, Instant::now() + patience).await?;
-        match reply.status().as_u16() {
-            200..=299 => parse(reply.body()),
-            code => Err(ApiError::Status { code, message: status_message(&reply) }),
-        }
+        let reply =
+            within(patience, self.calls.with_second_try(doubt_after, || exchange(&self.calls, &request))).await?;
+        if reply.status().is_success() { parse(reply.body()) } else { Err(status_error(&reply)) }
     }
 
     async fn call(&self, method: Method, path: &str, accept: &'static str, body: Bytes) -> Result<Bytes, ApiError> {
@@ -266,30 +256,43 @@ impl Cluster {
             }
             let reply = match &self.account {
                 Some(account) => account.exchange(self, &request).await?,
-                None => self.fenced(&self.client, request.clone()).await?,
+                None => self.fenced(&self.calls, &request).await?,
             };
             match reply.status().as_u16() {
                 200..=299 => return Ok(reply.into_body()),
                 _ if throttle.wait_out(reply.status(), retry_after(&reply)).await => {}
-                code => return Err(ApiError::Status { code, message: status_message(&reply) }),
+                _ => return Err(status_error(&reply)),
             }
         }
     }
 
-    /// When to give up on a call that starts now. A write must be over before the lease is.
-    fn deadline(&self, method: &Method) -> Result<Instant, ApiError> {
-        let now = Instant::now();
-        match *self.write_deadline.lock().unwrap_or_else(PoisonError::into_inner) {
-            _ if method == Method::GET => Ok(now + CALL_TIMEOUT),
+    /// Fails if a call with this method may not start now.
+    fn check_allowed(&self, method: &Method) -> Result<(), ApiError> {
+        match *method {
+            Method::GET => Ok(()),
             _ if self.dry_run => Err(ApiError::DryRun),
-            Some(deadline) if deadline <= now => Err(ApiError::NotLeader),
-            deadline => Ok(deadline.unwrap_or(now + CALL_TIMEOUT).min(now + CALL_TIMEOUT)),
+            _ if self.term.is_over() => Err(ApiError::NotLeader),
+            _ => Ok(()),
         }
     }
 
-    async fn fenced(&self, client: &kube::Client, request: Request<Bytes>) -> Result<Reply, ApiError> {
-        let deadline = self.deadline(request.method())?;
-        exchange(client, request, deadline).await
+    /// One call. A write goes on for as long as the Lease is renewed, and no longer.
+    async fn fenced(&self, pool: &Pool, request: &Request<Bytes>) -> Result<Reply, ApiError> {
+        self.check_allowed(request.method())?;
+        let attempt = || within(CALL_TIMEOUT, exchange(pool, request));
+        if request.method() == Method::GET {
+            return pool.with_second_try(Some(DOUBT_A_READ_AFTER), attempt).await;
+        }
+        let write = async {
+            let write = pool.with_second_try(None, attempt);
+            if request.method() == Method::PATCH { self.patches.time(write).await } else { write.await }
+        };
+        // The term comes first, so that a request that still waits for its connection is not sent late.
+        tokio::select! {
+            biased;
+            () = self.term.ended() => Err(ApiError::NotLeader),
+            reply = write => reply,
+        }
     }
 }
 
@@ -302,14 +305,15 @@ fn request(method: &Method, path: &str, accept: &'static str, body: Bytes) -> Re
     request.body(body).map_err(|error| ApiError::Unreachable(error.to_string()))
 }
 
-async fn exchange(client: &kube::Client, request: Request<Bytes>, deadline: Instant) -> Result<Reply, ApiError> {
-    let reply =
-        async { whole(client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))?).await };
-    // The deadline comes first, so that a request that still waits for its connection is not sent late.
+async fn exchange(pool: &Pool, request: &Request<Bytes>) -> Result<Reply, ApiError> {
+    whole(pool.send(request.clone()).await?).await
+}
+
+async fn within<T>(patience: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     tokio::select! {
         biased;
-        () = tokio::time::sleep_until(deadline) => Err(ApiError::Unreachable(NO_REPLY.to_owned())),
-        reply = reply => reply,
+        () = tokio::time::sleep(patience) => Err(ApiError::Unreachable("no reply in time".to_owned())),
+        reply = call => reply,
     }
 }
 
@@ -331,22 +335,6 @@ impl SecretReader for Cluster {
         })?;
         let entries = secret.data.into_iter().flatten();
         Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned().into())).collect())
-    }
-}
-
-/// Counts itself until it is dropped, so that a cancelled call is counted out too.
-struct InFlight<'a>(&'a AtomicUsize);
-
-impl<'a> InFlight<'a> {
-    fn enter(count: &'a AtomicUsize) -> Self {
-        count.fetch_add(1, Ordering::Relaxed);
-        Self(count)
-    }
-}
-
-impl Drop for InFlight<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -372,7 +360,8 @@ pub(crate) fn parse_status(body: &[u8]) -> Result<(u16, String), ApiError> {
     }
 }
 
-fn status_message(reply: &Reply) -> String {
+fn status_error(reply: &Reply) -> ApiError {
     let fallback = |_| reply.status().canonical_reason().unwrap_or("no reason given").to_owned();
-    parse_status(reply.body()).map_or_else(fallback, |(_, message)| message)
+    let message = parse_status(reply.body()).map_or_else(fallback, |(_, message)| message);
+    ApiError::Status { code: reply.status().as_u16(), message }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use aws_lc_rs::rand::SecureRandom;
 use http::Method;
+use mooring_cloud::Backoff;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -17,7 +18,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::{ApiError, Cluster, Metrics};
 
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+/// Marks a Lease that Mooring has held. client-go keeps it when it takes the Lease.
+const HAS_LED_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/has-led";
 
+#[derive(Clone)]
 pub struct ElectionSettings {
     pub namespace: String,
     pub name: String,
@@ -26,6 +30,28 @@ pub struct ElectionSettings {
     /// How long a holder works on after its last renewal. It must be shorter than `lease_duration`.
     pub renew_deadline: Duration,
     pub retry_period: Duration,
+}
+
+impl ElectionSettings {
+    /// Whether any replica of Mooring has ever held this Lease. It waits for the API server.
+    pub async fn mooring_has_led(&self, cluster: &Cluster) -> bool {
+        let mut backoff = Backoff::new(Duration::from_millis(200), self.retry_period);
+        loop {
+            match cluster.get::<Value>(&self.lease_path()).await {
+                Ok(lease) => return lease["metadata"]["annotations"][HAS_LED_ANNOTATION] == "true",
+                Err(error) if matches!(error.code(), Some(403 | 404)) => return false,
+                Err(_) => sleep(backoff.next_delay()).await,
+            }
+        }
+    }
+
+    fn collection_path(&self) -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", Cluster::escape(&self.namespace))
+    }
+
+    fn lease_path(&self) -> String {
+        format!("{}/{}", self.collection_path(), Cluster::escape(&self.name))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,14 +102,25 @@ impl Election {
 
     /// Waits until this replica leads. `on_contact` is called whenever the API server has given a verdict.
     pub async fn acquire(&mut self, on_contact: impl Fn()) {
+        let report = |could_lead: bool| {
+            if could_lead {
+                on_contact();
+            }
+        };
+        self.stand_by(report).await;
+    }
+
+    /// Waits until this replica leads. After each look at the Lease, `report` hears whether it could take over.
+    pub async fn stand_by(&mut self, report: impl Fn(bool)) {
         let mut leader = None;
         loop {
             // Looking more often than the holder renews keeps a handover well within one period.
             let mut next = Instant::now() + self.settings.retry_period.mul_f64(0.5 + fastrand::f64() / 4.0);
-            match self.try_to_lead().await {
+            let outcome = self.try_to_lead().await;
+            report(self.last_complaint.is_none());
+            match outcome {
                 Some(Outcome::Ours) => break,
                 Some(Outcome::Held { by, until }) => {
-                    on_contact();
                     if leader.as_ref() != Some(&by) {
                         tracing::info!(lease = self.lease_name(), leader = by, "Standing by");
                     }
@@ -93,7 +130,6 @@ impl Election {
             }
             sleep_until(next).await;
         }
-        on_contact();
         self.show_held(true);
         tracing::info!(lease = self.lease_name(), identity = self.identity, "Leading");
     }
@@ -223,15 +259,19 @@ impl Election {
     }
 
     async fn call(&mut self, method: Method, body: Option<&Value>) -> Result<Value, ApiError> {
-        let ElectionSettings { namespace, name, renew_deadline, .. } = &self.settings;
-        let mut path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", Cluster::escape(namespace));
-        if method != Method::POST {
-            path = format!("{path}/{}", Cluster::escape(name));
-        }
+        let path = if method == Method::POST { self.settings.collection_path() } else { self.settings.lease_path() };
         // One connection that hangs must leave time for another try.
-        let lease: Value = self.cluster.direct(method, &path, body, *renew_deadline / 2).await?;
-        if !lease["metadata"]["resourceVersion"].is_string() || !(lease["spec"].is_object() || lease["spec"].is_null())
-        {
+        let half_term = self.settings.renew_deadline / 2;
+        let is_leading = Instant::now() < *self.term_end.borrow();
+        let lease: Value = if is_leading {
+            // A late answer still saves the term, so the first try stays open.
+            self.cluster.direct_with_second_try(method, &path, body, Some(half_term), half_term * 2).await?
+        } else {
+            self.cluster.direct(method, &path, body, half_term).await?
+        };
+        let annotations = &lease["metadata"]["annotations"];
+        let is_map = |value: &Value| value.is_object() || value.is_null();
+        if !lease["metadata"]["resourceVersion"].is_string() || !is_map(&lease["spec"]) || !is_map(annotations) {
             return Err(ApiError::BadReply("it is not a Lease".to_owned()));
         }
         let unchanged = self.seen.take().filter(|seen| seen.lease["spec"] == lease["spec"]);
@@ -278,6 +318,7 @@ fn claimed(lease: Option<Value>, identity: &str, settings: &ElectionSettings) ->
         before.saturating_add((holder(lease) != identity).into()).min(i32::MAX.into())
     });
     let mut lease = lease.unwrap_or_else(|| json!({"metadata": {"name": settings.name}}));
+    lease["metadata"]["annotations"][HAS_LED_ANNOTATION] = "true".into();
     let time = now();
     if holder(&lease) != identity {
         lease["spec"]["acquireTime"] = time.clone().into();
@@ -325,7 +366,7 @@ mod tests {
     #[test]
     fn a_takeover_counts_a_transition_and_a_renewal_does_not() {
         let theirs = json!({
-            "metadata": {"resourceVersion": "7", "labels": {"a": "b"}},
+            "metadata": {"resourceVersion": "7", "labels": {"a": "b"}, "annotations": {HAS_LED_ANNOTATION: "true"}},
             "spec": {"holderIdentity": "other", "leaseTransitions": 4, "acquireTime": "then", "strategy": "kept"},
         });
         let taken = claimed(Some(theirs.clone()), "us", &settings());

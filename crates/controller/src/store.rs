@@ -1,6 +1,7 @@
-//! The one watch on Nodes, and the store that it fills.
+//! The one watch on Nodes, and the store that it fills. [`services`] has the watch on Services.
 
 mod feed;
+mod services;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use feed::{Event, Page, Watch};
 use kube::runtime::watcher;
 use mooring_cloud::Backoff;
+pub(crate) use services::{WatchedService, watch_services};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -66,7 +68,11 @@ impl NodeStore {
             let (started, is_watch) = (Instant::now(), version.is_some());
             let result = match is_watch {
                 true => self.watch(cluster, &mut version).await,
-                false => self.list(cluster).await.map(|listed| version = Some(listed)),
+                false => self.list(cluster).await.map(|listed| {
+                    tracing::info!(nodes = self.state().nodes.len(), "Watching Nodes");
+                    self.listed.send_replace(true);
+                    version = Some(listed);
+                }),
             };
             // An expired version is routine.
             let complaint = result.as_ref().err().filter(|error| error.code() != Some(410)).map(ToString::to_string);
@@ -89,15 +95,17 @@ impl NodeStore {
         let mut unconfirmed: HashSet<Arc<str>> = self.state().nodes.keys().cloned().collect();
         let mut token = String::new();
         loop {
-            let Page { nodes, version, next } = Page::fetch(cluster, &token).await?;
+            let Page { nodes, unreadable, version, next } = Page::fetch(cluster, &token).await?;
+            for node in unreadable {
+                unconfirmed.remove(&node.name);
+                node.warn();
+            }
             for node in nodes {
                 unconfirmed.remove(&node.name);
                 self.apply(Change::Relisted(node.into()));
             }
             if next.is_empty() {
                 unconfirmed.into_iter().for_each(|name| self.apply(Change::Deleted(name)));
-                tracing::info!(nodes = self.state().nodes.len(), "Watching Nodes");
-                self.listed.send_replace(true);
                 return Ok(version);
             }
             token = next;
@@ -118,10 +126,10 @@ impl NodeStore {
                     return Err(error);
                 }
             };
-            let (Event::Changed(node) | Event::Deleted(node) | Event::Bookmark(node)) = &event;
-            *version = Some(node.resource_version.to_string());
+            *version = Some(event.version().to_owned());
             match event {
                 Event::Changed(node) => self.apply(Change::Updated(node.into())),
+                Event::Unreadable(node) => node.warn(),
                 Event::Deleted(node) => self.apply(Change::Deleted(node.name)),
                 Event::Bookmark(_) => {}
             }
@@ -139,6 +147,20 @@ impl NodeStore {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Cluster {
+    pub async fn node(&self, name: &str) -> Result<NodeRecord, ApiError> {
+        feed::read_node(&self.get_as(&Self::node_path(name), feed::ACCEPT).await?)
+    }
+
+    /// Every Node that can be read. Each of the others gets a warning in the log.
+    pub async fn nodes(&self) -> Result<Vec<NodeRecord>, ApiError> {
+        let store = NodeStore::default();
+        store.list(self).await?;
+        let nodes = std::mem::take(&mut store.state().nodes);
+        Ok(nodes.into_values().map(Arc::unwrap_or_clone).collect())
     }
 }
 

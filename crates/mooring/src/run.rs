@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
-use mooring_cloud::Context;
+use mooring_cloud::{Context, SecretReader};
 use mooring_controller::{Cloud, Cluster, Election, Inputs, Metrics};
 use reload::{EmptyGuard, Reloader};
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,7 +25,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     logging::for_controller(flags.logging_format, flags.v);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let settings = flags.settings()?;
-    let election = flags.election.settings()?.filter(|_| !flags.dry_run);
+    let lease = flags.election.settings()?;
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
     let guard = EmptyGuard::new(flags.policy.path().map(Into::into), "restore it, or write {} for no policy");
@@ -39,7 +39,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let (changed, changed_nodes) = mpsc::unbounded_channel();
     let context = Context {
         user_agents: flags.user_agent.clone(),
-        secrets: cluster.clone().ok().map(|cluster| Arc::new(cluster) as _),
+        secrets: cluster.clone().ok().map(|cluster| secret_reader(cluster, settings.controller_accounts)),
         observer: Some(metrics.clone()),
         changed_nodes: Some(changed),
         ..providers::context(non_empty(flags.cloud_config.as_deref()))
@@ -59,13 +59,16 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     flags.inert.log();
     let ready = Arc::new(AtomicBool::new(false));
     let server = flags.serving.start(&cluster, &options, &metrics, ready.clone()).await?;
-    let mut election = election.map(|settings| Election::new(cluster.clone(), settings, metrics.clone()));
+    let mut election = lease
+        .clone()
+        .filter(|_| !flags.dry_run)
+        .map(|settings| Election::new(cluster.clone(), settings, metrics.clone()));
     let current_cloud = cloud.subscribe();
     let inputs = Inputs { cloud: cloud.subscribe(), policy: policy.subscribe(), changed_nodes };
 
     let work = async {
         if settings.report_unserved {
-            refusals::check_services(&cluster).await?;
+            refusals::check_services(&cluster, lease.as_ref()).await?;
         }
         let controllers = mooring_controller::run(cluster.clone(), settings, inputs, metrics.clone());
         anyhow::Ok(when_leading(election.as_mut(), &ready, controllers).await)
@@ -99,15 +102,20 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     outcome
 }
 
-/// A replica is ready once it could take over, so that a rollout stops at one that cannot.
+/// Only vSphere reads Secrets, and its stock controller has an account for that.
+fn secret_reader(cluster: Cluster, controller_accounts: bool) -> Arc<dyn SecretReader> {
+    Arc::new(if controller_accounts { cluster.as_account("vsphere-cloud-controller-manager") } else { cluster })
+}
+
+/// A replica is ready while it could take over, so that a rollout stops at one that cannot.
 async fn when_leading(election: Option<&mut Election>, ready: &AtomicBool, work: impl Future<Output = ()>) -> Exit {
-    let set_ready = || ready.store(true, Ordering::Relaxed);
+    let set_ready = |is_ready| ready.store(is_ready, Ordering::Relaxed);
     let Some(election) = election else {
-        set_ready();
+        set_ready(true);
         work.await;
         return Exit::Fine;
     };
-    election.acquire(set_ready).await;
+    election.stand_by(set_ready).await;
     match election.lead(work).await {
         Ok(()) => Exit::Fine,
         Err(cause) => {

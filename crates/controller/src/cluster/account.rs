@@ -3,6 +3,7 @@
 //! Some installers grant the rights to that account and others to the pod's, so a call that one is denied is tried
 //! as the other.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{ApiError, CALL_TIMEOUT, Cluster, Reply};
+use super::pool::{Connector, Pool, Usage};
+use super::{ApiError, CALL_TIMEOUT, Cluster, JSON, Reply, encode, request, status_error};
 
 const ACCOUNTS: &str = "/api/v1/namespaces/kube-system/serviceaccounts";
 const LIFETIME_SECONDS: u32 = 3600;
@@ -21,8 +23,7 @@ const RETRY_AFTER_FAULT: Duration = Duration::from_secs(2);
 
 pub(super) struct Account {
     name: &'static str,
-    /// It has no credentials, since a client certificate would win over the token.
-    client: kube::Client,
+    pool: Arc<Pool>,
     token: Mutex<Token>,
     /// Whether the pod's own account made the last write that only one of the two could.
     own_goes_first: AtomicBool,
@@ -35,20 +36,18 @@ struct Token {
 }
 
 impl Account {
-    pub fn new(name: &'static str, config: &kube::Config) -> Option<Self> {
-        let mut config = config.clone();
-        config.auth_info = kube::config::AuthInfo::default();
-        let client = super::config::client(config).inspect_err(|error| tracing::warn!("{error}")).ok()?;
+    pub fn new(name: &'static str, connector: &Arc<Connector>) -> Self {
+        let pool = Pool::new(connector, Usage::BurstsWithoutCredentials);
         let token = Mutex::new(Token { header: None, renew_at: Instant::now(), failing: false });
-        Some(Self { name, client, token, own_goes_first: AtomicBool::new(false) })
+        Self { name, pool, token, own_goes_first: AtomicBool::new(false) }
     }
 
     pub async fn exchange(&self, cluster: &Cluster, request: &Request<Bytes>) -> Result<Reply, ApiError> {
         // A write that may not be made needs no token.
-        cluster.deadline(request.method())?;
+        cluster.check_allowed(request.method())?;
         let own_first = self.own_goes_first.load(Ordering::Relaxed);
         let send = async |as_own| match as_own {
-            true => cluster.fenced(&cluster.client, request.clone()).await.map(Some),
+            true => cluster.fenced(&cluster.calls, request).await.map(Some),
             false => self.send(cluster, request).await,
         };
         let first = match send(own_first).await? {
@@ -74,7 +73,7 @@ impl Account {
             let Some(token) = self.token(cluster, rejected.as_ref()).await else { return Ok(None) };
             let mut request = request.clone();
             request.headers_mut().insert(header::AUTHORIZATION, token.clone());
-            let reply = cluster.fenced(&self.client, request).await?;
+            let reply = cluster.fenced(&self.pool, &request).await?;
             if reply.status() != StatusCode::UNAUTHORIZED || rejected.replace(token).is_some() {
                 return Ok(Some(reply));
             }
@@ -100,18 +99,21 @@ impl Account {
         token.header.clone()
     }
 
+    async fn create(&self, cluster: &Cluster) -> Result<(), ApiError> {
+        let account = encode(&json!({"metadata": {"name": self.name}}))?;
+        let reply = cluster.fenced(&cluster.calls, &request(&Method::POST, ACCOUNTS, JSON, account)?).await?;
+        let exists = reply.status().is_success() || reply.status() == StatusCode::CONFLICT;
+        if exists { Ok(()) } else { Err(status_error(&reply)) }
+    }
+
     async fn request_token(&self, cluster: &Cluster) -> Result<Token, ApiError> {
         let path = format!("{ACCOUNTS}/{}/token", self.name);
         let body = json!({"spec": {"expirationSeconds": LIFETIME_SECONDS}});
         let ask = || cluster.direct::<Value>(Method::POST, &path, Some(&body), CALL_TIMEOUT);
         let issued = match ask().await {
             Err(error) if error.code() == Some(404) => {
-                let patience = cluster.deadline(&Method::POST)?.saturating_duration_since(Instant::now());
-                let account = json!({"metadata": {"name": self.name}});
-                match cluster.direct::<Value>(Method::POST, ACCOUNTS, Some(&account), patience).await {
-                    Err(error) if error.code() != Some(409) => return Err(error),
-                    _ => ask().await?,
-                }
+                self.create(cluster).await?;
+                ask().await?
             }
             issued => issued?,
         };

@@ -1,14 +1,21 @@
 //! Finds the API server as kubectl and the stock controller do.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::Config;
-use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
-use mooring_input::{Diagnostic, MIB, Source, read_limited, yaml};
+use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
+use mooring_cloud::ProxyRules;
+use mooring_input::{Diagnostic, MIB, Source, yaml};
 use secrecy::ExposeSecret;
 
+use super::credentials::{authorities, tidy_token};
+
 const KUBECONFIG_SIZE_LIMIT: usize = 16 * MIB;
-const TOKEN_SIZE_LIMIT: usize = MIB;
+/// With the TLS handshake.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterOptions {
@@ -24,7 +31,7 @@ pub struct ClusterOptions {
     pub dry_run: bool,
 }
 
-pub(super) async fn load(options: &ClusterOptions) -> Result<Config, Diagnostic> {
+pub(super) fn load(options: &ClusterOptions) -> Result<Config, Diagnostic> {
     let master = options.master.as_deref().map(parse_master).transpose()?;
     let mut config = match (&kubeconfig_paths(options)[..], &master) {
         ([], Some(master)) => Config::incluster().unwrap_or_else(|_| Config::new(master.clone())),
@@ -32,7 +39,7 @@ pub(super) async fn load(options: &ClusterOptions) -> Result<Config, Diagnostic>
             let fix = "pass --kubeconfig, set KUBECONFIG, or run in a pod with its ServiceAccount token mounted";
             Diagnostic::new("kubeconfig", "none was found, and there are no in-cluster credentials", fix)
         })?,
-        (paths, _) => from_files(paths, options.context.clone()).await?,
+        (paths, _) => from_files(paths, options.context.as_deref())?,
     };
     if let Some(master) = master {
         config.cluster_url = master;
@@ -41,6 +48,9 @@ pub(super) async fn load(options: &ClusterOptions) -> Result<Config, Diagnostic>
 }
 
 pub(super) fn finish(mut config: Config) -> Config {
+    let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    config.proxy_url = proxy(&config, &env.collect());
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
     // Retries are ours, so that each one checks that this replica still leads.
     config.default_retry = false;
     let agent = http::HeaderValue::from_static(concat!("mooring/", env!("CARGO_PKG_VERSION")));
@@ -55,12 +65,10 @@ pub(super) fn client(config: Config) -> Result<kube::Client, Diagnostic> {
     })
 }
 
-impl super::Cluster {
-    /// The same cluster through connections that no other clone can keep busy.
-    pub(crate) fn with_own_connections(self) -> Self {
-        // The same config has given a client before, and sharing that one is only slower.
-        Self { client: client(Config::clone(&self.config)).unwrap_or_else(|_| self.client.clone()), ..self }
-    }
+/// As in client-go: the kubeconfig's `proxy-url` whatever `NO_PROXY` says, and else the variables, in a pod too.
+fn proxy(config: &Config, env: &BTreeMap<String, String>) -> Option<http::Uri> {
+    let from_env = || ProxyRules::from_env(env).proxy_for(&config.cluster_url.to_string())?.as_str().parse().ok();
+    config.proxy_url.clone().or_else(from_env)
 }
 
 fn parse_master(text: &str) -> Result<http::Uri, Diagnostic> {
@@ -79,7 +87,9 @@ fn kubeconfig_paths(options: &ClusterOptions) -> Vec<PathBuf> {
     listed.into_iter().filter(|path| path.exists()).collect()
 }
 
-async fn from_files(paths: &[PathBuf], context: Option<String>) -> Result<Config, Diagnostic> {
+/// kube can make a `Config` of a kubeconfig too, but it reads the proxy variables by rules of its own, fails on a
+/// `NO_PROXY` that Go takes, and forgets which file the CA came from.
+fn from_files(paths: &[PathBuf], context: Option<&str>) -> Result<Config, Diagnostic> {
     let name = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
     let unusable = |error: KubeconfigError| {
         Diagnostic::new(&name, error.to_string(), "check that kubectl works with it, and the context's name")
@@ -88,35 +98,57 @@ async fn from_files(paths: &[PathBuf], context: Option<String>) -> Result<Config
     for path in paths {
         merged = merged.merge(read(path)?).map_err(unusable)?;
     }
-    let options = KubeConfigOptions { context, ..Default::default() };
-    let mut config = Config::from_custom_kubeconfig(merged, &options).await.map_err(unusable)?;
-    tidy_token(&mut config.auth_info, &name)?;
+    let (cluster, mut user) = select(merged, context).map_err(unusable)?;
+    if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
+        exec.cluster = Some((&cluster).try_into().map_err(unusable)?);
+    }
+    user.token = user.token.map(|token| tidy_token(token.expose_secret(), &name)).transpose()?;
+    user.token.take_if(|token| token.expose_secret().is_empty());
+
+    let server = given(&cluster.server).ok_or(KubeconfigError::MissingClusterUrl).map_err(unusable)?;
+    let mut config = Config::new(server.parse().map_err(KubeconfigError::ParseClusterUrl).map_err(unusable)?);
+    config.auth_info = user;
+    config.proxy_url = given(&cluster.proxy_url).map(|url| parse_proxy_url(url, &name)).transpose()?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+    config.tls_server_name = cluster.tls_server_name;
+    match given(&cluster.certificate_authority_data) {
+        _ if config.accept_invalid_certs => {}
+        Some(data) => config.root_cert = Some(decode_authorities(data, &name)?),
+        None => config.root_cert_file = given(&cluster.certificate_authority).map(PathBuf::from),
+    }
     Ok(config)
 }
 
-/// As in client-go, a token file wins over a token, and a final line break is not part of either. kube sends the text
-/// as it is, and panics on a token that no header can hold.
-fn tidy_token(auth: &mut AuthInfo, kubeconfig: &str) -> Result<(), Diagnostic> {
-    if let Some(path) = auth.token_file.clone() {
-        match read_limited(Path::new(&path), TOKEN_SIZE_LIMIT) {
-            Ok(bytes) if bytes.iter().all(u8::is_ascii_graphic) => auth.token = None,
-            Ok(bytes) => {
-                tracing::warn!(
-                    "{path} holds more than the bare token, so it is read only once. \
-                     Fix: if the token is rotated, write it with no line break"
-                );
-                auth.token = Some(Source::new(path, bytes).text().into());
-            }
-            Err(_) if auth.token.is_some() => {}
-            Err(error) => return Err(error),
-        }
-    }
-    auth.token = auth.token.take().map(|token| token.expose_secret().trim().into());
-    if auth.token.as_ref().is_some_and(|token| token.expose_secret().contains(char::is_control)) {
-        let problem = "the user's token has a line break or a control character inside";
-        return Err(Diagnostic::new(kubeconfig, problem, "write it on one line"));
-    }
-    Ok(())
+/// The cluster and user of a context. As in client-go, a user that is not there is anonymous.
+fn select(file: Kubeconfig, context: Option<&str>) -> Result<(Cluster, AuthInfo), KubeconfigError> {
+    let name = context.or(file.current_context.as_deref()).ok_or(KubeconfigError::CurrentContextNotSet)?;
+    let context = file.contexts.into_iter().find(|each| each.name == name).and_then(|each| each.context);
+    let context = context.ok_or_else(|| KubeconfigError::LoadContext(name.to_owned()))?;
+    let user = file.auth_infos.into_iter().find(|each| Some(&each.name) == context.user.as_ref());
+    let cluster = file.clusters.into_iter().find(|each| each.name == context.cluster).and_then(|each| each.cluster);
+    let cluster = cluster.ok_or(KubeconfigError::LoadClusterOfContext(context.cluster))?;
+    Ok((cluster, user.and_then(|each| each.auth_info).unwrap_or_default()))
+}
+
+/// An empty value counts as none.
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|text| !text.is_empty())
+}
+
+/// The error does not quote the URL, which may hold a password.
+fn parse_proxy_url(text: &str, kubeconfig: &str) -> Result<http::Uri, Diagnostic> {
+    let is_supported = |url: &http::Uri| matches!(url.scheme_str(), Some("http" | "https" | "socks5" | "socks5h"));
+    text.parse().ok().filter(is_supported).ok_or_else(|| {
+        let fix = "write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT";
+        Diagnostic::new(kubeconfig, "its proxy-url is not a proxy's URL", fix)
+    })
+}
+
+fn decode_authorities(data: &str, kubeconfig: &str) -> Result<Vec<Vec<u8>>, Diagnostic> {
+    let bundle = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).map_err(|_| {
+        Diagnostic::new(kubeconfig, "its certificate-authority-data is not base64", "check that kubectl works with it")
+    })?;
+    authorities(&Source::new(kubeconfig, bundle))
 }
 
 /// kube's own parse errors quote the lines around the fault, tokens included, so ours are shown instead.
@@ -128,4 +160,29 @@ fn read(path: &Path) -> Result<Kubeconfig, Diagnostic> {
     from_disk
         .or_else(|| Kubeconfig::from_yaml(source.text()).ok())
         .ok_or_else(|| source.error("it is not a kubeconfig", "check that kubectl works with it"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn proxy_url_wins_and_the_variables_apply_without_it() {
+        // The first is what a pod is given.
+        for (server, proxy_url, no_proxy, wanted) in [
+            ("https://10.96.0.1:443", None, "", Some("variable")),
+            ("https://10.96.0.1:443", None, "10.96.0.0/12,", None),
+            ("https://127.0.0.1:6443", None, "", None),
+            ("https://api.example:6443", Some("http://file"), "*", Some("file")),
+            ("https://127.0.0.1:6443", Some("socks5://file:1080"), "", Some("file")),
+        ] {
+            let mut config = Config::new(server.parse().unwrap());
+            config.proxy_url = proxy_url.map(|url| parse_proxy_url(url, "kubeconfig").unwrap());
+            let env = [("HTTPS_PROXY", "variable:3128"), ("NO_PROXY", no_proxy)];
+            let chosen = proxy(&config, &env.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
+            assert_eq!(chosen.as_ref().and_then(http::Uri::host), wanted, "{server} {no_proxy}");
+        }
+        let refusal = parse_proxy_url("ftp://user:SECRET@file", "kubeconfig").unwrap_err().to_string();
+        assert!(refusal.contains("proxy-url") && !refusal.contains("SECRET"), "{refusal}");
+    }
 }

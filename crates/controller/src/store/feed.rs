@@ -4,31 +4,25 @@
 //! of one encoding, so a watcher of JSON would add to the cost of every Node write in the cluster. A server that
 //! answers in JSON is understood too.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use http_body_util::BodyExt;
-use kube::client::Body;
 use mooring_input::MIB;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::Instant;
 
 use crate::cluster::protobuf::{self, Field, Malformed};
-use crate::cluster::{PAGE_SIZE, parse, parse_status};
+use crate::cluster::{PAGE_SIZE, WatchBody, parse, parse_status};
 use crate::{ApiError, Cluster, NodeRecord};
 
 const NODES: &str = "/api/v1/nodes";
-const ACCEPT: &str = "application/vnd.kubernetes.protobuf,application/json";
-/// Renewing a watch costs a single request.
-const WATCH_TIME: Duration = Duration::from_secs(90);
-/// A watch that outlasts its time by this much is on a dead connection.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const ACCEPT: &str = "application/vnd.kubernetes.protobuf,application/json";
 /// etcd takes objects of 1.5 MiB unless it is told otherwise.
 const EVENT_LIMIT: usize = 16 * MIB;
 
 #[derive(Debug, Default)]
 pub(super) struct Page {
     pub nodes: Vec<NodeRecord>,
+    pub unreadable: Vec<Identity>,
     pub version: String,
     /// Empty on the last page.
     pub next: String,
@@ -37,15 +31,24 @@ pub(super) struct Page {
 #[derive(Debug)]
 pub(super) enum Event {
     Changed(NodeRecord),
-    Deleted(NodeRecord),
+    /// It changed into something that cannot be read.
+    Unreadable(Identity),
+    Deleted(Identity),
     /// Only its version means anything.
-    Bookmark(NodeRecord),
+    Bookmark(Identity),
+}
+
+/// Which Node, at which version. This much can be read whatever else is wrong with it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Identity {
+    pub name: Arc<str>,
+    resource_version: String,
 }
 
 pub(super) struct Watch {
-    body: Body,
+    body: WatchBody,
     frames: Frames,
-    deadline: Instant,
 }
 
 /// Cuts a stream into events: each after its length in protobuf, and each on a line in JSON.
@@ -64,21 +67,31 @@ impl Page {
     }
 
     fn read(reply: &[u8]) -> Result<Self, ApiError> {
-        #[derive(Deserialize)]
-        struct List {
-            metadata: kube::core::ListMeta,
-            items: Option<Vec<NodeRecord>>,
-        }
         let page = match Field::unwrap_reply(reply) {
             Some(list) => Self::from_protobuf(list?)?,
-            None => parse(reply).map(|List { metadata, items }| Self {
-                nodes: items.unwrap_or_default(),
-                version: metadata.resource_version.unwrap_or_default(),
-                next: metadata.continue_.unwrap_or_default(),
-            })?,
+            None => Self::from_json(reply)?,
         };
         // Otherwise any stray reply would pass for a cluster with no Nodes.
         if page.version.is_empty() { Err(ApiError::BadReply("the list has no version".to_owned())) } else { Ok(page) }
+    }
+
+    fn from_json(reply: &[u8]) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: kube::core::ListMeta,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let List { metadata, items } = parse(reply)?;
+        let (version, next) = (metadata.resource_version.unwrap_or_default(), metadata.continue_.unwrap_or_default());
+        let mut page = Self { version, next, ..Self::default() };
+        for item in items.into_iter().flatten().map(|item| item.get().as_bytes()) {
+            match parse(item) {
+                Ok(node) => page.nodes.push(node),
+                Err(_) => page.unreadable.push(Identity::read(item)?),
+            }
+        }
+        Ok(page)
     }
 
     fn from_protobuf(list: Field) -> Result<Self, Malformed> {
@@ -88,7 +101,10 @@ impl Page {
                 (1, metadata) => {
                     (page.version, page.next) = (metadata.get(2)?.text().into(), metadata.get(3)?.text().into())
                 }
-                (2, node) => page.nodes.push(NodeRecord::from_protobuf(node)?),
+                (2, item) => match NodeRecord::from_protobuf(item) {
+                    Ok(node) => page.nodes.push(node),
+                    Err(Malformed) => page.unreadable.push(Identity::from_protobuf(item)?),
+                },
                 _ => {}
             }
         }
@@ -98,13 +114,12 @@ impl Page {
 
 impl Watch {
     pub async fn start(cluster: &Cluster, version: &str) -> Result<Self, ApiError> {
-        let (seconds, version) = (WATCH_TIME.as_secs(), Cluster::escape(version));
-        let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}");
-        let reply = cluster.stream(&format!("{NODES}?{query}"), ACCEPT).await?;
+        let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={}", Cluster::escape(version));
+        let reply = cluster.watch(&format!("{NODES}?{query}"), ACCEPT).await?;
         let media_type = reply.headers().get(http::header::CONTENT_TYPE);
         let is_protobuf = media_type.is_some_and(|value| value.as_bytes().starts_with(protobuf::MEDIA_TYPE.as_bytes()));
         let frames = Frames { is_protobuf, ..Frames::default() };
-        Ok(Self { body: reply.into_body(), frames, deadline: Instant::now() + WATCH_TIME + GRACE })
+        Ok(Self { body: reply.into_body(), frames })
     }
 
     /// `None` once the watch has run its time.
@@ -113,13 +128,12 @@ impl Watch {
             if let Some(event) = self.frames.next()? {
                 return Ok(Some(event));
             }
-            match tokio::time::timeout_at(self.deadline, self.body.frame()).await {
-                Ok(Some(Ok(piece))) => self.frames.push(&piece.into_data().unwrap_or_default()),
-                Ok(Some(Err(error))) => return Err(ApiError::from_kube(&error)),
-                Ok(None) if self.frames.used < self.frames.buffer.len() => {
+            match self.body.next().await.map_err(|error| ApiError::from_kube(&error))? {
+                Some(piece) => self.frames.push(&piece),
+                None if self.frames.used < self.frames.buffer.len() => {
                     return Err(ApiError::Unreachable("the watch ended inside an event".to_owned()));
                 }
-                Ok(None) | Err(_) => return Ok(None),
+                None => return Ok(None),
             }
         }
     }
@@ -160,17 +174,57 @@ impl Frames {
 
 impl Event {
     fn read(kind: &str, object: &[u8]) -> Result<Self, ApiError> {
-        let node = || match Field::unwrap_reply(object) {
-            Some(node) => Ok(NodeRecord::from_protobuf(node?)?),
-            None => parse(object),
-        };
         match kind {
-            "ADDED" | "MODIFIED" => node().map(Self::Changed),
-            "DELETED" => node().map(Self::Deleted),
-            "BOOKMARK" => node().map(Self::Bookmark),
+            "ADDED" | "MODIFIED" => match read_node(object) {
+                Ok(node) => Ok(Self::Changed(node)),
+                Err(_) => Identity::read(object).map(Self::Unreadable),
+            },
+            "DELETED" => Identity::read(object).map(Self::Deleted),
+            "BOOKMARK" => Identity::read(object).map(Self::Bookmark),
             "ERROR" => parse_status(object).and_then(|(code, message)| Err(ApiError::Status { code, message })),
             _ => Err(ApiError::BadReply("a watch event is of no known type".to_owned())),
         }
+    }
+
+    pub fn version(&self) -> &str {
+        match self {
+            Self::Changed(node) => &node.resource_version,
+            Self::Unreadable(node) | Self::Deleted(node) | Self::Bookmark(node) => &node.resource_version,
+        }
+    }
+}
+
+/// One Node in either encoding.
+pub(super) fn read_node(object: &[u8]) -> Result<NodeRecord, ApiError> {
+    match Field::unwrap_reply(object) {
+        Some(node) => Ok(NodeRecord::from_protobuf(node?)?),
+        None => parse(object),
+    }
+}
+
+impl Identity {
+    fn read(object: &[u8]) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Identity,
+        }
+        match Field::unwrap_reply(object) {
+            Some(node) => Ok(Self::from_protobuf(node?)?),
+            None => parse(object).map(|Object { metadata }| metadata),
+        }
+    }
+
+    fn from_protobuf(node: Field) -> Result<Self, Malformed> {
+        let metadata = node.get(1)?;
+        Ok(Self { name: metadata.get(1)?.text().into(), resource_version: metadata.get(6)?.text().into() })
+    }
+
+    /// What was last known of the Node stays. No write can come of that, since each names its resourceVersion.
+    pub fn warn(&self) {
+        tracing::warn!(
+            name = &*self.name,
+            "A Node is left as it is, because the API server's record of it cannot be read"
+        );
     }
 }
 
@@ -229,6 +283,17 @@ mod tests {
         let at = reply.windows(2).position(|pair| pair == "é".as_bytes()).unwrap();
         let page = Page::read(&[&reply[..at], b"\xff\xff", &reply[at + 2..]].concat()).unwrap();
         assert_eq!(page.nodes[1].prefer.as_deref(), Some("network=r\u{fffd}\u{fffd}seau"));
+    }
+
+    #[test]
+    fn a_node_that_cannot_be_read_in_protobuf_is_named_and_spoils_no_other() {
+        let mut reply = LISTS[1].to_vec();
+        let condition = reply.windows(7).position(|field| field == b"\x0a\x05Ready").unwrap();
+        // No field has the wire type 7.
+        reply[condition] = 0x0f;
+        let (intact, page) = (Page::read(LISTS[1]).unwrap(), Page::read(&reply).unwrap());
+        let ([node], [unreadable]) = (&page.nodes[..], &page.unreadable[..]) else { panic!("{page:?}") };
+        assert!(node.name != unreadable.name && intact.nodes.iter().any(|node| node.name == unreadable.name));
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Jobs that a stock controller would do with these flags, and that Mooring cannot. It does not start without them.
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use mooring_cloud::Context;
-use mooring_controller::Cluster;
+use mooring_controller::{Cluster, ElectionSettings};
 use mooring_input::{MIB, Source, gcfg, same_key, yaml};
 
 use super::Flags;
@@ -51,20 +51,30 @@ fn has_nsx_routes(source: &Source) -> bool {
 }
 
 /// For a provider with no load balancer controller. It waits for the API server.
-pub async fn check_services(cluster: &Cluster) -> anyhow::Result<()> {
+///
+/// It guards the takeover only. Afterwards a refusal would protect nothing, and would leave new Nodes tainted.
+pub async fn check_services(cluster: &Cluster, lease: Option<&ElectionSettings>) -> anyhow::Result<()> {
     let mut services = mooring_controller::services_with_stock_finalizer(cluster).await;
+    if services.is_empty() {
+        return Ok(());
+    }
     if services.len() > SERVICES_NAMED {
         let more = services.drain(SERVICES_NAMED..).count();
         services.push(format!("{more} more"));
     }
-    ensure!(
-        services.is_empty(),
+    let complaint = format!(
         "Mooring has no load balancer controller for this provider, and a stock controller made the load balancers \
          of these Services: {}. {}",
         services.join(", "),
         fix("service")
     );
-    Ok(())
+    if let Some(lease) = lease
+        && lease.mooring_has_led(cluster).await
+    {
+        tracing::warn!("{complaint}");
+        return Ok(());
+    }
+    bail!(complaint)
 }
 
 #[cfg(test)]

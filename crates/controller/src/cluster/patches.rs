@@ -1,0 +1,70 @@
+//! Counts the patches that are under way, so that other work can adapt to them.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::Cluster;
+
+/// A patch that takes this long is waiting, most likely for an admission webhook, and costs the API server no work.
+const HELD_UP_AFTER: Duration = Duration::from_secs(2);
+/// Each write has a connection, which costs memory and a file descriptor.
+const MOST_EXTRA_WRITES: usize = 224;
+
+#[derive(Clone, Default)]
+pub(super) struct Patches {
+    in_flight: watch::Sender<usize>,
+    held_up: watch::Sender<usize>,
+}
+
+impl Patches {
+    /// Counts a patch from before its wait for the rate limit.
+    pub fn begin(&self) -> Counted<'_> {
+        Counted::new(&self.in_flight)
+    }
+
+    /// Times a patch on the wire. One that is refused with 429 is never held up, so refusals cannot multiply.
+    pub async fn time<T>(&self, exchange: impl Future<Output = T>) -> T {
+        let mut exchange = pin!(exchange);
+        if let Ok(reply) = tokio::time::timeout(HELD_UP_AFTER, &mut exchange).await {
+            return reply;
+        }
+        let _held_up = Counted::new(&self.held_up);
+        exchange.await
+    }
+}
+
+impl Cluster {
+    /// Whether objects are being patched right now, which matters more than routine Events.
+    pub(crate) fn is_busy(&self) -> bool {
+        *self.patches.in_flight.borrow() > 0
+    }
+
+    /// How many writes a controller may add to its usual number, so that Nodes wait out a hung webhook side by side.
+    pub(crate) fn extra_writes(&self) -> usize {
+        MOST_EXTRA_WRITES.min(*self.patches.held_up.borrow())
+    }
+
+    /// Waits until [`extra_writes`](Self::extra_writes) may have changed.
+    pub(crate) async fn extra_writes_changed(&self) {
+        // The sender lives in `self`, so the wait cannot fail.
+        let _ = self.patches.held_up.subscribe().changed().await;
+    }
+}
+
+/// Counts itself until it is dropped, so that a cancelled call is counted out too.
+pub(super) struct Counted<'a>(&'a watch::Sender<usize>);
+
+impl<'a> Counted<'a> {
+    fn new(count: &'a watch::Sender<usize>) -> Self {
+        count.send_modify(|count| *count += 1);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}

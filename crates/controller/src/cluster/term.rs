@@ -1,0 +1,30 @@
+//! The time for which the Lease lets this replica write.
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+/// Its clones share one end, which is `None` where no Lease limits writes.
+#[derive(Clone, Default)]
+pub(super) struct Term(watch::Sender<Option<Instant>>);
+
+impl Term {
+    pub fn set_end(&self, end: Instant) {
+        self.0.send_replace(Some(end));
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.0.borrow().is_some_and(|end| end <= Instant::now())
+    }
+
+    /// Waits until it is over, through any number of renewals.
+    pub async fn ended(&self) {
+        let mut ends = self.0.subscribe();
+        while !self.is_over() {
+            let end = *ends.borrow_and_update();
+            tokio::select! {
+                _ = ends.changed() => {}
+                () = sleep_until(end.unwrap_or_else(Instant::now)), if end.is_some() => {}
+            }
+        }
+    }
+}
