@@ -36,6 +36,7 @@
 //! | Run the controller, or one command | [`Launch`] with [`Scope::start`], [`Scope::run`] or [`Launch::run`] |
 //! | Fail or delay API requests | [`Scope::proxy`] and [`Launch::via`] |
 //! | Silence connections to the API server | [`ApiRelay`] and [`Launch::via_relay`] |
+//! | Reach the API server through an HTTP proxy | [`ApiTunnel`] |
 //! | Hold up writes to Nodes | [`HungWebhook`] |
 //! | Run a real kubelet and pods | [`kubelet`], [`netns`] |
 //! | Build a fake cloud | [`fake`], [`tls`] |
@@ -66,6 +67,7 @@ mod proxy;
 mod recorder;
 mod relay;
 mod scope;
+mod tunnel;
 mod webhook;
 
 pub use api::{Api, Event, NODES};
@@ -78,6 +80,7 @@ pub use proxy::ApiProxy;
 pub use recorder::Recorder;
 pub use relay::ApiRelay;
 pub use scope::Scope;
+pub use tunnel::ApiTunnel;
 pub use webhook::HungWebhook;
 
 /// A DNS label that starts with `prefix` and that no other test uses.

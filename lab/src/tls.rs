@@ -1,6 +1,7 @@
 //! A throwaway certificate authority, and TLS settings made from it.
 
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use rcgen::{
@@ -62,6 +63,15 @@ impl Ca {
     pub fn client(&self, common_name: &str, organisation: &str) -> Identity {
         let mut params = subject(common_name);
         params.distinguished_name.push(DnType::OrganizationName, organisation);
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// A client certificate of an administrator that expires after `lifetime`.
+    pub fn short_lived_admin(&self, lifetime: Duration) -> Identity {
+        let mut params = subject("admin");
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        params.not_after =
+            rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed().expect("it is after 1970") + lifetime;
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 

@@ -217,7 +217,8 @@ async fn load_balancers_that_nothing_would_manage_stop_the_start_or_get_a_warnin
     assert_eq!(scope.wait_event(&name, "LoadBalancerUnserved").await.kind, "Warning");
     drop(running);
 
-    let mut refused = scope.start(metal().without("--leader-elect")).await;
+    let unheld_lease = format!("--leader-elect-resource-name={}", scope.id());
+    let mut refused = scope.start(metal().without("--leader-elect").arg(unheld_lease)).await;
     assert_eq!(refused.exited().await.code(), Some(2));
     let message = refused.wait_log(&format!("default/{name}")).await;
     assert!(message.contains("--controllers=*,-service") && message.contains("beside Mooring"), "{message}");

@@ -2,6 +2,7 @@
 //!
 //! needs: kubernetes
 
+mod access;
 mod drop_in;
 mod election;
 mod endpoint;
@@ -12,7 +13,9 @@ mod reload;
 mod replicas;
 mod rights;
 mod serving;
+mod slow_api;
 mod tls;
+mod unserved;
 
 use mooring_lab::{Launch, NodeSpec, Scope};
 

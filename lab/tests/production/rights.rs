@@ -28,7 +28,14 @@ pub fn stock() -> Vec<Value> {
 }
 
 /// Makes an account of [`NAMESPACE`] with these rules, and gives its name once they are in force.
-pub async fn account(scope: &Scope, mut rules: Vec<Value>) -> String {
+pub async fn account(scope: &Scope, rules: Vec<Value>) -> String {
+    let name = mooring_lab::unique(&scope.name(""));
+    grant(scope, NAMESPACE, &name, rules).await;
+    name
+}
+
+/// Gives an account these rules, and returns once they are in force.
+pub async fn grant(scope: &Scope, namespace: &str, account: &str, mut rules: Vec<Value>) {
     let name = mooring_lab::unique(&scope.name(""));
     let marker = format!("/{name}");
     rules.push(json!({"nonResourceURLs": [marker], "verbs": ["get"]}));
@@ -36,13 +43,12 @@ pub async fn account(scope: &Scope, mut rules: Vec<Value>) -> String {
     let binding = json!({
         "metadata": {"name": name},
         "roleRef": {"kind": "ClusterRole", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": name}],
+        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
     });
     scope.create(&format!("{RBAC}/clusterrolebindings"), binding).await;
-    let as_account = scope.with_token(&scope.service_account_token(NAMESPACE, &name).await);
+    let as_account = scope.with_token(&scope.service_account_token(namespace, account).await);
     let in_force = async || matches!(as_account.send(Method::GET, &marker, None).await, Ok((404, _)));
     wait::until("the role is in force", in_force).await;
-    name
 }
 
 /// The token of a new account with these rules.
