@@ -7,10 +7,11 @@ use tokio::sync::watch;
 
 use super::Cluster;
 
-/// A patch that takes this long is waiting, most likely for an admission webhook, and costs the API server no work.
+/// A patch that takes this long is waiting, most likely for an admission webhook.
 const HELD_UP_AFTER: Duration = Duration::from_secs(2);
-/// Each write has a connection, which costs memory and a file descriptor.
-const MOST_EXTRA_WRITES: usize = 224;
+/// A write that waits still holds a seat in the API server's flow control. By default `kube-system` has 98, shared with
+/// the scheduler and kube-controller-manager, so these and the usual 32 must leave some free.
+const MOST_EXTRA_WRITES: usize = 48;
 
 #[derive(Clone, Default)]
 pub(super) struct Patches {

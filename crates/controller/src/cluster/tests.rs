@@ -228,7 +228,7 @@ async fn a_slow_write_survives_the_silence_of_another_connection() {
 
 #[tokio::test(start_paused = true)]
 async fn only_patches_that_are_held_up_make_room_for_more() {
-    for (latency, count, extra) in [(1.9, 32, 0), (30.0, 32, 32), (30.0, 300, 224)] {
+    for (latency, count, extra) in [(1.9, 32, 0), (30.0, 32, 32), (30.0, 300, 48)] {
         let server = Server::default();
         server.state().latency = seconds(latency);
         let cluster = server.cluster();
