@@ -1,7 +1,7 @@
 //! Leader election on a Lease, by the rules that client-go follows, with get, create and update only.
 //!
 //! No time in the record is ever compared with a clock. A holder's term runs from the moment we saw the record change.
-//! Our own runs from the moment we sent the renewal, and is shorter, so it ends first whatever the clocks say.
+//! Our own ends less than that long after we sent the renewal, so it ends first whatever the clocks say.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -45,6 +45,12 @@ impl ElectionSettings {
         }
     }
 
+    /// The most that a term lasts from the sending of its renewal. The rest of the Lease's duration is a margin for
+    /// writes that are still on their way.
+    fn longest_term(&self) -> Duration {
+        self.renew_deadline + self.lease_duration.saturating_sub(self.renew_deadline) / 2
+    }
+
     fn collection_path(&self) -> String {
         format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", Cluster::escape(&self.namespace))
     }
@@ -72,6 +78,8 @@ pub struct Election {
     seen: Option<Seen>,
     /// Whether a write of ours may have reached the Lease, even one that was never answered.
     may_hold: bool,
+    /// When the last renewal that succeeded was sent.
+    renewed_at: Instant,
     /// When this replica must stop working.
     term_end: watch::Sender<Instant>,
     last_complaint: Option<String>,
@@ -94,8 +102,17 @@ impl Election {
         // A burst of writes takes every idle connection, and a renewal must not queue for a handshake behind it.
         let cluster = cluster.with_own_connections();
         let (identity, term_end) = (identity(), watch::Sender::new(Instant::now()));
-        let election =
-            Self { cluster, settings, metrics, identity, seen: None, may_hold: false, term_end, last_complaint: None };
+        let election = Self {
+            cluster,
+            settings,
+            metrics,
+            identity,
+            seen: None,
+            may_hold: false,
+            renewed_at: Instant::now(),
+            term_end,
+            last_complaint: None,
+        };
         election.end_term();
         election
     }
@@ -186,8 +203,7 @@ impl Election {
     /// Goes on until another holds the Lease, and gives its name.
     async fn renew(&mut self) -> String {
         loop {
-            let renewed_at = *self.term_end.borrow() - self.settings.renew_deadline;
-            sleep_until(renewed_at + self.settings.retry_period).await;
+            sleep_until(self.renewed_at + self.settings.retry_period).await;
             match self.try_to_lead().await {
                 Some(Outcome::Ours) => {}
                 Some(Outcome::Held { by, .. }) => return by,
@@ -254,20 +270,23 @@ impl Election {
         let sent_at = Instant::now();
         self.may_hold = true;
         self.call(method, Some(&lease)).await?;
-        self.set_term_end(sent_at + self.settings.renew_deadline);
+        self.renewed_at = sent_at;
+        // Counting from the answer keeps a slow renewal from using up the time for the next.
+        let from_answer = Instant::now() + self.settings.renew_deadline;
+        self.set_term_end(from_answer.min(sent_at + self.settings.longest_term()));
         Ok(Outcome::Ours)
     }
 
     async fn call(&mut self, method: Method, body: Option<&Value>) -> Result<Value, ApiError> {
         let path = if method == Method::POST { self.settings.collection_path() } else { self.settings.lease_path() };
-        // One connection that hangs must leave time for another try.
-        let half_term = self.settings.renew_deadline / 2;
+        let (renew_deadline, longest_term) = (self.settings.renew_deadline, self.settings.longest_term());
         let is_leading = Instant::now() < *self.term_end.borrow();
         let lease: Value = if is_leading {
-            // A late answer still saves the term, so the first try stays open.
-            self.cluster.direct_with_second_try(method, &path, body, Some(half_term), half_term * 2).await?
+            // One connection that hangs must leave time for another try, and a late answer still saves the term.
+            self.cluster.direct_with_second_try(method, &path, body, Some(renew_deadline / 2), longest_term).await?
         } else {
-            self.cluster.direct(method, &path, body, half_term).await?
+            // A term must cover two calls, its own and the next renewal. If they are slower, it is not worth taking.
+            self.cluster.direct(method, &path, body, longest_term / 2).await?
         };
         let annotations = &lease["metadata"]["annotations"];
         let is_map = |value: &Value| value.is_object() || value.is_null();

@@ -140,9 +140,9 @@ async fn a_write_lasts_while_the_term_is_renewed_and_ends_with_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_leader_works_on_when_every_call_is_almost_half_a_term_late() {
+async fn a_leader_works_on_when_every_call_is_6_s_late() {
     let server = Server::default();
-    server.state().latency = seconds(4.9);
+    server.state().latency = seconds(6.0);
     let cluster = server.cluster();
     let mut election = election(&cluster);
     election.stand_by(|_| {}).await;
@@ -153,6 +153,20 @@ async fn a_leader_works_on_when_every_call_is_almost_half_a_term_late() {
     };
     election.lead(writes).await.unwrap();
     assert_eq!(server.count("PATCH"), 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_term_ends_well_before_the_lease_however_late_its_renewal_was_answered() {
+    for (latency, term) in [(0.0, 10.0), (1.0, 11.0), (6.0, 12.5)] {
+        let server = Server::default();
+        server.state().latency = seconds(latency);
+        let mut election = election(&server.cluster());
+        election.stand_by(|_| {}).await;
+        let sent_at = Instant::now() - seconds(latency);
+        server.state().latency = seconds(600.0);
+        assert!(election.lead(std::future::pending::<()>()).await.is_err());
+        assert_eq!(sent_at.elapsed(), seconds(term));
+    }
 }
 
 #[tokio::test(start_paused = true)]
