@@ -16,6 +16,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use write::{Action, SHUTDOWN_TAINT, Words};
 
 use crate::events::{Severity, Subject};
+use crate::node::region::{LocalRegions, describe_other_region};
 use crate::run::Shared;
 use crate::{ApiError, NodeRecord};
 
@@ -36,6 +37,7 @@ pub struct LifecycleSettings {
 struct Controller {
     shared: Shared,
     settings: LifecycleSettings,
+    regions: LocalRegions,
     /// By UID, so that a Node that is re-created under the same name starts afresh.
     cases: HashMap<Box<str>, Case>,
     next_census: Instant,
@@ -46,18 +48,20 @@ struct Controller {
 struct Case {
     absence: Option<Absence>,
     held: bool,
+    /// A census found no machine in the region that its label names.
+    is_elsewhere: bool,
     /// The reason of what was last said about it, so that nothing is repeated.
     said: Option<&'static str>,
 }
 
 type Todo = Vec<(Arc<NodeRecord>, Action)>;
 
-pub(crate) async fn run(shared: Shared, settings: LifecycleSettings) {
+pub(crate) async fn run(shared: Shared, settings: LifecycleSettings, regions: LocalRegions) {
     shared.store.listed().await;
     let mut cloud = shared.cloud.clone();
     let mut passes = tokio::time::interval(settings.period);
     passes.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut controller = Controller { shared, settings, cases: HashMap::new(), next_census: Instant::now() };
+    let mut controller = Controller { shared, settings, regions, cases: HashMap::new(), next_census: Instant::now() };
     loop {
         passes.tick().await;
         let provider = {
@@ -69,12 +73,12 @@ pub(crate) async fn run(shared: Shared, settings: LifecycleSettings) {
             }
             cloud.provider.clone()
         };
-        controller.pass(&*provider).await;
+        controller.pass(&provider).await;
     }
 }
 
 impl Controller {
-    async fn pass(&mut self, provider: &dyn Provider) {
+    async fn pass(&mut self, provider: &Arc<dyn Provider>) {
         let (recovered, suspects): (Vec<_>, Vec<_>) = self
             .our_nodes(|node| if node.ready { node.has_taint(SHUTDOWN_TAINT) } else { is_suspect(node) })
             .into_iter()
@@ -86,12 +90,16 @@ impl Controller {
         }
         self.cases
             .extend(suspects.iter().map(|node| (node.uid.clone(), earlier.remove(&node.uid).unwrap_or_default())));
+        for (uid, _) in earlier.into_iter().filter(|(_, case)| case.said.is_some()) {
+            self.shared.events.end_warnings(COMPONENT, &uid, |_| true);
+        }
         // First, since it needs no cloud and must not wait for one that hangs.
         self.apply(recovered.into_iter().map(|node| (node, Action::Untaint)).collect()).await;
 
         let (mut todo, mut unproven) = (Todo::new(), Vec::new());
         for (node, answer) in self.read(provider, suspects).await {
             match (answer, self.proof(&node)) {
+                (Answer::Found(machine), _) if self.regions.is_namesake(provider, &node, &machine) => {}
                 (Answer::Found(machine), _) if machine.stopped && !node.has_taint(SHUTDOWN_TAINT) => {
                     todo.push((node, Action::Taint));
                 }
@@ -100,6 +108,7 @@ impl Controller {
                     self.log_once(&node, "Kept", "The machine is missing, but this provider is set to delete no Node");
                 }
                 (_, Some(Proof::Gone)) => todo.push((node, Action::Delete(Proof::Gone))),
+                (_, Some(Proof::NotFound)) if self.is_known_to_be_elsewhere(provider, &node) => {}
                 (_, Some(Proof::NotFound)) => unproven.push(node),
             }
         }
@@ -121,7 +130,11 @@ impl Controller {
     }
 
     /// Reads the machines, and adds the answers to the open cases.
-    async fn read(&mut self, provider: &dyn Provider, nodes: Vec<Arc<NodeRecord>>) -> Vec<(Arc<NodeRecord>, Answer)> {
+    async fn read(
+        &mut self,
+        provider: &Arc<dyn Provider>,
+        nodes: Vec<Arc<NodeRecord>>,
+    ) -> Vec<(Arc<NodeRecord>, Answer)> {
         if nodes.is_empty() {
             return Vec::new();
         }
@@ -131,10 +144,16 @@ impl Controller {
         let answers = provider.lookup(&queries, Need::Existence).await;
         let read = began..Instant::now();
         for (node, answer) in nodes.iter().zip(&answers) {
+            if let Answer::Found(machine) = answer {
+                self.regions.learn(provider, node, machine);
+            }
             let Some(case) = self.cases.get_mut(&node.uid) else { continue };
-            case.absence = Absence::after(case.absence, answer, &read).filter(|_| !node.ready);
+            // Without a providerID a machine may be known only by a name, and a name that is not found proves nothing.
+            let is_evidence = node.provider_id.is_some() || *answer != Answer::NotFound;
+            case.absence = Absence::after(case.absence, answer, &read).filter(|_| is_evidence && !node.ready);
             if matches!(answer, Answer::Found(_)) && std::mem::take(&mut case.held) {
                 case.said = None;
+                self.shared.events.end_warnings(COMPONENT, &node.uid, |_| true);
             }
         }
         nodes.into_iter().zip(answers).collect()
@@ -144,29 +163,54 @@ impl Controller {
         self.cases.get(&node.uid)?.absence?.proof(self.settings.deletion_delay)
     }
 
-    /// Credentials for the wrong project miss a machine exactly as the right ones miss a deleted one.
-    async fn delete_if_the_cluster_is_seen(&mut self, provider: &dyn Provider, mut unproven: Vec<Arc<NodeRecord>>) {
+    /// Such a Node may stay NotReady for long, and must not cost a census at each pass.
+    fn is_known_to_be_elsewhere(&self, provider: &Arc<dyn Provider>, node: &NodeRecord) -> bool {
+        self.cases.get(&node.uid).is_some_and(|case| case.is_elsewhere) && self.regions.is_elsewhere(provider, node)
+    }
+
+    /// Credentials for the wrong project or region miss a machine exactly as the right ones miss a deleted one.
+    async fn delete_if_the_cluster_is_seen(
+        &mut self,
+        provider: &Arc<dyn Provider>,
+        mut unproven: Vec<Arc<NodeRecord>>,
+    ) {
         let witnesses = self.our_nodes(|node| node.provider_id.is_some());
         let answers = self.read(provider, witnesses).await;
-        let census: Census = answers.iter().map(|(node, answer)| (node.ready, answer)).collect();
+        let of_cluster: Census = answers.iter().map(|(node, answer)| (node.ready, answer)).collect();
+        let local = answers.iter().filter(|(node, _)| !self.regions.is_elsewhere(provider, node));
+        let of_region: Census = local.map(|(node, answer)| (node.ready, answer)).collect();
+
         unproven.retain(|node| self.proof(node).is_some());
-        match census.doubt() {
-            None => {
-                self.cases.values_mut().for_each(|case| case.held = false);
-                // A census is many calls, and sight may have come back between the one that missed and those that saw.
-                self.read(provider, unproven.clone()).await;
-                unproven.retain(|node| self.proof(node).is_some());
-                self.apply(unproven.into_iter().map(|node| (node, Action::Delete(Proof::NotFound))).collect()).await;
-            }
-            Some(doubt) => {
-                self.next_census = Instant::now() + self.settings.period * PASSES_BETWEEN_DOUBTS;
-                unproven.iter().for_each(|node| self.hold(node, doubt));
+        self.cases.values_mut().for_each(|case| case.held = false);
+        let mut proven = Vec::new();
+        for node in unproven {
+            // A Node with no region label may be in any region of the cluster.
+            let census = if node.region().is_some() { &of_region } else { &of_cluster };
+            match census.doubt() {
+                Some(doubt) => self.hold(&node, doubt),
+                None if self.regions.is_elsewhere(provider, &node) => self.leave_to_its_region(&**provider, &node),
+                None => proven.push(node),
             }
         }
+        // A census is many calls, and sight may have come back between the one that missed and those that saw.
+        self.read(provider, proven.clone()).await;
+        proven.retain(|node| self.proof(node).is_some());
+        self.apply(proven.into_iter().map(|node| (node, Action::Delete(Proof::NotFound))).collect()).await;
+    }
+
+    fn leave_to_its_region(&mut self, provider: &dyn Provider, node: &NodeRecord) {
+        self.cases.entry(node.uid.clone()).or_default().is_elsewhere = true;
+        let message = format!(
+            "{}, so the Node is kept although its machine is not found. Fix: keep it out with --node-selector if \
+             another controller serves that region. If the machine is really gone, delete the Node by hand",
+            describe_other_region(provider, node)
+        );
+        self.record_once(node, Severity::Warning, "NodeOfAnotherRegion", message);
     }
 
     fn hold(&mut self, node: &NodeRecord, doubt: Doubt) {
         self.cases.entry(node.uid.clone()).or_default().held = true;
+        self.next_census = Instant::now() + self.settings.period * PASSES_BETWEEN_DOUBTS;
         let message = format!(
             "The provider does not find this Node's machine, but {doubt}, so the Node is kept. Fix: check the \
              project, account and region in the cloud config. If the machine is really gone, delete the Node by hand"
@@ -182,7 +226,9 @@ impl Controller {
         let latest: HashMap<_, _> = self.our_nodes(|_| true).into_iter().map(|node| (node.uid.clone(), node)).collect();
         let todo: Todo = todo
             .into_iter()
-            .filter_map(|(node, action)| Some((latest.get(&node.uid)?.clone(), action)))
+            .filter_map(|(read, action)| {
+                Some((latest.get(&read.uid).filter(|now| is_same_case(&read, now))?.clone(), action))
+            })
             .filter(|(node, action)| action.suits(node))
             .collect();
         let cluster = self.shared.cluster.clone();
@@ -226,7 +272,11 @@ impl Controller {
     }
 }
 
-/// Without a providerID, a Node's machine is known only by a name, and a name that is not found proves nothing.
 fn is_suspect(node: &NodeRecord) -> bool {
-    !node.ready && node.provider_id.is_some() && (node.is_initialised() || node.facts().age >= YOUTH)
+    !node.ready && (node.is_initialised() || node.facts().age >= YOUTH)
+}
+
+/// Whether what was concluded of a Node as it was read also holds for its latest state.
+fn is_same_case(read: &NodeRecord, latest: &NodeRecord) -> bool {
+    read.provider_id == latest.provider_id && read.region() == latest.region()
 }

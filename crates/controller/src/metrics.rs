@@ -19,6 +19,7 @@ pub struct Metrics {
     pub(crate) nodes_waiting: Gauge,
     pub(crate) nodes_refused: Gauge,
     pub(crate) nodes_contested: Gauge,
+    pub(crate) machines_unseen: Gauge,
     pub(crate) primary_changes: Family<Label, Counter>,
     pub(crate) node_writes: Family<Label, Counter>,
     pub(crate) refreshes: Counter,
@@ -73,6 +74,12 @@ impl Default for Metrics {
                 r,
                 "mooring_nodes_contested",
                 "Nodes left alone because another writer reverts their addresses",
+                Gauge::default(),
+            ),
+            machines_unseen: add(
+                r,
+                "mooring_machines_unseen",
+                "Ready Nodes whose machines are not found, while that is so for most of them",
                 Gauge::default(),
             ),
             primary_changes: add(

@@ -1,6 +1,7 @@
 //! The part of a Node that Mooring uses. Everything else, such as its images, is skipped while parsing.
 
 mod protobuf;
+pub(crate) mod region;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,6 +14,8 @@ use mooring_core::{Labels, NodeAddress};
 use serde::{Deserialize, Deserializer};
 
 pub(crate) const UNINITIALISED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+/// Marks a Node that was initialised while some of its labels could not be read, so that any leader adds them later.
+pub(crate) const LABELS_PENDING_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/labels-pending";
 
 #[derive(Clone, Debug)]
 pub struct NodeRecord {
@@ -25,6 +28,7 @@ pub struct NodeRecord {
     pub(crate) labels: PackedLabels,
     pub(crate) pin: Option<Box<str>>,
     pub(crate) prefer: Option<Box<str>>,
+    pub(crate) labels_pending: bool,
     pub(crate) provider_id: Option<Box<str>>,
     /// Kept whole, since a merge patch replaces the list.
     pub(crate) taints: Box<[Taint]>,
@@ -116,6 +120,8 @@ struct Annotations {
     pin: Option<Box<str>>,
     #[serde(rename = "mooring.node.cluster.x-k8s.io/node-ips")]
     prefer: Option<Box<str>>,
+    #[serde(rename = "mooring.node.cluster.x-k8s.io/labels-pending")]
+    labels_pending: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -167,6 +173,7 @@ impl From<Wire<'_>> for NodeRecord {
             labels: PackedLabels(labels.into()),
             pin: metadata.annotations.pin,
             prefer: metadata.annotations.prefer,
+            labels_pending: metadata.annotations.labels_pending.is_some(),
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
             taints: spec.taints,
             addresses: status.addresses,
@@ -188,7 +195,7 @@ mod tests {
         let text = json!({
             "metadata": {
                 "name": "n", "labels": {"a": "", "ab": "c"},
-                "annotations": {PIN_ANNOTATION: "10.0.0.1", PREFER_ANNOTATION: "nic=1", "other": "x"},
+                "annotations": {PIN_ANNOTATION: "10.0.0.1", PREFER_ANNOTATION: "nic=1", LABELS_PENDING_ANNOTATION: "true", "other": "x"},
             },
             "spec": {"providerID": "", "taints": [{"key": UNINITIALISED_TAINT, "effect": "NoExecute"}]},
             "status": {
@@ -201,6 +208,6 @@ mod tests {
         assert_eq!((facts.pin, facts.prefer, facts.provider_id), (Some("10.0.0.1"), Some("nic=1"), None));
         assert_eq!(["a", "ab", "b"].map(|key| facts.labels.get(key)), [Some(""), Some("c"), None]);
         assert_eq!(facts.addresses[0].kind, AddressType::Unknown);
-        assert!(node.ready && !facts.initialised);
+        assert!(node.ready && node.labels_pending && !facts.initialised);
     }
 }

@@ -6,10 +6,14 @@
 //! Node change, timer, push ─▶ lane ─▶ batched lookup ─▶ ready queue ─▶ decide ─▶ write
 //! ```
 
+mod answers;
 mod contest;
+mod lanes;
 mod reads;
 mod settle;
+mod sight;
 mod tracked;
+mod unanswered;
 mod write;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -18,14 +22,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use lanes::Lane;
 use mooring_core::Fleet;
-use reads::{Lane, Reads};
+use reads::Reads;
+use sight::Sight;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracked::Tracked;
 
 use crate::NodeRecord;
+use crate::node::region::LocalRegions;
 use crate::run::Shared;
 use crate::store::Change;
 
@@ -46,25 +53,35 @@ struct Controller {
     /// Only the Nodes that are ours.
     nodes: HashMap<Arc<str>, Tracked>,
     fleet: Fleet,
+    regions: LocalRegions,
+    sight: Sight,
     reads: Reads,
     /// Nodes with a reading to act on: new ones and those that something changed for, then the rest.
     ready: [VecDeque<Arc<str>>; 2],
     writes: JoinSet<write::Done>,
+    withdrawals: JoinSet<unanswered::Withdrawal>,
     /// Nodes to read again. An entry counts only while it equals the Node's own `due`.
     timers: BTreeMap<Instant, Vec<Arc<str>>>,
     started: Instant,
     next_refresh: Instant,
     /// What was last logged as wrong with the cloud as a whole.
     cloud_trouble: Option<(mooring_cloud::TroubleKind, Instant)>,
+    /// When it was last logged that the cloud leaves a read unanswered.
+    cloud_silence: Option<Instant>,
 }
 
-pub(crate) async fn run(shared: Shared, settings: NodeSettings, mut pushed: mpsc::UnboundedReceiver<String>) {
+pub(crate) async fn run(
+    shared: Shared,
+    settings: NodeSettings,
+    regions: LocalRegions,
+    mut pushed: mpsc::UnboundedReceiver<String>,
+) {
     let (mut cloud, mut policy) = (shared.cloud.clone(), shared.policy.clone());
     let mut api_endpoints = std::pin::pin!(crate::api_endpoint::follow(shared.cluster.clone()));
     // The endpoint must be known before the first choice, which is the one that sticks.
     let (first_endpoints, ()) = tokio::join!(api_endpoints.next(), shared.store.listed());
     let mut changes = shared.store.subscribe();
-    let mut controller = Controller::new(shared, settings, first_endpoints.unwrap_or_default());
+    let mut controller = Controller::new(shared, settings, regions, first_endpoints.unwrap_or_default());
     controller.track_all();
     loop {
         controller.advance();
@@ -79,6 +96,7 @@ pub(crate) async fn run(shared: Shared, settings: NodeSettings, mut pushed: mpsc
             }
             Some(batch) = controller.reads.finished() => controller.on_answers(batch),
             Some(done) = controller.writes.join_next() => controller.on_written(joined(done)),
+            Some(done) = controller.withdrawals.join_next() => controller.on_withdrawn(joined(done)),
             Some(name) = pushed.recv() => controller.request(&name, Lane::Fresh),
             Some(endpoints) = api_endpoints.next() => controller.fleet.set_api_endpoints(endpoints),
             Ok(()) = cloud.changed() => controller.track_all(),
@@ -89,14 +107,14 @@ pub(crate) async fn run(shared: Shared, settings: NodeSettings, mut pushed: mpsc
     }
 }
 
-/// A task is never cancelled while the loop runs, so only a panic can end one early. It ends the process too, which
+/// A task that was not cancelled can end early only by a panic. That ends the process too, which
 /// is better than a controller that has lost track of a Node.
 fn joined<T>(result: Result<T, tokio::task::JoinError>) -> T {
     result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 impl Controller {
-    fn new(shared: Shared, settings: NodeSettings, api_endpoints: Vec<IpAddr>) -> Self {
+    fn new(shared: Shared, settings: NodeSettings, regions: LocalRegions, api_endpoints: Vec<IpAddr>) -> Self {
         let now = Instant::now();
         shared.metrics.set_cloud_read_at(now.into_std());
         let mut fleet = Fleet::default();
@@ -107,12 +125,16 @@ impl Controller {
             settings,
             nodes: HashMap::new(),
             fleet,
-            reads: Reads::default(),
+            regions,
+            sight: Sight::default(),
+            reads: Reads::new(now),
             ready: Default::default(),
             writes: JoinSet::new(),
+            withdrawals: JoinSet::new(),
             timers: BTreeMap::new(),
             started: now,
             cloud_trouble: None,
+            cloud_silence: None,
         }
     }
 
@@ -181,6 +203,9 @@ impl Controller {
         }
         let needs_read = match self.nodes.get_mut(&name) {
             Some(tracked) => {
+                if tracked.node.ready != node.ready {
+                    self.sight.note(tracked.sighting);
+                }
                 let needs_read = tracked.update(node, &self.shared.policy.borrow());
                 if tracked.catch_up() && tracked.reading.is_some() {
                     self.ready[0].push_back(name.clone());
@@ -192,10 +217,13 @@ impl Controller {
         if needs_read {
             self.reads.request(&name, Lane::Fresh);
         }
+        self.resolve_unanswered(&name);
     }
 
     fn untrack(&mut self, name: &str) {
-        if self.nodes.remove(name).is_some() {
+        self.end_warnings(name, |_| true);
+        if let Some(tracked) = self.nodes.remove(name) {
+            self.sight.note(tracked.sighting);
             self.shared.provider().forget(name);
         }
     }
@@ -216,6 +244,8 @@ impl Controller {
             self.next_refresh = now + self.settings.refresh;
         }
         self.start_reads(now);
+        self.warn_of_silence(now);
+        self.check_sight();
         for _ in 0..DECISIONS_PER_TURN {
             let has_room = self.can_settle();
             let Some(name) = self.ready.iter_mut().filter(|_| has_room).find_map(VecDeque::pop_front) else { break };
@@ -224,11 +254,12 @@ impl Controller {
     }
 
     fn can_settle(&self) -> bool {
-        self.writes.len() < self.settings.concurrent_writes && self.ready.iter().any(|queue| !queue.is_empty())
+        self.writes.len() + self.withdrawals.len() < self.settings.concurrent_writes
+            && self.ready.iter().any(|queue| !queue.is_empty())
     }
 
     fn next_wake(&self) -> Instant {
-        let others = [self.timers.keys().next().copied(), self.reads.next_start()];
+        let others = [self.timers.keys().next().copied(), self.reads.next_wake()];
         others.into_iter().flatten().fold(self.next_refresh, Instant::min)
     }
 

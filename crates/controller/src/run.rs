@@ -7,6 +7,7 @@ use mooring_core::{LabelSelector, Policy};
 use tokio::sync::{mpsc, watch};
 
 use crate::events::Events;
+use crate::node::region::LocalRegions;
 use crate::store::NodeStore;
 use crate::{Cluster, Metrics, NodeRecord, NodeSettings, lifecycle, nodes, services, unserved};
 
@@ -82,9 +83,10 @@ pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: 
     };
     let (for_nodes, node_events) = share("node-controller");
     let (for_services, service_events) = share("service-controller");
+    let regions = LocalRegions::default();
     let nodes = async {
         if let Some(settings) = settings.nodes {
-            nodes::run(for_nodes.clone(), settings, inputs.changed_nodes).await;
+            nodes::run(for_nodes.clone(), settings, regions.clone(), inputs.changed_nodes).await;
         } else {
             // Closing the channel keeps the provider's pushes from piling up in it.
             drop(inputs.changed_nodes);
@@ -92,7 +94,7 @@ pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: 
     };
     let lifecycle = async {
         if let Some(settings) = settings.lifecycle {
-            lifecycle::run(for_nodes.clone(), settings).await;
+            lifecycle::run(for_nodes.clone(), settings, regions.clone()).await;
         }
     };
     let services = async {

@@ -66,6 +66,10 @@ impl<'a> FromIterator<(bool, &'a Answer)> for Census {
     fn from_iter<I: IntoIterator<Item = (bool, &'a Answer)>>(answers: I) -> Self {
         let mut census = Self::default();
         for (ready, answer) in answers {
+            // Trouble with one machine says nothing of the credentials, and must not keep other Nodes.
+            if matches!(answer, Answer::Unknown(trouble) if !trouble.kind.is_cloud_wide()) {
+                continue;
+            }
             // Another project has no record of our machines' deletion, so such a record is a witness too.
             let seen = matches!(answer, Answer::Found(_) | Answer::Gone);
             census.seen += usize::from(seen);
@@ -107,12 +111,13 @@ mod tests {
 
     const DELAY: Duration = Duration::from_secs(30);
 
-    /// `f`ound, `g`one, `n`ot found or `u`nknown.
+    /// `f`ound, `g`one, `n`ot found, `o`dd and so unreadable, or `u`nknown.
     fn answer(letter: char) -> Answer {
         match letter.to_ascii_lowercase() {
             'f' => Machine::default().into(),
             'g' => Answer::Gone,
             'n' => Answer::NotFound,
+            'o' => Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, "odd")),
             _ => Answer::Unknown(Trouble::new(TroubleKind::Unreachable, "down")),
         }
     }
@@ -139,7 +144,7 @@ mod tests {
 
     #[test]
     fn any_other_answer_starts_the_count_again() {
-        for reads in ["gfg", "gug", "nnnfnnn", "nnnunnn", "ggf", "nnnnu"] {
+        for reads in ["gfg", "gug", "nnnfnnn", "nnnunnn", "ggf", "gog", "nnnonnn", "nnnnu"] {
             assert_eq!(proof(reads, Duration::ZERO, DELAY), None, "{reads}");
         }
     }
@@ -153,10 +158,10 @@ mod tests {
 
     #[test]
     fn credentials_are_believed_only_while_they_see_the_cluster() {
-        for nodes in ["nF", "nf", "ng", "nFN", "nnnnnF", "nGGF"] {
+        for nodes in ["nF", "nf", "ng", "nFN", "nnnnnF", "nGGF", "nfO", "nFOO"] {
             assert_eq!(doubt(nodes), None, "{nodes}");
         }
-        for nodes in ["n", "nnn", "nNN", "nU"] {
+        for nodes in ["n", "nnn", "nNN", "nU", "nO"] {
             assert_eq!(doubt(nodes), Some(Doubt::SeesNothing), "{nodes}");
         }
         assert_eq!(doubt("nFNU"), Some(Doubt::MissesReadyNodes { missed: 2, of: 3 }));

@@ -7,7 +7,7 @@ use mooring_core::{AddressType, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION};
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::{Condition, Metadata, NodeRecord, Spec, Status, Text, Wire};
+use super::{Condition, LABELS_PENDING_ANNOTATION, Metadata, NodeRecord, Spec, Status, Text, Wire};
 use crate::cluster::protobuf::{Field, Malformed};
 
 impl NodeRecord {
@@ -29,6 +29,9 @@ fn metadata(message: Field) -> Result<Metadata, Malformed> {
             (12, annotation) => match &*annotation.get(1)?.text() {
                 PIN_ANNOTATION => metadata.annotations.pin = Some(annotation.get(2)?.text().into()),
                 PREFER_ANNOTATION => metadata.annotations.prefer = Some(annotation.get(2)?.text().into()),
+                LABELS_PENDING_ANNOTATION => {
+                    metadata.annotations.labels_pending = Some(annotation.get(2)?.text().into())
+                }
                 _ => {}
             },
             _ => {}

@@ -1,4 +1,4 @@
-//! Batched cloud reads, in three lanes so that no kind of read waits behind another.
+//! Starts batched cloud reads as their [lanes](super::lanes) allow, and collects them.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -6,61 +6,43 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use mooring_cloud::{Answer, Need, NodeQuery, Trouble};
-use tokio::task::JoinSet;
+use mooring_cloud::{Answer, Need, NodeQuery, Provider};
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 
-use super::tracked::{LONGEST_RETRY, Reading, digest};
+use super::lanes::{Lane, Queue, Start};
+use super::tracked::{LONGEST_RETRY, digest};
 use super::{Controller, joined};
-use crate::events::Severity;
+use crate::NodeRecord;
 
-/// A lone new Node is read at once. The larger a batch, the longer the next gathers, so a burst costs few calls.
-const GATHER_PER_NODE: Duration = Duration::from_millis(25);
-const LONGEST_GATHER: Duration = Duration::from_millis(500);
-/// A new machine that the cloud does not show at the first reads is normal, and not worth a Warning.
-const FAILURES_BEFORE_WARNING: u8 = 3;
 /// The timer cannot make a shorter pause.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const REMINDER_PERIOD: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lane {
-    /// Something just changed.
-    Fresh,
-    Retry,
-    Refresh,
-}
-
-impl Lane {
-    const ALL: [Self; 3] = [Self::Fresh, Self::Retry, Self::Refresh];
-
-    fn concurrent_batches(self) -> usize {
-        if self == Self::Refresh { 1 } else { 4 }
-    }
-}
-
-#[derive(Default)]
 pub(super) struct Reads {
-    lanes: [Queue; 3],
+    lanes: [Queue<AbortHandle>; 3],
     running: JoinSet<Batch>,
 }
 
-#[derive(Default)]
-struct Queue {
-    wanted: HashSet<Arc<str>>,
-    running: usize,
-    not_before: Option<Instant>,
+pub(super) struct Batch {
+    pub lane: Lane,
+    pub started: Instant,
+    pub provider: Arc<dyn Provider>,
+    pub asked: Vec<Asked>,
+    pub answers: Vec<Answer>,
 }
 
-pub(super) struct Batch {
-    lane: Lane,
-    started: Instant,
-    /// Each Node's name, and a digest of the identity under which it was asked about.
-    asked: Vec<(Arc<str>, u64)>,
-    answers: Vec<Answer>,
+pub(super) struct Asked {
+    pub name: Arc<str>,
+    /// The Node's [`identity`] at the time.
+    pub identity: u64,
+    pub for_labels: bool,
 }
 
 impl Reads {
+    pub fn new(now: Instant) -> Self {
+        Self { lanes: Lane::ALL.map(|lane| Queue::new(lane, now)), running: JoinSet::new() }
+    }
+
     pub fn request(&mut self, name: &Arc<str>, lane: Lane) {
         self.lanes[lane as usize].wanted.insert(name.clone());
     }
@@ -70,169 +52,78 @@ impl Reads {
     }
 
     pub async fn finished(&mut self) -> Option<Batch> {
-        let batch = joined(self.running.join_next().await?);
-        self.lanes[batch.lane as usize].running -= 1;
-        Some(batch)
-    }
-
-    /// When a lane that only waits for its gathering time may start.
-    pub fn next_start(&self) -> Option<Instant> {
-        Lane::ALL
-            .into_iter()
-            .filter(|&lane| self.has_work_and_room(lane))
-            .filter_map(|lane| self.lanes[lane as usize].not_before)
-            .min()
-    }
-
-    fn has_work_and_room(&self, lane: Lane) -> bool {
-        let queue = &self.lanes[lane as usize];
-        !queue.wanted.is_empty() && queue.running < lane.concurrent_batches()
-    }
-
-    fn take_due(&mut self, lane: Lane, now: Instant) -> Option<HashSet<Arc<str>>> {
-        let startable = self.has_work_and_room(lane);
-        let queue = &mut self.lanes[lane as usize];
-        if !startable || queue.not_before.is_some_and(|time| now < time) {
-            return None;
+        loop {
+            let result = self.running.join_next_with_id().await?;
+            let was_given_up = result.as_ref().is_err_and(|error| error.is_cancelled());
+            if !was_given_up {
+                let (id, batch) = joined(result);
+                self.lanes[batch.lane as usize].remove(|handle| handle.id() == id);
+                return Some(batch);
+            }
         }
-        let size = u32::try_from(queue.wanted.len()).unwrap_or(u32::MAX);
-        queue.not_before =
-            (lane == Lane::Fresh).then(|| now + GATHER_PER_NODE.saturating_mul(size).min(LONGEST_GATHER));
-        queue.running += 1;
-        Some(std::mem::take(&mut queue.wanted))
+    }
+
+    pub fn next_wake(&self) -> Option<Instant> {
+        self.lanes.iter().filter_map(Queue::next_wake).min()
     }
 }
 
 impl Controller {
     pub(super) fn start_reads(&mut self, now: Instant) {
         for lane in Lane::ALL {
-            let Some(mut names) = self.reads.take_due(lane, now) else { continue };
-            if self.shared.policy.borrow().learns_networks() {
-                // The networks must be learnt before the first choice, which is the one that sticks.
-                let unread_pins =
-                    self.nodes.iter().filter(|(_, tracked)| tracked.node.pin.is_some() && tracked.read_at.is_none());
-                names.extend(unread_pins.map(|(name, _)| name.clone()));
+            let Some(Start { names, given_up }) = self.reads.lanes[lane as usize].take_due(now) else { continue };
+            if let Some(read) = given_up {
+                read.abort();
             }
-            let mut asked = Vec::with_capacity(names.len());
-            let mut queries = Vec::with_capacity(names.len());
-            for name in names {
-                let Some(tracked) = self.nodes.get(&name) else { continue };
-                let query = tracked.node.query();
-                queries.push(NodeQuery { wants_labels: query.wants_labels || tracked.lacks_labels, ..query });
-                asked.push((name.clone(), identity(&tracked.node)));
-                if !tracked.node.is_initialised() {
-                    // This read may hang for as long as the cloud's timeout.
-                    self.read_again_at(&name, now + LONGEST_RETRY);
-                }
-            }
-            let provider = self.shared.provider();
-            self.reads.running.spawn(async move {
-                let answers = match lane {
-                    _ if queries.is_empty() => Vec::new(),
-                    Lane::Refresh => at_half_pace(provider.lookup(&queries, Need::Addresses)).await,
-                    Lane::Fresh | Lane::Retry => provider.lookup(&queries, Need::Addresses).await,
-                };
-                Batch { lane, started: now, asked, answers }
-            });
+            self.start_read(lane, names, now);
         }
     }
 
-    pub(super) fn on_answers(&mut self, batch: Batch) {
-        let cloud_trouble = batch.answers.iter().find_map(|answer| match answer {
-            Answer::Unknown(trouble) if trouble.kind.is_cloud_wide() => Some(trouble),
-            _ => None,
+    fn start_read(&mut self, lane: Lane, mut names: HashSet<Arc<str>>, now: Instant) {
+        if self.shared.policy.borrow().learns_networks() {
+            // The networks must be learnt before the first choice, which is the one that sticks.
+            let unread_pins =
+                self.nodes.iter().filter(|(_, tracked)| tracked.node.pin.is_some() && tracked.read_at.is_none());
+            names.extend(unread_pins.map(|(name, _)| name.clone()));
+        }
+        let mut asked = Vec::with_capacity(names.len());
+        let mut queries = Vec::with_capacity(names.len());
+        for name in names {
+            let Some(tracked) = self.nodes.get(&name) else { continue };
+            let query = tracked.node.query();
+            let for_labels = query.wants_labels || tracked.node.labels_pending;
+            queries.push(NodeQuery { wants_labels: for_labels, ..query });
+            asked.push(Asked { name: name.clone(), identity: identity(&tracked.node), for_labels });
+            if !tracked.node.is_initialised() {
+                // This read may hang for as long as the cloud's timeout.
+                self.read_again_at(&name, now + LONGEST_RETRY);
+            }
+        }
+        let names = asked.iter().map(|each| each.name.clone()).collect();
+        let provider = self.shared.provider();
+        let handle = self.reads.running.spawn(async move {
+            let answers = match lane {
+                _ if queries.is_empty() => Vec::new(),
+                Lane::Refresh => at_half_pace(provider.lookup(&queries, Need::Addresses)).await,
+                Lane::Fresh | Lane::Retry => provider.lookup(&queries, Need::Addresses).await,
+            };
+            Batch { lane, started: now, provider, asked, answers }
         });
-        self.note_cloud_health(cloud_trouble, &batch);
-        for ((name, asked_as), answer) in batch.asked.into_iter().zip(batch.answers) {
-            let Some(tracked) = self.nodes.get_mut(&name) else { continue };
-            if identity(&tracked.node) != asked_as || tracked.read_at.is_some_and(|newer| newer > batch.started) {
-                continue;
-            }
-            if !matches!(&answer, Answer::Unknown(trouble) if trouble.kind.is_cloud_wide()) {
-                tracked.read_at = Some(batch.started);
-                tracked.reading = None;
-            }
-            match answer {
-                Answer::Found(machine) => {
-                    self.fleet.observe(&tracked.node.facts(), &machine);
-                    tracked.reading = Some(Reading { machine, conflicts: 0 });
-                    tracked.due = None;
-                    let routine = batch.lane == Lane::Refresh && tracked.node.is_initialised();
-                    self.ready[usize::from(routine)].push_back(name);
-                }
-                Answer::Unknown(trouble) => self.on_unknown(&name, &trouble),
-                Answer::Gone => self.on_absent(&name, "The provider says that this Node's machine was terminated"),
-                Answer::NotFound => self.on_absent(
-                    &name,
-                    "The provider has no machine for this Node. \
-                     Fix: check the Node's name and providerID, and the project, region or inventory in the cloud config",
-                ),
-            }
-        }
+        self.reads.lanes[lane as usize].add(handle, names, now);
     }
 
-    fn note_cloud_health(&mut self, trouble: Option<&Trouble>, batch: &Batch) {
-        let nodes = batch.asked.len();
-        match (trouble, self.cloud_trouble) {
-            (Some(trouble), Some((kind, logged))) if kind == trouble.kind && logged.elapsed() < REMINDER_PERIOD => {}
-            (Some(trouble), _) => {
-                tracing::warn!(nodes, "The cloud cannot be read, so Nodes are left as they are: {trouble}");
-                self.cloud_trouble = Some((trouble.kind, Instant::now()));
+    pub(super) fn warn_of_silence(&mut self, now: Instant) {
+        for lane in Lane::ALL {
+            while let Some(read) = self.reads.lanes[lane as usize].newly_silent(now) {
+                let (names, started) = (read.names.clone(), read.started);
+                self.on_silence(names, started);
             }
-            (None, Some(_)) if nodes > 0 => {
-                tracing::info!("The cloud answers again");
-                self.cloud_trouble = None;
-            }
-            (None, _) => {}
         }
-        let covers_all = batch.lane == Lane::Refresh || nodes >= self.nodes.len();
-        if trouble.is_none() && covers_all {
-            self.shared.metrics.set_cloud_read_at(batch.started.into_std());
-        }
-        if batch.lane == Lane::Refresh {
-            self.shared.metrics.refreshes.inc();
-            tracing::debug!(nodes, elapsed = ?batch.started.elapsed(), "Refreshed every Node");
-        }
-    }
-
-    fn on_unknown(&mut self, name: &Arc<str>, trouble: &Trouble) {
-        let Some(tracked) = self.nodes.get_mut(name) else { return };
-        let (reason, worth_an_event) = match trouble.kind.is_cloud_wide() {
-            // One log line speaks for all the initialised Nodes.
-            true => ("CloudUnavailable", !tracked.node.is_initialised()),
-            false => ("MachineUnknown", true),
-        };
-        let persists = tracked.failures >= FAILURES_BEFORE_WARNING || tracked.node.is_initialised();
-        // The text may hold a request id, so the kind is what tells a repeat.
-        if worth_an_event && persists && tracked.first_report(digest(trouble.kind)) {
-            self.record(
-                name,
-                Severity::Warning,
-                reason,
-                format!("The machine cannot be read, so the Node is left as it is: {trouble}"),
-            );
-        }
-        self.retry(name);
-    }
-
-    fn on_absent(&mut self, name: &Arc<str>, message: &str) {
-        let Some(tracked) = self.nodes.get_mut(name) else { return };
-        tracked.unconfirmed = None;
-        if tracked.node.is_initialised() {
-            // Ordinary in a scale-down, and the lifecycle controller's business.
-            if tracked.first_report(digest(message)) {
-                tracing::info!(kind = "Node", name = &**name, "{message}");
-            }
-            return;
-        }
-        if tracked.failures >= FAILURES_BEFORE_WARNING && tracked.first_report(digest(message)) {
-            self.record(name, Severity::Warning, "MachineNotFound", message.to_owned());
-        }
-        self.retry(name);
     }
 }
 
-fn identity(node: &crate::NodeRecord) -> u64 {
+/// A digest of all that says which machine is the Node's. An answer is void once that has changed.
+pub(super) fn identity(node: &NodeRecord) -> u64 {
     digest((&node.uid, &node.provider_id, &node.system_uuid))
 }
 

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_core::{
-    Decision, Machine, Move, MoveCause, NodeAddress, Outcome, Writes, decide, missing_labels, plan_writes,
-};
+use mooring_core::{Decision, Move, MoveCause, NodeAddress, Outcome, Writes, decide, missing_labels, plan_writes};
 use tokio::time::Instant;
 
 use super::Controller;
 use super::tracked::{Reading, Tracked, digest};
+use super::unanswered::Unanswered;
 use super::write::{Done, Failure, Job};
 use crate::events::{Severity, Subject};
 use crate::store::Change;
+use crate::{ApiError, NodeRecord};
 
 /// The stock controller's name as a source of Events, which dashboards may filter on.
 const COMPONENT: &str = "cloud-node-controller";
@@ -45,6 +45,7 @@ impl Controller {
             decision.warnings.iter().map(|each| (Severity::Warning, each.code(), each.to_string())).collect();
         tracked.count_as_waiting(metrics);
         let unconfirmed = tracked.unconfirmed.take();
+        let labels_pending = labels_stay_pending(&node, &reading);
         let step = match &decision.outcome {
             Outcome::Hold(hold) => {
                 let severity = if hold.is_routine() { Severity::Routine } else { Severity::Warning };
@@ -57,8 +58,8 @@ impl Controller {
                 Step::Retry
             }
             Outcome::Publish(addresses) => {
-                let writes = wanted_writes(tracked, &reading.machine, addresses, &self.settings.labels);
-                if writes.is_empty() {
+                let writes = wanted_writes(&node, &reading, addresses, &self.settings.labels);
+                if writes.is_empty() && (labels_pending == node.labels_pending || self.shared.cluster.is_dry_run()) {
                     tracked.agreed = digest(&node.addresses);
                     Step::Rest
                 } else if self.shared.cluster.is_dry_run() {
@@ -81,17 +82,30 @@ impl Controller {
                 }
             }
         };
-        self.report(name, standing, matches!(step, Step::Write(_)));
+        let has_unanswered_write = tracked.unanswered.is_some();
+        let will_write = matches!(step, Step::Write(_));
+        self.report(name, standing, will_write || has_unanswered_write);
+        if !will_write {
+            self.withdraw_unanswered(name);
+        }
         match step {
+            // The withdrawal may fail too, and its retries must slow down.
+            Step::Rest if has_unanswered_write => {}
             Step::Rest => self.nodes.get_mut(name).into_iter().for_each(|tracked| tracked.failures = 0),
             Step::Retry => self.retry(name),
             Step::ConfirmAt(time) => self.read_again_at(name, time),
-            Step::Write(writes) => self.start_write(Job { node, writes, decision, reading }),
+            Step::Write(writes) => self.start_write(Job { node, writes, labels_pending, decision, reading }),
         }
     }
 
     /// Records what is newly so. What no longer holds is forgotten, unless a write may yet fail the same way again.
     fn report(&mut self, name: &str, standing: Vec<Standing>, about_to_write: bool) {
+        self.end_warnings(name, |reason| match reason {
+            // They tell of something that happened, and so are never over.
+            "PrimaryAddressChanged" | "PrimaryAddressGuessed" => false,
+            "NodeUpdateFailed" => !about_to_write,
+            _ => standing.iter().all(|(_, stands, _)| *stands != reason),
+        });
         let Some(tracked) = self.nodes.get_mut(name) else { return };
         let digests: Vec<u64> = standing.iter().map(|(_, _, message)| digest(message)).collect();
         tracked.reported.retain(|old| about_to_write || digests.contains(old));
@@ -108,6 +122,12 @@ impl Controller {
         }
     }
 
+    pub(super) fn end_warnings(&self, name: &str, is_over: impl Fn(&str) -> bool) {
+        if let Some(tracked) = self.nodes.get(name) {
+            self.shared.events.end_warnings(COMPONENT, &tracked.node.uid, is_over);
+        }
+    }
+
     fn start_write(&mut self, job: Job) {
         if let Some(tracked) = self.nodes.get_mut(&job.node.name) {
             tracked.writing = true;
@@ -120,7 +140,7 @@ impl Controller {
         let label = match &result {
             Ok(_) => "ok",
             Err(Failure::Conflict(_)) => "conflict",
-            Err(Failure::Error(_)) => "error",
+            Err(Failure::Unanswered { .. } | Failure::Error(_)) => "error",
         };
         self.shared.metrics.node_writes.get_or_create(&[("result", label)]).inc();
         let Some(tracked) = self.nodes.get_mut(&name).filter(|tracked| tracked.node.uid == job.node.uid) else {
@@ -130,31 +150,47 @@ impl Controller {
         match result {
             Ok(version) => {
                 tracked.await_version(&version);
-                self.announce(&job);
+                tracked.unanswered = None;
+                self.announce(&job.node, &job.writes, &job.decision);
             }
             Err(Failure::Conflict(latest)) if job.reading.conflicts < CONFLICTS_PER_READING => {
                 tracked.reading.get_or_insert(Reading { conflicts: job.reading.conflicts + 1, ..job.reading });
                 self.on_change(Change::Updated(latest));
             }
             Err(Failure::Conflict(_)) => self.retry(&name),
-            Err(Failure::Error(error)) => {
-                if error.code() != Some(404) && tracked.first_report(digest(error.code())) {
-                    self.record(
-                        &name,
-                        Severity::Warning,
-                        "NodeUpdateFailed",
-                        format!("The Node cannot be updated: {error}"),
-                    );
+            Err(Failure::Unanswered { version, error }) => {
+                let Job { node, writes, decision, .. } = job;
+                let first_patch_landed = *version != *node.resource_version;
+                if first_patch_landed {
+                    tracked.await_version(&version);
                 }
-                self.retry(&name);
+                tracked.unanswered = Some(Box::new(Unanswered { version, node, writes, decision }));
+                self.on_write_error(&name, &error);
             }
+            Err(Failure::Error(error)) => self.on_write_error(&name, &error),
         }
+        self.after_write(name);
+    }
+
+    pub(super) fn on_write_error(&mut self, name: &Arc<str>, error: &ApiError) {
+        let Some(tracked) = self.nodes.get_mut(name) else { return };
+        if error.code() != Some(404) && tracked.first_report(digest(error.code())) {
+            self.record(name, Severity::Warning, "NodeUpdateFailed", format!("The Node cannot be updated: {error}"));
+        }
+        self.retry(name);
+    }
+
+    /// Takes up what the watch and the reads brought while the Node was being written.
+    pub(super) fn after_write(&mut self, name: Arc<str>) {
+        self.resolve_unanswered(&name);
         if self.nodes.get(&name).is_some_and(|tracked| tracked.reading.is_some()) {
             self.ready[0].push_front(name);
         }
     }
 
-    fn announce(&mut self, Job { node, writes, decision, reading }: &Job) {
+    /// Says what a write that has landed did to `node`.
+    pub(super) fn announce(&mut self, node: &NodeRecord, writes: &Writes, decision: &Decision) {
+        self.end_warnings(&node.name, |reason| reason == "NodeUpdateFailed");
         let Some(tracked) = self.nodes.get_mut(&node.name) else { return };
         let metrics = &self.shared.metrics;
         tracked.failures = 0;
@@ -165,7 +201,6 @@ impl Controller {
             tracked.contest.note_write(Instant::now());
         }
         if writes.remove_taint {
-            tracked.lacks_labels = reading.machine.labels_pending;
             let delay = node.facts().age.as_secs_f64();
             metrics.taint_removal_delay.observe(delay);
             metrics.initial_sync_delay.observe(delay);
@@ -196,18 +231,25 @@ impl Controller {
 }
 
 fn wanted_writes(
-    tracked: &mut Tracked,
-    machine: &Machine,
+    node: &NodeRecord,
+    reading: &Reading,
     addresses: &[NodeAddress],
     own_labels: &[(String, String)],
 ) -> Writes {
-    let mut writes = plan_writes(&tracked.node.facts(), machine, addresses, own_labels);
-    if tracked.lacks_labels && tracked.node.is_initialised() {
-        let missing = missing_labels(&tracked.node.labels, machine);
-        tracked.lacks_labels = machine.labels_pending || !missing.is_empty();
+    let mut writes = plan_writes(&node.facts(), &reading.machine, addresses, own_labels);
+    if node.labels_pending && node.is_initialised() {
+        // What the plan copies from the Node's older labels comes before what the cloud says.
+        let mut missing = missing_labels(&node.labels, &reading.machine);
+        missing.retain(|(key, _)| writes.labels.iter().all(|(planned, _)| planned != key));
         writes.labels.extend(missing);
     }
     writes
+}
+
+/// Whether the Node still lacks labels once this reading is written. Only initialisation can begin that.
+fn labels_stay_pending(node: &NodeRecord, reading: &Reading) -> bool {
+    let awaits_labels = node.labels_pending || !node.is_initialised();
+    awaits_labels && (reading.machine.labels_pending || !reading.has_labels)
 }
 
 /// A primary that has left the machine moves only once a read that began five seconds later agrees.

@@ -9,6 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::Instant;
 
 use super::contest::Contest;
+use super::unanswered::Unanswered;
 use crate::{Metrics, NodeRecord};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -23,26 +24,37 @@ pub(super) struct Tracked {
     pub reading: Option<Reading>,
     /// When the read behind the latest answer began. Reads overlap, and an older one must not undo a newer.
     pub read_at: Option<Instant>,
+    pub sighting: Sighting,
     pub due: Option<Instant>,
     pub failures: u8,
     pub writing: bool,
     /// The resourceVersion of our last write, until the watch has delivered it.
     pub awaited_version: Option<u64>,
+    /// Our last write, while it is unknown whether it landed or yet will.
+    pub unanswered: Option<Box<Unanswered>>,
     /// A digest of the addresses that the Node has, or is being given, with our consent.
     pub agreed: u64,
     /// A move that waits for a second read: its digest, and when that read may begin.
     pub unconfirmed: Option<(u64, Instant)>,
     /// Digests of the Warnings that stand, so that none is repeated.
     pub reported: Vec<u64>,
-    /// It was initialised while some labels could not be read.
-    pub lacks_labels: bool,
     pub contest: Contest,
     /// The gauge that counts this Node, if any does.
     counted_in: Option<Gauge>,
 }
 
+/// What the latest answer showed of the credentials' sight of the machine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sighting {
+    Unknown,
+    Seen,
+    Missed,
+}
+
 pub(super) struct Reading {
     pub machine: Box<Machine>,
+    /// The provider was asked for the labels too.
+    pub has_labels: bool,
     /// Writes from this reading that lost a race with another client.
     pub conflicts: u8,
 }
@@ -60,13 +72,14 @@ impl Tracked {
             node,
             reading: None,
             read_at: None,
+            sighting: Sighting::Unknown,
             due: None,
             failures: 0,
             writing: false,
             awaited_version: None,
+            unanswered: None,
             unconfirmed: None,
             reported: Vec::new(),
-            lacks_labels: false,
             contest: Contest::default(),
             counted_in: None,
         };
@@ -91,10 +104,17 @@ impl Tracked {
         } else if overwritten {
             self.contest.note_other_writer();
         }
+        // Without a providerID, the region label has a say in which machine is the Node's.
+        let identity_changed = identity_changed || (new.provider_id.is_none() && old.region() != new.region());
         if identity_changed {
             self.reading = None;
         }
         wishes_changed || identity_changed || overwritten || initialised == (true, false)
+    }
+
+    /// Whether a read that began at `started` has been overtaken by a later one.
+    pub fn was_read_after(&self, started: Instant) -> bool {
+        self.read_at.is_some_and(|newer| newer > started)
     }
 
     /// Whether `node` shows all that we wrote. A plan made from an earlier state would repeat the write.

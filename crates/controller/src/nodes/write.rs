@@ -9,12 +9,14 @@ use mooring_core::{Decision, Writes};
 use serde_json::{Map, Value, json};
 
 use super::tracked::Reading;
-use crate::node::UNINITIALISED_TAINT;
+use crate::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
 use crate::{ApiError, Cluster, NodeRecord};
 
 pub(super) struct Job {
     pub node: Arc<NodeRecord>,
     pub writes: Writes,
+    /// Whether the Node is to be marked as lacking labels.
+    pub labels_pending: bool,
     pub decision: Decision,
     /// Kept so that a lost race can be decided again without another cloud read.
     pub reading: Reading,
@@ -29,29 +31,37 @@ pub(super) struct Done {
 pub(super) enum Failure {
     /// The Node changed meanwhile, and this is its state now.
     Conflict(Arc<NodeRecord>),
+    /// The patch that named this resourceVersion may have landed, or may yet.
+    Unanswered {
+        version: String,
+        error: ApiError,
+    },
     Error(ApiError),
 }
 
 impl Job {
     pub async fn run(self, cluster: Cluster) -> Done {
-        let result = match self.apply(&cluster).await {
+        let mut version = self.node.resource_version.to_string();
+        let result = match self.apply(&cluster, &mut version).await {
+            Ok(()) => Ok(version),
             // The watch may lag in a burst, so the Node is read directly.
             Err(error) if error.code() == Some(409) => Err(cluster
                 .node(&self.node.name)
                 .await
                 .map_or_else(Failure::Error, |node| Failure::Conflict(node.into()))),
-            result => result.map_err(Failure::Error),
+            Err(error) if is_refusal(&error) => Err(Failure::Error(error)),
+            Err(error) => Err(Failure::Unanswered { version, error }),
         };
         Done { job: self, result }
     }
 
-    async fn apply(&self, cluster: &Cluster) -> Result<String, ApiError> {
+    /// Moves `version` along with each patch that succeeds.
+    async fn apply(&self, cluster: &Cluster, version: &mut String) -> Result<(), ApiError> {
         let Self { node, writes, .. } = self;
         let path = Cluster::node_path(&node.name);
-        let mut version = node.resource_version.to_string();
         if let Some(addresses) = &writes.addresses {
             let patch = json!({"metadata": {"resourceVersion": version}, "status": {"addresses": addresses}});
-            version = cluster.patch(&format!("{path}/status"), &patch).await?;
+            *version = cluster.patch(&format!("{path}/status"), &patch).await?;
         }
         let mut spec = Map::new();
         if let Some(provider_id) = &writes.provider_id {
@@ -61,13 +71,24 @@ impl Job {
             let others: Vec<_> = node.taints.iter().filter(|taint| taint.key != UNINITIALISED_TAINT).collect();
             spec.insert("taints".to_owned(), json!(others));
         }
-        if !spec.is_empty() || !writes.labels.is_empty() {
-            let labels: Map<String, Value> =
-                writes.labels.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
-            version = cluster
-                .patch(&path, &json!({"metadata": {"resourceVersion": version, "labels": labels}, "spec": spec}))
-                .await?;
+        let mut metadata = Map::new();
+        if !writes.labels.is_empty() {
+            let labels = writes.labels.iter().map(|(key, value)| (key.clone(), json!(value)));
+            metadata.insert("labels".to_owned(), Value::Object(labels.collect()));
         }
-        Ok(version)
+        if self.labels_pending != node.labels_pending {
+            let mark = self.labels_pending.then_some("true");
+            metadata.insert("annotations".to_owned(), json!({LABELS_PENDING_ANNOTATION: mark}));
+        }
+        if !spec.is_empty() || !metadata.is_empty() {
+            metadata.insert("resourceVersion".to_owned(), json!(version));
+            *version = cluster.patch(&path, &json!({"metadata": metadata, "spec": spec})).await?;
+        }
+        Ok(())
     }
+}
+
+/// Whether the write is known not to have been made. A timeout or a server error may come from a proxy on the way.
+fn is_refusal(error: &ApiError) -> bool {
+    matches!(error.code(), Some(400..=407 | 409..=499))
 }
