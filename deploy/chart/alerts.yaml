@@ -33,6 +33,13 @@
   annotations:
     summary: Mooring keeps Nodes that the cloud cannot find, because it doubts the answer.
     description: Check that the credentials belong to the cluster's own project, account or datacenter.
+- alert: MooringMachinesUnseen
+  expr: max by (job, namespace) (mooring_machines_unseen{TARGET}) > 0
+  for: 10m
+  labels: {severity: critical}
+  annotations:
+    summary: The cloud does not show the machines of most Nodes that are Ready.
+    description: Check that the credentials and the region belong to the cluster's own project, account or datacenter.
 - alert: MooringServicesUnserved
   expr: max by (job, namespace) (mooring_services_unserved{TARGET}) > 0
   for: 15m

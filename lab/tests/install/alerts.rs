@@ -51,6 +51,7 @@ async fn prometheus_fires_each_alert_on_its_fault_and_none_on_a_healthy_pair() {
         ("MooringNodesRefused", "mooring_nodes_refused", 0, 1),
         ("MooringSecondWriter", "mooring_nodes_contested", 0, 1),
         ("MooringDeletionsHeld", "mooring_node_deletions_held", 0, 1),
+        ("MooringMachinesUnseen", "mooring_machines_unseen", 0, 3),
         ("MooringCloudDataOld", "mooring_cloud_data_age_seconds", 60, 1000),
         ("MooringConfigBroken", "mooring_config_stale", 0, 1),
     ];
