@@ -4,7 +4,11 @@
 
 mod bad_input;
 mod choosing;
+mod events;
 mod faults;
+mod labels;
+mod late_writes;
+mod reading;
 mod steady;
 
 use mooring_lab::{Controller, Launch, NodeSpec, Scope, wait};
