@@ -4,7 +4,9 @@
 
 mod deleting;
 mod keeping;
+mod no_provider_id;
 mod real;
+mod regions;
 mod vsphere;
 
 use mooring_lab::aws::FakeEc2;
