@@ -50,6 +50,8 @@ struct Case {
     held: bool,
     /// A census found no machine in the region that its label names.
     is_elsewhere: bool,
+    /// The watch may show that only after the next pass.
+    is_deleted: bool,
     /// The reason of what was last said about it, so that nothing is repeated.
     said: Option<&'static str>,
 }
@@ -104,6 +106,7 @@ impl Controller {
                     todo.push((node, Action::Taint));
                 }
                 (_, None) => {}
+                _ if self.cases.get(&node.uid).is_some_and(|case| case.is_deleted) => {}
                 (_, Some(_)) if !provider.allows_deletion() => {
                     self.log_once(&node, "Kept", "The machine is missing, but this provider is set to delete no Node");
                 }
@@ -245,6 +248,7 @@ impl Controller {
             Ok(()) => {
                 if matches!(action, Action::Delete(_)) {
                     self.shared.metrics.node_deletions.inc();
+                    self.cases.entry(node.uid.clone()).or_default().is_deleted = true;
                 }
                 self.record_once(node, Severity::Notice, reason, format!("{why}, so {done}"));
             }

@@ -17,9 +17,11 @@ async fn errors_and_a_proxy_s_404_page_delete_nothing(site: Site) {
         site.scope.wait_node(&member.name, "its address", |node| node.primary().is_some()).await;
         checks(&controller, 1).await;
         let rule = site.cloud.server().inject(Rule::new(fault.clone()));
+        // vCenter's watch answers with no call for as long as its connection lasts.
+        site.cloud.server().resume().await;
+        wait::until("a call to fail", async || rule.hits() > 0).await;
         checks(&controller, 4).await;
         site.cloud.server().clear_faults();
-        assert!(rule.hits() > 0, "{fault:?}");
         assert_eq!(deletions(&controller), [""; 0], "{fault:?}");
     }
     assert_eq!(site.scope.node(&member.name).await.taints(), [""; 0]);
