@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request};
+use http::{HeaderValue, Method, Request, StatusCode};
 use mooring_cloud::{Trouble, TroubleKind};
 use serde::Serialize;
 use url::Url;
@@ -44,6 +44,7 @@ pub struct Call {
     pub(super) service: Service,
     path: Vec<String>,
     query: Vec<(&'static str, String)>,
+    headers: Vec<(&'static str, String)>,
     /// `Err` if the body could not be written as JSON.
     body: Result<Bytes, String>,
     microversion: Option<&'static str>,
@@ -53,7 +54,16 @@ impl Call {
     /// `name` labels the call in errors and metrics, as in `list_ports`. `path` starts after the service's version.
     pub fn new(name: &'static str, method: Method, service: Service, path: &[&str]) -> Self {
         let path = path.iter().map(|&segment| segment.to_owned()).collect();
-        Self { name, method, service, path, query: Vec::new(), body: Ok(Bytes::new()), microversion: None }
+        Self {
+            name,
+            method,
+            service,
+            path,
+            query: Vec::new(),
+            headers: Vec::new(),
+            body: Ok(Bytes::new()),
+            microversion: None,
+        }
     }
 
     pub fn get(name: &'static str, service: Service, path: &[&str]) -> Self {
@@ -72,6 +82,13 @@ impl Call {
         values.into_iter().fold(self, |call, value| call.query(key, value))
     }
 
+    /// Adds a request header, such as `if-match`.
+    #[must_use]
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
     #[must_use]
     pub fn json(self, body: &impl Serialize) -> Self {
         Self { body: serde_json::to_vec(body).map(Bytes::from).map_err(|error| error.to_string()), ..self }
@@ -80,6 +97,11 @@ impl Call {
     #[must_use]
     pub(crate) fn microversion(self, microversion: Option<&'static str>) -> Self {
         Self { microversion, ..self }
+    }
+
+    /// A service's root may list its versions under 300 Multiple Choices.
+    pub(super) fn is_answered_by(&self, status: StatusCode) -> bool {
+        status.is_success() || (status == StatusCode::MULTIPLE_CHOICES && self.service.version == Version::None)
     }
 
     pub(super) fn request(&self, endpoint: &Url, token: Option<&HeaderValue>) -> Result<Request<Bytes>, Trouble> {
@@ -96,6 +118,9 @@ impl Call {
         }
         if let Some(version) = self.microversion {
             request = request.header("openstack-api-version", format!("{} {version}", self.service.kind));
+        }
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
         }
         request.body(body).map_err(|error| unsendable(&error.to_string()))
     }
@@ -146,6 +171,19 @@ mod tests {
         }
         let servers = url("http://h/v2.1/project", Call::get("c", Service::COMPUTE, &["servers"]));
         assert_eq!(servers.unwrap(), "http://h/v2.1/project/servers");
+    }
+
+    #[test]
+    fn a_header_is_sent() {
+        let call = Call::get("c", Service::NETWORK, &["ports"]).header("if-match", "revision_number=4");
+        let request = call.request(&Url::parse("http://h").unwrap(), None).unwrap();
+        assert_eq!(request.headers()["if-match"], "revision_number=4");
+    }
+
+    #[test]
+    fn only_a_list_of_versions_may_come_with_status_300() {
+        assert!(Call::get("c", Service::NETWORK.root(), &[]).is_answered_by(StatusCode::MULTIPLE_CHOICES));
+        assert!(!Call::get("c", Service::NETWORK, &["ports"]).is_answered_by(StatusCode::MULTIPLE_CHOICES));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::Response;
+use http::{Response, StatusCode};
 use mooring_cloud::{Trouble, TroubleKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -17,6 +17,7 @@ pub struct CallError {
     trouble: Trouble,
     status: Option<u16>,
     body: String,
+    may_have_landed: bool,
 }
 
 impl CallError {
@@ -34,13 +35,26 @@ impl CallError {
             Some(explanation) => format!("{call} got {status}: {explanation}"),
             None => format!("{call} got {status}, with a body that is not OpenStack's"),
         };
-        Self { trouble: Trouble::new(kind, message), status: Some(status.as_u16()), body }
+        // A gateway's 5xx says nothing of what the service did, and the service's own may come after the write.
+        let may_have_landed = status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
+        Self { trouble: Trouble::new(kind, message), status: Some(status.as_u16()), body, may_have_landed }
+    }
+
+    /// The request was sent, or may have been, and no usable reply came.
+    pub(super) fn unanswered(trouble: Trouble) -> Self {
+        Self { may_have_landed: true, ..trouble.into() }
     }
 
     pub(crate) fn unreadable(call: &str, error: &serde_json::Error) -> Self {
         // serde's own message can quote the reply, which may hold a token.
         let fault = if error.is_eof() { "is cut short" } else { "is not the JSON that OpenStack sends" };
-        Trouble::new(TroubleKind::BadReply, format!("the reply to {call} {fault}")).into()
+        Self::unanswered(Trouble::new(TroubleKind::BadReply, format!("the reply to {call} {fault}")))
+    }
+
+    /// Whether a write may have taken effect, or may yet: it timed out, its connection broke, its reply cannot be
+    /// read, or it got a 5xx other than 501. Otherwise it was refused, or was never sent, as after a failed login.
+    pub fn may_have_landed(&self) -> bool {
+        self.may_have_landed
     }
 
     /// The status with which the service refused the call. `None` for every other failure, a failed login included.
@@ -65,7 +79,7 @@ impl CallError {
 
 impl From<Trouble> for CallError {
     fn from(trouble: Trouble) -> Self {
-        Self { trouble, status: None, body: String::new() }
+        Self { trouble, status: None, body: String::new(), may_have_landed: false }
     }
 }
 
@@ -91,6 +105,14 @@ fn explanation(body: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_server_error_leaves_open_whether_a_write_landed() {
+        for (status, expected) in [(400, false), (409, false), (429, false), (500, true), (501, false), (504, true)] {
+            let reply = Response::builder().status(status).body(Bytes::new()).unwrap();
+            assert_eq!(CallError::refused("call", &reply, "token").may_have_landed(), expected, "{status}");
+        }
+    }
 
     #[test]
     fn each_service_s_error_is_quoted_without_the_secret() {

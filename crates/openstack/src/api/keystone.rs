@@ -1,13 +1,12 @@
 //! Logs in to Keystone, and reads the catalog that comes with the token.
 
-use std::time::Instant;
-
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response};
 use mooring_cloud::{Http, Trouble, TroubleKind};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use url::Url;
 
 use super::{Call, CallError, Service};

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Response, StatusCode};
@@ -7,6 +7,8 @@ use mooring_cloud::{Backoff, Context, Http, HttpOptions, Trouble, TroubleKind};
 use mooring_input::{Diagnostic, gcfg};
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
+use url::Url;
 
 use super::keystone::{self, Token};
 use super::{Call, CallError, Pages, Service};
@@ -18,7 +20,7 @@ const AFTER_REFUSAL: Backoff = Backoff::new(Duration::from_secs(4), Duration::fr
 const AFTER_OUTAGE: Duration = Duration::from_millis(500);
 /// How long a token is kept when a service refuses even new ones.
 const FUTILE_LOGIN_PAUSE: Duration = Duration::from_secs(10);
-/// An endpoint that fails may have moved, so a catalog older than this is read again.
+/// An endpoint that fails may have moved, and one that is missing may have been added, so a catalog older than this is read again.
 const CATALOG_DOUBT_AGE: Duration = Duration::from_secs(60);
 
 /// Logs in when first used and again after a 401. Clones share the login and the connections.
@@ -61,12 +63,16 @@ impl Session {
 
     /// Whether the catalog lists this service for the configured region and endpoint type.
     pub async fn offers(&self, service: Service) -> Result<bool, CallError> {
-        Ok(self.token().await?.endpoint(service, self.0.connection.interface, self.region()).is_ok())
+        let token = self.token_for(service).await?;
+        Ok(self.endpoint(&token, service).is_ok())
     }
 
-    /// The body of a 2xx reply. A GET is tried again after a passing fault; other methods only after a 401.
+    /// The body of a 2xx reply, or of a 300 from a service's [root](Service::root).
+    ///
+    /// A GET is tried again after a passing fault. Other methods are repeated only after a 401, which is given before
+    /// the service sees the request. See [`CallError::may_have_landed`].
     pub async fn send(&self, call: &Call) -> Result<Bytes, CallError> {
-        let mut token = self.token().await?;
+        let mut token = self.token_for(call.service).await?;
         let mut reply = self.send_with(call, &token).await?;
         if reply.status() == StatusCode::UNAUTHORIZED && self.discard(&token).await {
             token = self.token().await?;
@@ -75,7 +81,7 @@ impl Session {
                 self.0.login.lock().await.keep_token_until = Instant::now() + FUTILE_LOGIN_PAUSE;
             }
         }
-        match reply.status().is_success() {
+        match call.is_answered_by(reply.status()) {
             true => Ok(reply.into_body()),
             false => Err(CallError::refused(call.name, &reply, &String::from_utf8_lossy(token.value.as_bytes()))),
         }
@@ -96,21 +102,30 @@ impl Session {
         Ok(items)
     }
 
-    async fn send_with(&self, call: &Call, token: &Arc<Token>) -> Result<Response<Bytes>, Trouble> {
-        let Shared { http, connection, .. } = &*self.0;
-        let exchange = async {
-            let endpoint = token.endpoint(call.service, connection.interface, self.region())?;
-            let request = call.request(&endpoint, Some(&token.value))?;
-            match call.method {
-                Method::GET => http.send_retrying(call.name, request).await,
-                _ => http.send(call.name, request).await,
-            }
+    async fn send_with(&self, call: &Call, token: &Arc<Token>) -> Result<Response<Bytes>, CallError> {
+        let request = call.request(&self.endpoint(token, call.service)?, Some(&token.value))?;
+        let result = match call.method {
+            Method::GET => self.0.http.send_retrying(call.name, request).await,
+            _ => self.0.http.send(call.name, request).await,
         };
-        let result = exchange.await;
         if result.is_err() && token.obtained.elapsed() > CATALOG_DOUBT_AGE {
             self.discard(token).await;
         }
-        result
+        result.map_err(CallError::unanswered)
+    }
+
+    fn endpoint(&self, token: &Token, service: Service) -> Result<Url, Trouble> {
+        token.endpoint(service, self.0.connection.interface, self.region())
+    }
+
+    /// The catalog comes with the token, so only a new login shows a service that was added since.
+    async fn token_for(&self, service: Service) -> Result<Arc<Token>, Trouble> {
+        let token = self.token().await?;
+        if token.obtained.elapsed() <= CATALOG_DOUBT_AGE || self.endpoint(&token, service).is_ok() {
+            return Ok(token);
+        }
+        self.discard(&token).await;
+        self.token().await
     }
 
     async fn token(&self) -> Result<Arc<Token>, Trouble> {
