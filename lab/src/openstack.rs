@@ -3,7 +3,7 @@
 mod fake;
 mod project;
 
-pub use fake::FakeOpenStack;
+pub use fake::{FakeOpenStack, RecordKind};
 pub use project::{Client, Network, Project};
 
 use crate::Launch;

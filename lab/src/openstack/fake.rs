@@ -2,6 +2,7 @@
 
 mod neutron;
 mod nova;
+mod oddities;
 mod store;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,6 +12,8 @@ use serde_json::{Value, json};
 
 use crate::Launch;
 use crate::fake::{FakeCloud, FakeMachine, FakeNic, FakeServer, Request, Response};
+use oddities::Oddities;
+pub use oddities::RecordKind;
 use store::Store;
 
 #[derive(Default)]
@@ -26,6 +29,11 @@ struct State {
     fail_later_pages: bool,
     wrong_project: bool,
     old_nova: bool,
+    oddities: Oddities,
+    refuses_partial_listings: bool,
+    endless_ports: bool,
+    access_rules: Option<&'static [&'static str]>,
+    second_region: Option<&'static str>,
 }
 
 pub struct FakeOpenStack {
@@ -88,6 +96,26 @@ impl FakeOpenStack {
     /// Makes listings omit a server and reads of it fail, as when its cell is down.
     pub fn take_cell_down(&self, machine: &FakeMachine) {
         self.state().store.edit(machine).cell_down = true;
+    }
+
+    /// Makes listings fail while any cell is down, as with `list_records_by_skipping_down_cells = false`.
+    pub fn refuse_partial_listings(&self) {
+        self.state().refuses_partial_listings = true;
+    }
+
+    /// Makes each page of ports promise another, under a new marker.
+    pub fn page_ports_for_ever(&self) {
+        self.state().endless_ports = true;
+    }
+
+    /// Answers 401 outside these paths, as to an application credential with access rules. `*` is any one segment.
+    pub fn set_access_rules(&self, paths: &'static [&'static str]) {
+        self.state().access_rules = Some(paths);
+    }
+
+    /// Lists another region in the catalog of Keystone v3, after [`Self::REGION`]. It has no servers to offer.
+    pub fn add_region(&self, name: &'static str) {
+        self.state().second_region = Some(name);
     }
 
     /// Makes the first NIC a trunk, with this subport.
@@ -158,6 +186,7 @@ impl State {
             ["compute", "v2.1"] => Response::json(200, &json!({"version": {"id": "v2.1", "status": "CURRENT"}})),
             ["network"] => Response::json(200, &json!({"versions": [{"id": "v2.0", "status": "CURRENT"}]})),
             _ if request.header("x-auth-token") != Some(&self.token()) => unauthorised(),
+            [_service, rest @ ..] if !self.allows(rest) => unauthorised(),
             _ if self.fail_later_pages && request.param("marker").is_some() => {
                 fault(500, "computeFault", "Unexpected API Error.")
             }
@@ -165,6 +194,14 @@ impl State {
             ["network", "v2.0", rest @ ..] => neutron::answer(self, request, rest),
             _ => no_route(),
         }
+    }
+
+    fn allows(&self, path: &[&str]) -> bool {
+        let fits = |rule: &&str| {
+            let rule: Vec<&str> = rule.split('/').skip(1).collect();
+            rule.len() == path.len() && rule.iter().zip(path).all(|(wanted, given)| *wanted == "*" || wanted == given)
+        };
+        self.access_rules.is_none_or(|rules| rules.iter().any(fits))
     }
 
     fn token(&self) -> String {
@@ -186,7 +223,12 @@ impl State {
             let catalog = catalog(&|url| json!({"region": region, "publicURL": url}));
             return Response::json(200, &json!({"access": {"token": {"id": self.token()}, "serviceCatalog": catalog}}));
         }
-        let catalog = catalog(&|url| json!({"interface": "public", "region": region, "region_id": region, "url": url}));
+        let endpoint = |region, url| json!({"interface": "public", "region": region, "region_id": region, "url": url});
+        let mut catalog = Vec::from(catalog(&|url| endpoint(region, url)));
+        if let Some(second) = self.second_region {
+            catalog
+                .push(json!({"type": "compute", "endpoints": [endpoint(second, format!("{}/none", self.base_url))]}));
+        }
         let token =
             json!({"catalog": catalog, "expires_at": expiry, "project": {"id": store::PROJECT, "name": "demo"}});
         Response::json(201, &json!({"token": token})).header("x-subject-token", &self.token())

@@ -23,6 +23,12 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
             let network = |id| Some((id, json!({"id": id, "name": store.networks.get(id)?}).to_string()));
             wanted("id").filter_map(network).collect()
         }
+        ["networks", id] => {
+            return match store.networks.get(*id) {
+                Some(name) => Response::json(200, &json!({"network": {"id": id, "name": name}})),
+                None => Response::json(404, &json!({"NeutronError": {"type": "NetworkNotFound", "message": "None."}})),
+            };
+        }
         ["subnets"] => {
             let subnet = |id| {
                 let range = store.subnets.get(id)?;
@@ -35,6 +41,14 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
         ["extensions"] => Vec::new(),
         _ => return no_route(),
     };
+    for (id, record) in &mut items {
+        *record = state.oddities.apply(id, std::mem::take(record));
+    }
+    if state.endless_ports && path == ["ports"] {
+        let marker = state.calls.to_string();
+        let items = vec![(marker.as_str(), items[0].1.clone()); 1000];
+        return page(&state.base_url, request, "ports", &items, items.len());
+    }
     let (marker, size) = (request.param("marker").unwrap_or_default(), state.page_size(request, usize::MAX));
     items.retain(|(id, _)| !state.wrong_project && *id > marker.as_str());
     items.sort_unstable();

@@ -31,6 +31,9 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
 
 fn list(state: &State, request: &Request, microversion: bool) -> Response {
     let store = &state.store;
+    if state.refuses_partial_listings && store.servers.values().any(|server| server.cell_down) {
+        return fault(500, "computeFault", "Unexpected API Error.");
+    }
     let by_update = request.param("sort_key").as_deref() == Some("updated_at");
     let rank = |key: u64| store.servers.get(&key).filter(|_| by_update).map_or(key, |server| server.updated);
     let before = match request.param("marker").map(|marker| store.keys.get(&marker)) {
@@ -83,7 +86,7 @@ fn render(state: &State, server: &Server, microversion: bool) -> String {
         true => format!(r#""vcpus": 1, "ram": 512, "disk": 1, "original_name": "{flavor_name}", "extra_specs": {{}}"#),
         false => format!(r#""id": "{}", "links": []"#, FakeOpenStack::FLAVOR_ID),
     };
-    format!(
+    let record = format!(
         r#"{{"id": "{id}", "name": {name}, "status": "{status}", "tenant_id": "{PROJECT}", "user_id": "{PROJECT}",
 "metadata": {{}}, "hostId": "3e4c62f6d8c36cf114b3f38cf68c6f0b28451de321a7a267d680edc8",
 "image": {{"id": "{IMAGE}", "links": [{{"rel": "bookmark", "href": "{url}/images/{IMAGE}"}}]}}, "flavor": {{{flavor}}},
@@ -94,7 +97,8 @@ fn render(state: &State, server: &Server, microversion: bool) -> String {
 "OS-SRV-USG:launched_at": "2026-01-01T00:00:00.000000", "OS-SRV-USG:terminated_at": null,
 "security_groups": [{{"name": "default"}}], "OS-EXT-STS:task_state": null, "OS-EXT-STS:vm_state": "active",
 "OS-EXT-STS:power_state": 1, "os-extended-volumes:volumes_attached": []}}"#
-    )
+    );
+    state.oddities.apply(id, record)
 }
 
 const IMAGE: &str = "60f09b35-f210-45cb-93ba-143b920325e1";
