@@ -2,6 +2,7 @@
 
 mod clouds;
 mod credentials;
+mod foreign;
 mod global;
 mod layout;
 mod networking;
@@ -12,7 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use mooring_cloud::{Context, TlsOptions};
-use mooring_input::{Diagnostic, MIB, Source, gcfg};
+use mooring_input::{Diagnostic, MIB, Source, gcfg, parse_bool, parse_duration};
 
 pub(crate) use credentials::{Credentials, Domain, Identity, Scope, User};
 use global::Global;
@@ -80,14 +81,21 @@ impl ConfigFile {
             region: global.text("region").map(str::to_owned),
             interface: interface(&global)?,
             tls: tls(&global, context, warnings)?,
-            timeout: self.timeout()?,
+            timeout: self.timeout(warnings)?,
         })
     }
 
-    fn timeout(&self) -> Result<Duration, Diagnostic> {
-        let Some(metadata) = self.ini.section("Metadata") else { return Ok(DEFAULT_TIMEOUT) };
-        let timeout = metadata.get("request-timeout").map(gcfg::Entry::duration).transpose()?;
-        Ok(timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT))
+    fn timeout(&self, warnings: &mut Vec<Diagnostic>) -> Result<Duration, Diagnostic> {
+        let entry = self.ini.section("Metadata").and_then(|metadata| metadata.get("request-timeout"));
+        let Some(entry) = entry else { return Ok(DEFAULT_TIMEOUT) };
+        // The stock controller takes a negative duration as no limit.
+        if entry.text()?.strip_prefix('-').and_then(parse_duration).is_some() {
+            let problem = format!("request-timeout is negative, so it is taken as {DEFAULT_TIMEOUT:?}");
+            warnings.push(entry.error(problem, "write a duration such as 2m, or remove the line"));
+            return Ok(DEFAULT_TIMEOUT);
+        }
+        let timeout = entry.duration()?;
+        Ok(if timeout.is_zero() { DEFAULT_TIMEOUT } else { timeout })
     }
 }
 
@@ -108,11 +116,20 @@ fn tls(global: &Global, context: &Context, warnings: &mut Vec<Diagnostic>) -> Re
         }
         _ => read("cert-file")?.zip(read("key-file")?),
     };
-    let insecure = global.flag("tls-insecure")?;
-    if let Some(setting) = global.get("tls-insecure").filter(|_| insecure) {
-        warnings.push(setting.error("the cloud's certificates are not checked", "remove this line and set a CA file"));
-    }
+    let insecure = is_insecure(global, warnings);
     Ok(TlsOptions { ca: read("ca-file")?.or_else(inline), identity, insecure, thumbprint: None })
+}
+
+fn is_insecure(global: &Global, warnings: &mut Vec<Diagnostic>) -> bool {
+    let Some(setting) = global.get("tls-insecure") else { return false };
+    let (problem, fix) = match parse_bool(&setting.value) {
+        Some(false) => return false,
+        Some(true) => ("the cloud's certificates are not checked", "set a CA file, then remove this line"),
+        // The stock controller takes any text here.
+        None => ("the value of tls-insecure is not valid, so certificates are checked", "remove this line"),
+    };
+    warnings.push(setting.error(problem, fix));
+    parse_bool(&setting.value) == Some(true)
 }
 
 /// Reads a file that need not exist. It is watched either way, so that its arrival is noticed.

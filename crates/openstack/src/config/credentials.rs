@@ -49,7 +49,7 @@ impl Credentials {
     pub(super) fn choose(global: &Global, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
         let (keystone, asks_v2) = keystone_url(global)?;
         let trust = global.text("trust-id");
-        let application = global.get("application-credential-secret");
+        let application = application_secret(global, warnings);
         // Trusts and application credentials exist in v3 alone.
         let keys = Keys { global, is_v2: asks_v2 && trust.is_none() && application.is_none() };
         let password = trust.and(global.get("trustee-password")).or(global.get("password"));
@@ -61,14 +61,16 @@ impl Credentials {
                 (Identity::Password(user), password, Some(Scope::Trust(trust.to_owned())))
             }
             (Some(trust), None, Some(token), _) => (Identity::Token, token, Some(Scope::Trust(trust.to_owned()))),
-            (None, _, Some(token), _) => (Identity::Token, token, keys.scope()?),
+            (None, _, Some(token), _) => (Identity::Token, token, keys.scope(warnings)?),
             (None, _, None, Some(secret)) => {
                 warnings.extend(password.map(|password| {
                     password.error("the password is not used, as an application credential is set", "remove one")
                 }));
                 (keys.application(secret)?, secret, None)
             }
-            (None, Some(password), None, None) => (Identity::Password(keys.user(password)?), password, keys.scope()?),
+            (None, Some(password), None, None) => {
+                (Identity::Password(keys.user(password)?), password, keys.scope(warnings)?)
+            }
             _ => return Err(no_secret(global)),
         };
         if matches!(scope, Some(Scope::Domain(_))) {
@@ -77,6 +79,18 @@ impl Credentials {
         }
         Ok(Self { keystone, is_v2: keys.is_v2, identity, secret: secret.value.as_str().into(), scope })
     }
+}
+
+/// A secret that names no credential gives way to a password, as in the stock controller.
+fn application_secret<'a>(global: &'a Global, warnings: &mut Vec<Diagnostic>) -> Option<&'a Setting> {
+    let secret = global.get("application-credential-secret")?;
+    let is_named = global.get("application-credential-id").or(global.get("application-credential-name")).is_some();
+    if is_named || global.get("password").is_none() {
+        return Some(secret);
+    }
+    let problem = "this secret belongs to no credential, so the password is used";
+    warnings.push(secret.error(problem, "remove it, or set application-credential-id"));
+    None
 }
 
 fn no_secret(global: &Global) -> Diagnostic {
@@ -155,12 +169,17 @@ impl Keys<'_> {
         }
     }
 
-    fn scope(&self) -> Result<Option<Scope>, Diagnostic> {
+    fn scope(&self, warnings: &mut Vec<Diagnostic>) -> Result<Option<Scope>, Diagnostic> {
         Ok(match (self.owned("tenant-id"), self.global.get("tenant-name")) {
             (Some(id), _) => Some(Scope::ProjectId(id)),
-            (None, Some(name)) => {
-                Some(Scope::ProjectName(name.value.clone(), self.domain_of(name, &["tenant-", "", "user-"])?))
-            }
+            (None, Some(name)) => match self.domain_of(name, &["tenant-", "", "user-"]) {
+                // The stock controller passes over the key, and gets the user's default project.
+                Err(needs_domain) if name.is_alias => {
+                    warnings.push(needs_domain);
+                    None
+                }
+                domain => Some(Scope::ProjectName(name.value.clone(), domain?)),
+            },
             (None, None) => self.domain(&[""]).map(Scope::Domain),
         })
     }

@@ -64,13 +64,15 @@ pub(super) fn spellings() -> impl Iterator<Item = (&'static str, &'static str)> 
 #[derive(Clone)]
 pub(super) struct Setting {
     pub value: String,
+    /// Its key in `[Global]` is spelt in a way that the stock controller ignores.
+    pub is_alias: bool,
     file: String,
     line: usize,
 }
 
 impl Setting {
     pub fn new(value: &str, source: &Source, line: usize) -> Self {
-        Self { value: value.to_owned(), file: source.name().to_owned(), line }
+        Self { value: value.to_owned(), is_alias: false, file: source.name().to_owned(), line }
     }
 
     pub fn place(&self) -> String {
@@ -123,7 +125,7 @@ impl Global {
                 let problem = format!("the quotes around {spelling} are part of its value");
                 warnings.push(entry.error(problem, "use plain double quotes"));
             }
-            global.fill(key, Setting::new(value, source, entry.line));
+            global.fill(key, Setting { is_alias: spelling != key, ..Setting::new(value, source, entry.line) });
         }
         Ok(global)
     }

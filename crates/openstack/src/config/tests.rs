@@ -114,7 +114,6 @@ fn a_bad_config_gives_its_line_and_a_fix_and_no_secret() {
         ("application-credential-secret=hunter2", ":3: this secret belongs to no credential"),
         ("token=hunter2, auth-url=u:hunter2@keystone", ":4: auth-url is not a URL"),
         ("token=hunter2, os-endpoint-type=private", ":4: the endpoint type is not known"),
-        ("token=hunter2, tls-insecure=maybe", ":4: the value of tls-insecure is not valid"),
         ("token=hunter2, ca-file={dir}/none.pem", "none.pem does not exist"),
         ("token=k, cert-file={dir}/cloud.conf, key-file=-----BEGIN hunter2", ":5: the value is not a path"),
         ("token=hunter2, [Metadata], request-timeout=60", ":5: the value of request-timeout is not valid"),
@@ -149,6 +148,51 @@ fn only_what_is_odd_warns() {
     ] {
         let warnings = read_keys(keys).warnings;
         assert!(warnings.contains(expected) && !warnings.contains("hunter2"), "{warnings}");
+    }
+}
+
+#[test]
+fn what_the_stock_controller_starts_with_starts() {
+    for (keys, warning) in [
+        ("token=k, tls-insecure=maybe", ":4: the value of tls-insecure is not valid, so certificates are checked"),
+        ("token=k, [Metadata], request-timeout=-1s", ":5: request-timeout is negative"),
+        ("user-id=i, password=p, application-credential-secret=s", ":5: this secret belongs to no credential"),
+        ("user-id=i, password=p, project-name=t", ":5: this name needs a domain"),
+        ("token=k, tenant-id=, trust-id=, ca-file=, region=, os-endpoint-type=, tls-insecure=, cloud=", ""),
+        ("token=k, [LoadBalancer], monitor-max-retries=0, lb-method=any, [Metadata], request-timeout=0s", ""),
+    ] {
+        let read = read_keys(keys);
+        assert!(read.warnings.contains(warning) && read.warnings.is_empty() == warning.is_empty(), "{}", read.warnings);
+        let connection = read.connection.unwrap();
+        assert_eq!((connection.tls.insecure, connection.timeout), (false, DEFAULT_TIMEOUT), "{keys}");
+    }
+    for more in ["region_name: null", "cacert: ''", "verify: null", "insecure: maybe", "identity_api_version: 3"] {
+        let text = format!("clouds: {{a: {{auth: {{auth_url: 'http://k', token: 7, project_id: null}}, {more}}}}}");
+        assert_eq!(read(&[("c.yaml", &text)], &[]).login(), "Token 7 None", "{more}");
+    }
+}
+
+#[test]
+fn what_another_program_reads_is_said_to_have_no_effect_and_gets_no_new_name() {
+    for keys in [
+        "secret-name=s",
+        "secret-namespace=n",
+        "kubeconfig-path=p",
+        "api-key=hunter2",
+        "os-trusteePassword=hunter2",
+        "os-certAuthority=a",
+        "trust-device-path=false",
+        "key-id=k",
+        "router-id=r",
+        "use-octavia=true",
+        "[Networking], internal-lb=true",
+        "[Networking], floating-network-id=n",
+        "[Metadata], rescan-on-resize=true",
+        "[Router], router-id=r",
+    ] {
+        let warnings = read_keys(&format!("token=k, {keys}")).warnings;
+        assert!(warnings.lines().count() == 1 && warnings.contains("has no effect"), "{keys}: {warnings}");
+        assert!(!warnings.contains("did you mean") && !warnings.contains("hunter2"), "{warnings}");
     }
 }
 
