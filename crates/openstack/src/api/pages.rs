@@ -3,13 +3,11 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use bytes::Bytes;
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{PageBudget, Trouble, TroubleKind};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{Call, CallError, Session};
-
-const PAGE_LIMIT: usize = 2000;
 
 /// A listing, one page at a time. Fetching and reading are separate steps so that items may borrow from the page.
 ///
@@ -20,6 +18,7 @@ pub(crate) struct Pages<'a> {
     collection: &'static str,
     next: Option<Call>,
     markers: HashSet<String>,
+    budget: PageBudget,
 }
 
 #[derive(Deserialize)]
@@ -30,7 +29,8 @@ struct Link {
 
 impl<'a> Pages<'a> {
     pub fn new(session: &'a Session, call: Call, collection: &'static str) -> Self {
-        Self { session, next: Some(call.clone()), first: call, collection, markers: HashSet::new() }
+        let budget = PageBudget::new(call.name);
+        Self { session, next: Some(call.clone()), first: call, collection, markers: HashSet::new(), budget }
     }
 
     /// The next page, which must go to [`Self::read`] before the one after it is known.
@@ -45,23 +45,33 @@ impl<'a> Pages<'a> {
         self.next.is_some()
     }
 
-    pub fn read<'de, T: Deserialize<'de>>(&mut self, page: &'de [u8], each: impl FnMut(T)) -> Result<(), CallError> {
+    pub fn read<'de, T: Deserialize<'de>>(
+        &mut self,
+        page: &'de [u8],
+        mut each: impl FnMut(T),
+    ) -> Result<(), CallError> {
         let name = self.first.name;
+        let mut count = 0;
+        let each = |item: T| {
+            count += 1;
+            each(item);
+        };
         let mut json = serde_json::Deserializer::from_slice(page);
         let visitor = Page { collection: self.collection, items: Items { each, item: PhantomData } };
         let links = de::Deserializer::deserialize_map(&mut json, visitor).and_then(|links| json.end().map(|()| links));
         let links = links.map_err(|error| CallError::unreadable(name, &error))?;
         let Some(next) = links.iter().find(|link| link.rel == "next") else { return Ok(()) };
+        self.budget.count_page(count)?;
 
         let query = next.href.split_once('?').map_or("", |(_, query)| query);
         let marker = url::form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == "marker").last();
         match marker.map(|(_, marker)| marker.into_owned()) {
-            Some(marker) if self.markers.len() < PAGE_LIMIT && self.markers.insert(marker.clone()) => {
+            Some(marker) if self.markers.insert(marker.clone()) => {
                 self.next = Some(self.first.clone().query("marker", marker));
                 Ok(())
             }
             _ => {
-                let message = format!("the pages of {name} repeat, lack a marker or number over {PAGE_LIMIT}");
+                let message = format!("the pages of {name} repeat or lack a marker");
                 Err(Trouble::new(TroubleKind::BadReply, message).into())
             }
         }
