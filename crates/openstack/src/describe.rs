@@ -3,39 +3,45 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
-use mooring_cloud::{Answer, Trouble};
+use mooring_cloud::{Answer, NodeQuery, Trouble};
+use mooring_core::Machine;
 use tokio::sync::Mutex;
 
-use crate::api::Session;
-use crate::machine::{Site, Wiring};
-use crate::neutron::{self, IDS_PER_CALL, Networks, Port};
-use crate::nova::Nova;
-use crate::provider::{Breaker, CONCURRENT_CALLS};
+use crate::machine::Wiring;
+use crate::neutron::{IDS_PER_CALL, Listed, Networks, Port, ServerPorts};
+use crate::provider::{Breaker, CONCURRENT_CALLS, OpenStack};
 use crate::server::{Flavor, Server};
 
 /// A server, and the place of its Node in the lookup.
 pub(crate) struct Located {
     pub index: usize,
     pub server: Box<Server>,
-    pub wants_labels: bool,
 }
 
 type InstanceType = Result<Option<String>, Trouble>;
 
+/// What Neutron says about a batch of servers.
+struct Wired {
+    /// For each server, in order.
+    ports: Vec<ServerPorts>,
+    /// A failure concerns only the servers that have some.
+    subports: Result<Listed<Port>, Trouble>,
+}
+
 /// The state of one lookup. Nothing outlives it, so nothing is stale.
 pub(crate) struct Describer<'a> {
-    session: &'a Session,
-    nova: &'a Nova,
-    site: &'a Site,
+    cloud: &'a OpenStack,
+    nodes: &'a [NodeQuery],
     networks: Mutex<Networks>,
     instance_types: Mutex<HashMap<Flavor, InstanceType>>,
-    breaker: Breaker,
+    neutron_breaker: Breaker,
+    flavor_breaker: Breaker,
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(session: &'a Session, nova: &'a Nova, site: &'a Site) -> Self {
-        let (networks, instance_types, breaker) = Default::default();
-        Self { session, nova, site, networks, instance_types, breaker }
+    pub fn new(cloud: &'a OpenStack, nodes: &'a [NodeQuery]) -> Self {
+        let (networks, instance_types, neutron_breaker, flavor_breaker) = Default::default();
+        Self { cloud, nodes, networks, instance_types, neutron_breaker, flavor_breaker }
     }
 
     /// Works in batches, so that the ports of only a few are in memory at once.
@@ -52,55 +58,97 @@ impl<'a> Describer<'a> {
 
     async fn batch(&self, batch: Vec<Located>) -> Vec<(usize, Answer)> {
         let (wired, instance_types) =
-            futures::join!(self.breaker.guard(self.wire(&batch)), self.instance_types(&batch));
-        let (ports, subports) = match wired {
+            futures::join!(self.neutron_breaker.guard(self.wire(&batch)), self.instance_types(&batch));
+        let wired = match wired {
             Ok(wired) => wired,
             Err(trouble) => return batch.iter().map(|each| (each.index, Answer::Unknown(trouble.clone()))).collect(),
         };
-        let mut by_server: HashMap<&str, Vec<&Port>> = HashMap::new();
-        for port in &ports {
-            by_server.entry(&port.device_id).or_default().push(port);
-        }
         let networks = self.networks.lock().await;
-        let subports_by_id = subports.iter().flatten().map(|port| (port.id.as_str(), port)).collect();
-        let answer = |(Located { index, server, .. }, instance_type): (Located, InstanceType)| {
-            let ports = by_server.get(server.id.as_str()).cloned().unwrap_or_default();
-            if let Err(trouble) = &subports
-                && ports.iter().any(|port| !port.trunk_details.sub_ports.is_empty())
-            {
-                return (index, Answer::Unknown(trouble.clone()));
-            }
-            let wiring = Wiring { ports, subports: &subports_by_id, networks: &networks };
-            let mut machine = self.site.machine(*server, wiring);
-            machine.labels_pending = instance_type.is_err();
-            machine.instance_type = instance_type.unwrap_or_default();
-            (index, machine.into())
-        };
-        batch.into_iter().zip(instance_types).map(answer).collect()
+        let subports = wired.subports.iter().flat_map(|listed| &listed.readable);
+        let subports: HashMap<&str, &Port> = subports.map(|port| (port.id.as_str(), port)).collect();
+
+        let mut answers = Vec::with_capacity(batch.len());
+        for (place, (Located { index, server }, instance_type)) in batch.into_iter().zip(instance_types).enumerate() {
+            let machine = match wired.wiring(place, &subports, &networks) {
+                Ok(wiring) => self.machine(&self.nodes[index], *server, wiring, instance_type),
+                Err(trouble) if trouble.kind.is_cloud_wide() => Err(trouble),
+                Err(trouble) => Err(Trouble::new(trouble.kind, format!("server {}: {trouble}", server.title()))),
+            };
+            answers.push((index, machine.map_or_else(Answer::Unknown, Answer::from)));
+        }
+        answers
     }
 
-    /// The ports, and their subports. A failure to read those concerns only the servers that have some.
-    async fn wire(&self, batch: &[Located]) -> Result<(Vec<Port>, Result<Vec<Port>, Trouble>), Trouble> {
+    fn machine(
+        &self,
+        node: &NodeQuery,
+        mut server: Server,
+        wiring: Wiring<'_>,
+        instance_type: InstanceType,
+    ) -> Result<Machine, Trouble> {
+        if server.lists_no_address() {
+            let note = self.cloud.empty_caches.allow_ports(node, &server.title(), wiring.addressed_ports())?;
+            server.notes.extend(note);
+        } else {
+            self.cloud.empty_caches.forget(&node.name);
+        }
+        Ok(Machine {
+            labels_pending: instance_type.is_err(),
+            instance_type: instance_type.unwrap_or_default(),
+            ..self.cloud.site.machine(server, wiring)
+        })
+    }
+
+    async fn wire(&self, batch: &[Located]) -> Result<Wired, Trouble> {
+        let neutron = &self.cloud.neutron;
         let servers: Vec<&str> = batch.iter().map(|each| each.server.id.as_str()).collect();
-        let ports = neutron::ports_of(self.session, &servers).await?;
-        let children = ports.iter().flat_map(|port| &port.trunk_details.sub_ports);
+        let ports = neutron.ports_of(&servers).await?;
+        let known: Vec<&Port> = ports.iter().flatten().flatten().collect();
+        let children = known.iter().flat_map(|port| &port.trunk_details.sub_ports);
         let children: Vec<&str> = children.map(|child| child.port_id.as_str()).collect();
-        let subports = neutron::ports_by_id(self.session, &children).await;
-        let all: Vec<&Port> = ports.iter().chain(subports.iter().flatten()).collect();
-        self.networks.lock().await.learn(self.session, &all).await?;
-        Ok((ports, subports))
+        let subports = neutron.ports_by_id(&children).await;
+        let known_subports = subports.as_ref().map(|listed| listed.readable.as_slice()).unwrap_or_default();
+        self.networks.lock().await.learn(neutron, &known, known_subports).await?;
+        Ok(Wired { ports, subports })
     }
 
     async fn instance_types(&self, batch: &[Located]) -> Vec<InstanceType> {
         let mut known = self.instance_types.lock().await;
         let mut types = Vec::with_capacity(batch.len());
-        for Located { server, wants_labels, .. } in batch {
-            if *wants_labels && !known.contains_key(&server.flavor) {
-                let instance_type = self.breaker.guard(self.nova.instance_type(&server.id, &server.flavor)).await;
-                known.insert(server.flavor.clone(), instance_type);
+        for Located { server, index } in batch {
+            let wants_labels = self.nodes[*index].wants_labels;
+            if wants_labels && !known.contains_key(&server.flavor) {
+                let read = self.cloud.nova.instance_type(&server.id, &server.flavor);
+                known.insert(server.flavor.clone(), self.flavor_breaker.guard(read).await);
             }
-            types.push(if *wants_labels { known[&server.flavor].clone() } else { Ok(None) });
+            types.push(if wants_labels { known[&server.flavor].clone() } else { Ok(None) });
         }
         types
+    }
+}
+
+impl Wired {
+    /// The wiring of the server at this place in the batch, unless any part of it is unknown.
+    fn wiring<'a>(
+        &'a self,
+        place: usize,
+        subports: &'a HashMap<&'a str, &'a Port>,
+        networks: &'a Networks,
+    ) -> Result<Wiring<'a>, Trouble> {
+        let ports = self.ports[place].as_ref().map_err(Trouble::clone)?;
+        if let Some(trouble) = ports.iter().find_map(|port| networks.trouble_with(port)) {
+            return Err(trouble.clone());
+        }
+        for child in ports.iter().flat_map(|port| &port.trunk_details.sub_ports) {
+            let listed = self.subports.as_ref().map_err(Trouble::clone)?;
+            let trouble = match subports.get(child.port_id.as_str()) {
+                Some(port) => networks.trouble_with(port).cloned(),
+                None => listed.trouble_with("subport", &child.port_id),
+            };
+            if let Some(trouble) = trouble {
+                return Err(trouble);
+            }
+        }
+        Ok(Wiring { ports: ports.iter().collect(), subports, networks })
     }
 }

@@ -7,10 +7,12 @@
 pub mod api;
 mod config;
 mod describe;
+mod empty_cache;
 mod locate;
 mod machine;
 mod neutron;
 mod nova;
+mod one_by_one;
 mod provider;
 mod provider_id;
 mod server;

@@ -4,6 +4,7 @@
 //! theirs share, the rest in a listing of the project, and the last few one by one. A listing is given up once it has
 //! cost as much as reading its Nodes one by one would.
 
+mod misses;
 mod target;
 
 use std::borrow::Cow;
@@ -11,12 +12,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, stream};
-use mooring_cloud::{Need, NodeQuery, Trouble, TroubleKind};
+use mooring_cloud::{Need, NodeQuery, OptionalCall, Trouble, TroubleKind};
 
+use crate::api::CallError;
 use crate::nova::{Listing, Nova};
-use crate::provider::{Breaker, CONCURRENT_CALLS};
-use crate::server::{Server, ServerRecord, Status};
+use crate::one_by_one;
+use crate::provider::CONCURRENT_CALLS;
+use crate::server::{Server, ServerRecord};
+use misses::Misses;
 use target::{Namesakes, Target, is_random_uuid, lowercase, short};
 
 /// This many Nodes or fewer are read one by one.
@@ -28,6 +31,7 @@ const MOST_PREFIXES: usize = 8;
 /// A search by name fails past this many results.
 const NAMESAKE_LIMIT: usize = 1000;
 
+#[derive(Clone)]
 pub(crate) enum Outcome {
     /// Its status may be DELETED.
     Found(Box<Server>),
@@ -35,9 +39,29 @@ pub(crate) enum Outcome {
     Failed(Trouble),
 }
 
+impl From<&ServerRecord> for Outcome {
+    fn from(record: &ServerRecord) -> Self {
+        record.read().map_or_else(Self::Failed, |server| Self::Found(Box::new(server)))
+    }
+}
+
+/// What searches keep for later ones.
+#[derive(Default)]
+pub(crate) struct History {
+    misses: Misses,
+    listing: OptionalCall,
+}
+
 /// One outcome for each Node, in order.
-pub(crate) async fn locate(nova: &Nova, nodes: &[NodeQuery], region: Option<&str>, need: Need) -> Vec<Outcome> {
-    let mut search = Search { nova, targets: Vec::new(), outcomes: Vec::new() };
+pub(crate) async fn locate(
+    nova: &Nova,
+    history: &History,
+    nodes: &[NodeQuery],
+    region: Option<&str>,
+    need: Need,
+) -> Vec<Outcome> {
+    let mut search =
+        Search { nova, history, targets: Vec::new(), outcomes: Vec::new(), unlisted: vec![false; nodes.len()] };
     for node in nodes {
         let (target, outcome) = match Target::new(node, region) {
             Ok(target) => (target, None),
@@ -54,8 +78,11 @@ pub(crate) async fn locate(nova: &Nova, nodes: &[NodeQuery], region: Option<&str
 
 struct Search<'a> {
     nova: &'a Nova,
+    history: &'a History,
     targets: Vec<Target<'a>>,
     outcomes: Vec<Option<Outcome>>,
+    /// Whether a whole listing had nothing that fits the Node.
+    unlisted: Vec<bool>,
 }
 
 impl<'a> Search<'a> {
@@ -73,6 +100,11 @@ impl<'a> Search<'a> {
         let proofs_first = listed_project && self.pending().count() > FEW;
         if proofs_first {
             self.prove_deleted().await;
+        }
+        self.history.misses.drop_old();
+        // A Node can be deleted on an answer about its existence, so that one rests on no earlier read.
+        if need == Need::Addresses {
+            self.settle_known_misses();
         }
         self.read_each().await;
         if need == Need::Existence && !proofs_first {
@@ -104,40 +136,87 @@ impl<'a> Search<'a> {
 
     /// Seeks a group in one listing. Returns whether the listing ran to its end.
     async fn scan(&mut self, group: &[usize], prefix: &str) -> bool {
-        let Self { nova, targets, outcomes } = self;
+        let Self { nova, history, targets, outcomes, unlisted } = self;
         let by_id = Index::of_ids(targets, group);
         let named = group.iter().filter(|&&index| targets[index].by_name);
         let by_name = Index::new(named.map(|&index| (lowercase(short(targets[index].node)), index)));
         let mut namesakes: HashMap<usize, Namesakes> = HashMap::new();
+        // Where a Node has no namesake, a record without a name may still be its server's.
+        let mut nameless = Namesakes::default();
         let mut left = group.len();
 
         let listing = Listing { prefix, whole_label: false, with_deleted: false, budget: LISTED_PER_READ * left };
-        let each = |record: &ServerRecord<'_>| {
-            for index in by_id.get(&record.id) {
-                left -= usize::from(outcomes[index].replace(Outcome::Found(Box::new(record.read()?))).is_none());
+        let each = |record: &ServerRecord| {
+            if let Some(id) = record.id() {
+                for index in by_id.get(id) {
+                    nova.witness.set(id);
+                    left -= usize::from(outcomes[index].replace(record.into()).is_none());
+                }
             }
-            for index in by_name.get(short(&record.name)).filter(|&index| outcomes[index].is_none()) {
-                namesakes.entry(index).or_default().offer(targets[index].node, record)?;
+            match record.name() {
+                None => nameless.offer("", record),
+                Some(name) => {
+                    for index in by_name.get(short(name)).filter(|&index| outcomes[index].is_none()) {
+                        namesakes.entry(index).or_default().offer(targets[index].node, record);
+                    }
+                }
             }
-            Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let is_whole = nova.list(listing, each).await;
+        let is_whole = match nova.list(listing, each).await {
+            Ok(is_whole) => is_whole,
+            Err(error) => {
+                self.give_up_listing(group, &error);
+                return false;
+            }
+        };
+        history.listing.succeeded();
+        if !is_whole {
+            return false;
+        }
 
         for &index in group {
+            if outcomes[index].is_some() {
+                continue;
+            }
             let Target { node, ids, by_name } = &targets[index];
+            let named = match namesakes.remove(&index).unwrap_or_default().outcome(node) {
+                Outcome::Missing if *by_name => nameless.clone().outcome(node),
+                outcome => outcome,
+            };
+            unlisted[index] = matches!(named, Outcome::Missing);
             // A listing silently leaves out the servers of a cell that is down and, for an administrator, of other
             // projects. So an id that it lacks is still read, unless the name settles the matter.
-            outcomes[index] = match &is_whole {
-                _ if outcomes[index].is_some() => continue,
-                Err(trouble) => Some(Outcome::Failed(trouble.clone())),
-                Ok(true) if *by_name && (prefix.is_empty() || ids.is_empty()) => {
-                    Some(namesakes.remove(&index).unwrap_or_default().outcome(node))
-                        .filter(|outcome| ids.is_empty() || !matches!(outcome, Outcome::Missing))
-                }
-                Ok(_) => None,
-            };
+            let name_settles = ids.is_empty() || (prefix.is_empty() && !unlisted[index]);
+            if name_settles {
+                outcomes[index] = Some(named);
+            }
         }
-        is_whole == Ok(true)
+        true
+    }
+
+    /// Leaves the group to be read one by one, as the stock controller does. Listing has a policy of its own, and can
+    /// fail because of one cell or one server.
+    fn give_up_listing(&mut self, group: &[usize], error: &CallError) {
+        if error.trouble().kind == TroubleKind::Throttled {
+            // More calls would only add to the load.
+            for &index in group {
+                self.outcomes[index].get_or_insert_with(|| Outcome::Failed(error.trouble().clone()));
+            }
+        } else if one_by_one::may_concern_one_server(error) {
+            self.history.listing.refused(format_args!(
+                "Servers are read one by one, which takes longer, because {error}. \
+                 Fix: ask the cloud's operator whether a cell is down, or a policy denies GET /servers/detail"
+            ));
+        }
+    }
+
+    fn settle_known_misses(&mut self) {
+        for index in self.pending().collect::<Vec<_>>() {
+            if self.unlisted[index] && self.history.misses.has(&self.targets[index]) {
+                self.outcomes[index] = Some(Outcome::Missing);
+            }
+        }
     }
 
     /// Looks for Nova's record of deleting the servers that were not found. Without one, nothing changes.
@@ -148,16 +227,16 @@ impl<'a> Search<'a> {
             if group.is_empty() {
                 return;
             }
-            let Self { nova, targets, outcomes } = self;
+            let Self { nova, targets, outcomes, .. } = self;
             let by_id = Index::of_ids(targets, &group);
             let mut left = group.len();
             let budget = LISTED_PER_READ * left.max(FEW);
-            let each = |record: &ServerRecord<'_>| {
-                for index in by_id.get(&record.id).filter(|_| record.status == Status::Deleted) {
-                    outcomes[index] = Some(Outcome::Found(Box::new(record.read()?)));
+            let each = |record: &ServerRecord| {
+                for index in record.id().filter(|_| record.is_deleted()).into_iter().flat_map(|id| by_id.get(id)) {
+                    outcomes[index] = Some(record.into());
                     left = left.saturating_sub(1);
                 }
-                Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+                if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             if let Err(trouble) =
                 nova.list(Listing { prefix, whole_label: false, with_deleted: true, budget }, each).await
@@ -176,18 +255,22 @@ impl<'a> Search<'a> {
     }
 
     async fn read_each(&mut self) {
-        let pending: Vec<usize> = self.pending().collect();
-        let (nova, targets, breaker) = (self.nova, &self.targets, &Breaker::default());
-        let read = |index: usize| async move { (index, breaker.guard(read_one(nova, &targets[index])).await) };
-        let mut results = stream::iter(pending).map(read).buffer_unordered(CONCURRENT_CALLS);
-        while let Some((index, result)) = results.next().await {
-            self.outcomes[index] = Some(result.unwrap_or_else(Outcome::Failed));
+        let (nova, targets) = (self.nova, &self.targets);
+        let mut pending: Vec<usize> = self.pending().collect();
+        // Ids are random, so this mixes the cells. Names come last, as they need a listing, which may be what fails.
+        pending.sort_by_key(|&index| std::cmp::Reverse(targets[index].ids.first()));
+        let read = |place: usize| read_one(nova, &targets[pending[place]]);
+        let results = one_by_one::read_each(pending.len(), CONCURRENT_CALLS, read, || nova.answers_for_witness()).await;
+        for (&index, result) in pending.iter().zip(results) {
+            let outcome = result.unwrap_or_else(Outcome::Failed);
+            self.history.misses.note(&targets[index], matches!(outcome, Outcome::Missing));
+            self.outcomes[index] = Some(outcome);
         }
     }
 }
 
 /// The likely id costs one call. Only if it misses are the other id and the name tried, side by side.
-async fn read_one(nova: &Nova, target: &Target<'_>) -> Result<Outcome, Trouble> {
+async fn read_one(nova: &Nova, target: &Target<'_>) -> Result<Outcome, CallError> {
     let ids = target.ids.iter().map(|id| &**id);
     let (likely, unlikely): (Vec<&str>, Vec<&str>) = ids.partition(|id| !target.by_name || is_random_uuid(id));
     if let Some(found) = read_ids(nova, likely).await? {
@@ -200,15 +283,19 @@ async fn read_one(nova: &Nova, target: &Target<'_>) -> Result<Outcome, Trouble> 
     by_id?.map_or(by_name, Ok)
 }
 
-async fn read_ids(nova: &Nova, ids: Vec<&str>) -> Result<Option<Outcome>, Trouble> {
+async fn read_ids(nova: &Nova, ids: Vec<&str>) -> Result<Option<Outcome>, CallError> {
     let reads: Vec<_> = ids.into_iter().map(|id| nova.server(id)).collect();
-    Ok(try_join_all(reads).await?.into_iter().flatten().next().map(|server| Outcome::Found(Box::new(server))))
+    Ok(try_join_all(reads).await?.iter().flatten().next().map(Outcome::from))
 }
 
-async fn read_name(nova: &Nova, node: &str) -> Result<Outcome, Trouble> {
+async fn read_name(nova: &Nova, node: &str) -> Result<Outcome, CallError> {
     let mut namesakes = Namesakes::default();
     let listing = Listing { prefix: short(node), whole_label: true, with_deleted: false, budget: NAMESAKE_LIMIT };
-    if nova.list(listing, |record| namesakes.offer(node, record).map(ControlFlow::Continue)).await? {
+    let each = |record: &ServerRecord| {
+        namesakes.offer(node, record);
+        ControlFlow::Continue(())
+    };
+    if nova.list(listing, each).await? {
         return Ok(namesakes.outcome(node));
     }
     let message = format!("over {NAMESAKE_LIMIT} servers have a name like {node}. Start kubelet with --provider-id");

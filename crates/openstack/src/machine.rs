@@ -30,6 +30,20 @@ pub(crate) struct Wiring<'a> {
     pub networks: &'a Networks,
 }
 
+impl Wiring<'_> {
+    /// How many attached ports have an address, on themselves or on a subport.
+    pub fn addressed_ports(&self) -> usize {
+        let has_address = |port: &Port| !port.fixed_ips.is_empty() || !port.trunk_details.sub_ports.is_empty();
+        let is_own = |port: &Port| is_attached(port) && !self.subports.contains_key(port.id.as_str());
+        self.ports.iter().filter(|port| is_own(port) && has_address(port)).count()
+    }
+}
+
+/// Anyone can write a `device_id` on a port, which attaches nothing.
+fn is_attached(port: &Port) -> bool {
+    port.device_owner.starts_with("compute:") || port.status == "ACTIVE"
+}
+
 impl Site {
     pub fn new(context: &Context, region: Option<String>, networking: Networking) -> Self {
         Self { region, regional_ids: context.var("OS_CCM_REGIONAL") == Some("true"), networking }
@@ -67,8 +81,7 @@ impl Site {
         ports.retain(|port| !subports.contains_key(port.id.as_str()));
         ports.sort_unstable_by_key(|port| &port.id);
         let matched = take_matching(attachments, &mut ports, networks);
-        // Anyone can write a device_id on a port, which attaches nothing.
-        ports.retain(|port| port.device_owner.starts_with("compute:") || port.status == "ACTIVE");
+        ports.retain(|port| is_attached(port));
 
         let mut nics = Vec::with_capacity(attachments.len() + ports.len());
         nics.extend(

@@ -1,17 +1,24 @@
 //! The calls to Neutron. Each asks for many ids at once, and for only the fields that are used.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+mod networks;
 
-use mooring_cloud::Trouble;
-use mooring_core::{Named, Origin, parse_range};
+use std::collections::HashMap;
+
+use mooring_cloud::{Trouble, TroubleKind};
+use mooring_input::{Record, UnreadableRecord};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use crate::api::{Call, CallError, Service, Session};
+use crate::api::{Call, CallError, Pages, Service, Session};
+use crate::one_by_one::{self, Witness};
+pub(crate) use networks::Networks;
+use networks::Permissions;
 
 /// Keeps a request line near 5 kB. Web servers commonly refuse 8 kB.
 pub(crate) const IDS_PER_CALL: usize = 100;
+
+/// For one call. Its items are all held at once, beside those of other calls.
+const ITEM_LIMIT: usize = 200 * IDS_PER_CALL;
 
 const PORT_FIELDS: &[&str] = &[
     "id",
@@ -32,24 +39,24 @@ pub(crate) struct Port {
     pub network_id: String,
     pub mac_address: String,
     pub fixed_ips: Vec<FixedIp>,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub status: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub device_id: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub device_owner: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub allowed_address_pairs: Vec<AddressPair>,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub trunk_details: Trunk,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct FixedIp {
     pub ip_address: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub subnet_id: String,
 }
 
@@ -61,7 +68,7 @@ pub(crate) struct AddressPair {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(crate) struct Trunk {
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub sub_ports: Vec<Subport>,
 }
 
@@ -71,120 +78,152 @@ pub(crate) struct Subport {
     pub port_id: String,
 }
 
-pub(crate) struct Subnet {
-    pub named: Arc<Named>,
-    pub prefix_len: Option<u8>,
-    pub origin: Origin,
+pub(crate) struct Neutron {
+    session: Session,
+    witness: Witness,
+    permissions: Permissions,
 }
 
-/// The networks and subnets that one lookup has read. One that the credentials cannot see has an id alone.
-#[derive(Default)]
-pub(crate) struct Networks {
-    pub networks: HashMap<String, Arc<Named>>,
-    pub subnets: HashMap<String, Subnet>,
+/// A listing's records.
+pub(crate) struct Listed<T> {
+    pub readable: Vec<T>,
+    unreadable: Vec<UnreadableRecord>,
 }
 
-#[derive(Deserialize)]
-struct NamedRecord {
-    id: String,
-    name: Option<String>,
-    cidr: Option<String>,
-    enable_dhcp: Option<bool>,
-    ipv6_address_mode: Option<String>,
-}
+/// One server's ports, or why they are unknown.
+pub(crate) type ServerPorts = Result<Vec<Port>, Trouble>;
 
-pub(crate) async fn ports_of(session: &Session, servers: &[&str]) -> Result<Vec<Port>, Trouble> {
-    Ok(list(session, "list_ports", "ports", PORT_FIELDS, "device_id", servers).await?)
-}
+impl Neutron {
+    pub fn new(session: Session) -> Self {
+        Self { session, witness: Witness::default(), permissions: Permissions::default() }
+    }
 
-/// Those of these ports that still exist and that the credentials can see.
-pub(crate) async fn ports_by_id(session: &Session, ids: &[&str]) -> Result<Vec<Port>, Trouble> {
-    Ok(list(session, "list_subports", "ports", PORT_FIELDS, "id", ids).await?)
-}
+    /// The ports of each server, in order. It asks for each by itself if one of them may have spoilt the whole reply.
+    pub async fn ports_of(&self, servers: &[&str]) -> Result<Vec<ServerPorts>, Trouble> {
+        match self.list_ports(servers).await {
+            Ok(listed) if listed.names_every_server() => return Ok(listed.into_servers(servers)),
+            Err(error) if !one_by_one::may_concern_one_server(&error) => return Err(error.into()),
+            _ => {}
+        }
+        let read = |index: usize| self.list_ports(&servers[index..=index]);
+        // Other batches run beside this one, so it makes one call at a time.
+        let results = one_by_one::read_each(servers.len(), 1, read, || self.answers_for_witness()).await;
+        let all: Vec<ServerPorts> = results.into_iter().map(|result| result?.into_one_server()).collect();
+        let is_outage = |ports: &ServerPorts| ports.as_ref().is_err_and(|trouble| trouble.kind.is_cloud_wide());
+        match all.first() {
+            Some(Err(trouble)) if all.iter().all(is_outage) => Err(trouble.clone()),
+            _ => Ok(all),
+        }
+    }
 
-impl Networks {
-    /// Reads those of these ports' networks and subnets that it has not read yet.
-    pub async fn learn(&mut self, session: &Session, ports: &[&Port]) -> Result<(), Trouble> {
-        let networks = new_ids(ports.iter().map(|port| &port.network_id), &self.networks);
-        let subnets = new_ids(ports.iter().flat_map(|port| &port.fixed_ips).map(|ip| &ip.subnet_id), &self.subnets);
-        let subnet_fields = &["id", "name", "cidr", "enable_dhcp", "ipv6_address_mode"];
-        let (network_records, subnet_records) = futures::try_join!(
-            visible(session, "list_networks", "networks", &["id", "name"], &networks),
-            visible(session, "list_subnets", "subnets", subnet_fields, &subnets),
-        )?;
-        self.networks.extend(network_records.into_iter().map(|record| (record.id.clone(), record.named())));
-        self.subnets.extend(subnet_records.into_iter().map(|record| (record.id.clone(), record.subnet())));
-        Ok(())
+    /// Those of these ports that still exist and that the credentials can see.
+    pub async fn ports_by_id(&self, ids: &[&str]) -> Result<Listed<Port>, Trouble> {
+        Ok(self.list("list_subports", "ports", PORT_FIELDS, "id", ids).await?)
+    }
+
+    async fn list_ports(&self, servers: &[&str]) -> Result<Listed<Port>, CallError> {
+        let listed: Listed<Port> = self.list("list_ports", "ports", PORT_FIELDS, "device_id", servers).await?;
+        if let Some(port) = listed.readable.iter().find(|port| !port.device_id.is_empty()) {
+            self.witness.set(&port.device_id);
+        }
+        Ok(listed)
+    }
+
+    async fn answers_for_witness(&self) -> bool {
+        let Some(server) = self.witness.get() else { return false };
+        self.list_ports(&[server.as_str()]).await.is_ok()
+    }
+
+    /// With no ids it makes no call, as an empty filter would list everything.
+    async fn list<T: DeserializeOwned>(
+        &self,
+        name: &'static str,
+        collection: &'static str,
+        fields: &[&str],
+        filter: &'static str,
+        ids: &[&str],
+    ) -> Result<Listed<T>, CallError> {
+        let mut listed = Listed::default();
+        for ids in ids.chunks(IDS_PER_CALL) {
+            let call = Call::get(name, Service::NETWORK, &[collection])
+                .query_each(filter, ids.iter().copied())
+                .query_each("fields", fields.iter().copied());
+            let mut pages = Pages::new(&self.session, call, collection);
+            let most = listed.count() + ITEM_LIMIT;
+            while let Some(page) = pages.fetch().await? {
+                pages.read(&page, |record: Record<T>| listed.push(record))?;
+                if listed.count() > most {
+                    let message = format!(
+                        "{name} passed the limit of {ITEM_LIMIT} items for one call. \
+                         Fix: ask the cloud's operator whether a gateway drops the filters or rewrites the page marker"
+                    );
+                    return Err(Trouble::new(TroubleKind::BadReply, message).into());
+                }
+            }
+        }
+        Ok(listed)
     }
 }
 
-fn new_ids<'a, T>(ids: impl Iterator<Item = &'a String>, known: &HashMap<String, T>) -> Vec<&'a str> {
-    let new = ids.filter(|id| !id.is_empty() && !known.contains_key(*id)).map(String::as_str);
-    new.collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-/// A record for each id. Neutron's own refusal lasts, so it blocks no Node. Any other failure is passed on, since a
-/// policy may select by these names, and a name missing for one pass would move addresses.
-async fn visible(
-    session: &Session,
-    name: &'static str,
-    collection: &'static str,
-    fields: &[&str],
-    ids: &[&str],
-) -> Result<Vec<NamedRecord>, Trouble> {
-    let mut records: Vec<NamedRecord> = match list(session, name, collection, fields, "id", ids).await {
-        Err(error) if matches!(error.status(), Some(400 | 403 | 404)) && error.is_fault("NeutronError") => Vec::new(),
-        result => result?,
-    };
-    let seen: BTreeSet<String> = records.iter().map(|record| record.id.clone()).collect();
-    let bare = |id: &&str| NamedRecord {
-        id: (*id).to_owned(),
-        name: None,
-        cidr: None,
-        enable_dhcp: None,
-        ipv6_address_mode: None,
-    };
-    records.extend(ids.iter().filter(|id| !seen.contains(**id)).map(bare));
-    Ok(records)
-}
-
-/// With no ids it makes no call, as an empty filter would list everything.
-async fn list<T: DeserializeOwned>(
-    session: &Session,
-    name: &'static str,
-    collection: &'static str,
-    fields: &[&str],
-    filter: &'static str,
-    ids: &[&str],
-) -> Result<Vec<T>, CallError> {
-    let mut items = Vec::new();
-    for ids in ids.chunks(IDS_PER_CALL) {
-        let call = Call::get(name, Service::NETWORK, &[collection])
-            .query_each(filter, ids.iter().copied())
-            .query_each("fields", fields.iter().copied());
-        items.append(&mut session.list(call, collection).await?);
+impl<T> Default for Listed<T> {
+    fn default() -> Self {
+        Self { readable: Vec::new(), unreadable: Vec::new() }
     }
-    Ok(items)
 }
 
-impl NamedRecord {
-    fn named(self) -> Arc<Named> {
-        Named::new(self.id, self.name.unwrap_or_default())
+impl<T> Listed<T> {
+    fn push(&mut self, record: Record<T>) {
+        match record.into_result() {
+            Ok(item) => self.readable.push(item),
+            Err(record) => self.unreadable.push(record),
+        }
     }
 
-    fn subnet(self) -> Subnet {
-        let origin = match (self.ipv6_address_mode.as_deref(), self.enable_dhcp) {
-            (Some("slaac" | "dhcpv6-stateless"), _) => Origin::Slaac,
-            (_, Some(true)) => Origin::Dhcp,
-            (_, Some(false)) => Origin::Static,
-            (_, None) => Origin::Unknown,
+    fn count(&self) -> usize {
+        self.readable.len() + self.unreadable.len()
+    }
+
+    /// Why an id that has no readable record is unknown, as opposed to absent. A record without an id may be any.
+    pub fn trouble_with(&self, kind: &str, id: &str) -> Option<Trouble> {
+        let record = self.unreadable.iter().find(|record| record.text("id").is_none_or(|own| own == id))?;
+        Some(unusable(kind, record))
+    }
+}
+
+impl Listed<Port> {
+    fn names_every_server(&self) -> bool {
+        self.readable.iter().all(|port| !port.device_id.is_empty())
+            && self.unreadable.iter().all(|record| record.text("device_id").is_some())
+    }
+
+    fn into_servers(self, servers: &[&str]) -> Vec<ServerPorts> {
+        let mut ports: HashMap<String, Vec<Port>> = HashMap::new();
+        for port in self.readable {
+            ports.entry(port.device_id.clone()).or_default().push(port);
+        }
+        let of_server = |server: &&str| match self.unreadable.iter().find(|odd| odd.text("device_id") == Some(*server))
+        {
+            Some(record) => Err(unusable("port", record)),
+            // Two Nodes can have one server, so its ports stay in the map.
+            None => Ok(ports.get(*server).cloned().unwrap_or_default()),
         };
-        let prefix_len = self.cidr.as_deref().and_then(parse_range).map(|range| range.prefix_len());
-        Subnet { named: self.named(), prefix_len, origin }
+        servers.iter().map(of_server).collect()
     }
+
+    fn into_one_server(self) -> ServerPorts {
+        match self.unreadable.first() {
+            Some(record) => Err(unusable("port", record)),
+            None => Ok(self.readable),
+        }
+    }
+}
+
+fn unusable(kind: &str, record: &UnreadableRecord) -> Trouble {
+    let id = record.text("id").unwrap_or("without an id");
+    Trouble::new(TroubleKind::MachineUnreadable, format!("Neutron's record of {kind} {id} is not usable: {record}"))
 }
 
 /// Neutron's plugins differ on whether an empty field is empty or null.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }

@@ -7,7 +7,8 @@ use mooring_cloud::{Trouble, TroubleKind};
 use serde::Deserialize;
 
 use crate::api::{Call, CallError, Pages, Service, Session};
-use crate::server::{Flavor, Server, ServerRecord};
+use crate::one_by_one::Witness;
+use crate::server::{Flavor, ServerRecord};
 
 /// From here on a server carries its flavor's name, which stays readable when the flavor is deleted or private.
 const MICROVERSION: &str = "2.47";
@@ -19,6 +20,7 @@ const EVER: &str = "2010-01-01T00:00:00Z";
 pub(crate) struct Nova {
     session: Session,
     refuses_microversion: AtomicBool,
+    pub witness: Witness,
 }
 
 /// Which servers to list.
@@ -36,20 +38,30 @@ pub(crate) struct Listing<'a> {
 
 impl Nova {
     pub fn new(session: Session) -> Self {
-        Self { session, refuses_microversion: AtomicBool::new(false) }
+        Self { session, refuses_microversion: AtomicBool::new(false), witness: Witness::default() }
     }
 
     /// `None` only if Nova itself says that there is no such server.
-    pub async fn server(&self, id: &str) -> Result<Option<Server>, Trouble> {
-        self.negotiating(|microversion| self.server_at(id, microversion)).await
+    pub async fn server(&self, id: &str) -> Result<Option<ServerRecord>, CallError> {
+        let record = self.negotiating(|microversion| self.server_at(id, microversion)).await?;
+        if record.is_some() {
+            self.witness.set(id);
+        }
+        Ok(record)
+    }
+
+    /// Whether a server that was read before can be read now. A 404 shows nothing, as no cell is asked for it.
+    pub async fn answers_for_witness(&self) -> bool {
+        let Some(id) = self.witness.get() else { return false };
+        matches!(self.server(&id).await, Ok(Some(_)))
     }
 
     /// Shows servers to `each` until it breaks. Returns whether it saw them all.
     pub async fn list(
         &self,
         listing: Listing<'_>,
-        mut each: impl FnMut(&ServerRecord<'_>) -> serde_json::Result<ControlFlow<()>>,
-    ) -> Result<bool, Trouble> {
+        mut each: impl FnMut(&ServerRecord) -> ControlFlow<()>,
+    ) -> Result<bool, CallError> {
         let call = listing.call();
         let open = |microversion| {
             let mut pages = Pages::new(&self.session, call.clone().microversion(microversion), "servers");
@@ -58,16 +70,15 @@ impl Nova {
         let (mut page, mut pages) = self.negotiating(open).await?;
         let mut seen = 0;
         while let Some(body) = page {
-            let mut flow = Ok(ControlFlow::Continue(()));
-            pages.read(&body, |record| {
+            let mut flow = ControlFlow::Continue(());
+            pages.read(&body, |record: ServerRecord| {
                 seen += 1;
-                if matches!(flow, Ok(ControlFlow::Continue(()))) {
+                if flow.is_continue() {
                     flow = each(&record);
                 }
             })?;
             drop(body);
-            let is_done = flow.map_err(|error| CallError::unreadable("list_servers", &error))?.is_break();
-            if is_done || (seen >= listing.budget && pages.has_more()) {
+            if flow.is_break() || (seen >= listing.budget && pages.has_more()) {
                 return Ok(false);
             }
             page = pages.fetch().await?;
@@ -80,7 +91,8 @@ impl Nova {
         match (&flavor.original_name, &flavor.id) {
             (Some(name), _) if is_label_value(name) => Ok(Some(name.clone())),
             (Some(name), None) => {
-                let id = self.server_at(server, None).await?.and_then(|server| server.flavor.id);
+                let server = self.server_at(server, None).await?.map(|record| record.read()).transpose()?;
+                let id = server.and_then(|server| server.flavor.id);
                 Ok(id.or_else(|| Some(name.clone())))
             }
             (None, Some(id)) => {
@@ -106,36 +118,32 @@ impl Nova {
         }
     }
 
-    async fn server_at(&self, id: &str, microversion: Option<&'static str>) -> Result<Option<Server>, CallError> {
+    async fn server_at(&self, id: &str, microversion: Option<&'static str>) -> Result<Option<ServerRecord>, CallError> {
         #[derive(Deserialize)]
-        struct Reply<'a> {
-            #[serde(borrow)]
-            server: ServerRecord<'a>,
+        struct Reply {
+            server: ServerRecord,
         }
         let call = Call::get("get_server", Service::COMPUTE, &["servers", id]).microversion(microversion);
-        let body = match self.session.send(&call).await {
-            Err(error) if error.status() == Some(404) && error.is_fault("itemNotFound") => return Ok(None),
-            reply => reply?,
-        };
-        let server = serde_json::from_slice::<Reply<'_>>(&body).and_then(|reply| reply.server.read());
-        match server.map_err(|error| CallError::unreadable("get_server", &error))? {
-            server if server.id.eq_ignore_ascii_case(id) => Ok(Some(server)),
-            _ => Err(Trouble::new(TroubleKind::BadReply, "get_server was answered with another server").into()),
+        match self.session.json::<Reply>(&call).await {
+            Ok(Reply { server }) if server.id().is_none_or(|own| own.eq_ignore_ascii_case(id)) => Ok(Some(server)),
+            Ok(_) => Err(Trouble::new(TroubleKind::BadReply, "get_server was answered with another server").into()),
+            Err(error) if error.status() == Some(404) && error.is_fault("itemNotFound") => Ok(None),
+            Err(error) => Err(error),
         }
     }
 
     /// Calls with the microversion, and without it on a Nova too old to have it.
-    async fn negotiating<T, F>(&self, call: impl Fn(Option<&'static str>) -> F) -> Result<T, Trouble>
+    async fn negotiating<T, F>(&self, call: impl Fn(Option<&'static str>) -> F) -> Result<T, CallError>
     where
         F: Future<Output = Result<T, CallError>>,
     {
         if !self.refuses_microversion.load(Ordering::Relaxed) {
             match call(Some(MICROVERSION)).await {
                 Err(error) if error.status() == Some(406) => self.refuses_microversion.store(true, Ordering::Relaxed),
-                result => return Ok(result?),
+                result => return result,
             }
         }
-        Ok(call(None).await?)
+        call(None).await
     }
 }
 

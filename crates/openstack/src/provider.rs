@@ -2,13 +2,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
+use mooring_core::label_value;
 
 use crate::ProviderId;
 use crate::api::Session;
 use crate::describe::{Describer, Located};
-use crate::locate::{Outcome, locate};
+use crate::empty_cache::EmptyCaches;
+use crate::locate::{History, Outcome, locate};
 use crate::machine::Site;
+use crate::neutron::Neutron;
 use crate::nova::Nova;
+use crate::one_by_one::FAILURES_IN_A_ROW;
 use crate::server::Status;
 
 /// For each lookup. OpenStack's services run few workers, and other tenants share them.
@@ -16,13 +20,23 @@ pub(crate) const CONCURRENT_CALLS: usize = 8;
 
 pub(crate) struct OpenStack {
     session: Session,
-    nova: Nova,
-    site: Site,
+    history: History,
+    pub nova: Nova,
+    pub neutron: Neutron,
+    pub site: Site,
+    pub empty_caches: EmptyCaches,
 }
 
 impl OpenStack {
     pub fn new(session: Session, site: Site) -> Self {
-        Self { nova: Nova::new(session.clone()), session, site }
+        Self {
+            nova: Nova::new(session.clone()),
+            neutron: Neutron::new(session.clone()),
+            session,
+            site,
+            history: History::default(),
+            empty_caches: EmptyCaches::default(),
+        }
     }
 }
 
@@ -34,7 +48,7 @@ impl Provider for OpenStack {
     }
 
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
-        let outcomes = locate(&self.nova, nodes, self.site.region.as_deref(), need).await;
+        let outcomes = locate(&self.nova, &self.history, nodes, self.site.region.as_deref(), need).await;
         let mut located = Vec::new();
         let answer = |(index, outcome)| match outcome {
             Outcome::Failed(trouble) => Answer::Unknown(trouble),
@@ -44,18 +58,27 @@ impl Provider for OpenStack {
                 server.attachments.clear();
                 self.site.machine_without_ports(*server).into()
             }
+            Outcome::Found(server) if server.status == Status::Build => {
+                let message = format!("server {} is still being built", server.title());
+                Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, message))
+            }
             Outcome::Found(server) => {
-                let unreadable = server.unreadable();
-                if unreadable.is_none() {
-                    located.push(Located { index, server, wants_labels: nodes[index].wants_labels });
-                }
-                // A readable server's answer is replaced below.
-                Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, unreadable.unwrap_or_default()))
+                located.push(Located { index, server });
+                // This answer is replaced below.
+                Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, ""))
             }
         };
         let mut answers: Vec<Answer> = outcomes.into_iter().enumerate().map(answer).collect();
-        Describer::new(&self.session, &self.nova, &self.site).describe(located, &mut answers).await;
+        Describer::new(self, nodes).describe(located, &mut answers).await;
         answers
+    }
+
+    fn region(&self) -> Option<String> {
+        self.session.region_in_use().map(|region| label_value(&region))
+    }
+
+    fn forget(&self, node: &str) {
+        self.empty_caches.forget(node);
     }
 }
 
@@ -65,7 +88,7 @@ pub(crate) struct Breaker(Mutex<Option<(usize, Trouble)>>);
 
 impl Breaker {
     pub async fn guard<T>(&self, call: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
-        if let Some((CONCURRENT_CALLS.., trouble)) = &*self.failures() {
+        if let Some((FAILURES_IN_A_ROW.., trouble)) = &*self.failures() {
             return Err(trouble.clone());
         }
         let result = call.await;

@@ -1,33 +1,33 @@
 //! What Nova says about a server.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 
 use indexmap::IndexMap;
+use mooring_cloud::{Trouble, TroubleKind};
 use mooring_core::parse_ip;
+use mooring_input::{Record, UnreadableRecord, printable};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-/// A server in a reply. Most in a listing may be nobody's Node, so only what identifies it is parsed at first.
+/// A server in a reply. One that cannot be read may still say whose it is.
 #[derive(Deserialize)]
-pub(crate) struct ServerRecord<'a> {
-    #[serde(borrow)]
-    pub id: Cow<'a, str>,
-    #[serde(borrow)]
-    pub name: Cow<'a, str>,
-    pub status: Status,
-    #[serde(borrow)]
-    addresses: Option<&'a RawValue>,
-    #[serde(borrow, rename = "accessIPv4")]
-    access_v4: Option<&'a RawValue>,
-    #[serde(borrow, rename = "accessIPv6")]
-    access_v6: Option<&'a RawValue>,
-    #[serde(borrow, rename = "OS-EXT-AZ:availability_zone")]
-    zone: Option<&'a RawValue>,
-    #[serde(borrow)]
-    metadata: Option<&'a RawValue>,
-    #[serde(borrow)]
-    flavor: Option<&'a RawValue>,
+#[serde(from = "Record<ServerFields>")]
+pub(crate) struct ServerRecord(Result<Server, UnreadableRecord>);
+
+#[derive(Deserialize)]
+struct ServerFields {
+    id: String,
+    name: String,
+    status: Status,
+    addresses: Option<IndexMap<Box<str>, Vec<AddressRecord>>>,
+    #[serde(rename = "accessIPv4")]
+    access_v4: Option<String>,
+    #[serde(rename = "accessIPv6")]
+    access_v6: Option<String>,
+    #[serde(rename = "OS-EXT-AZ:availability_zone")]
+    zone: Option<String>,
+    // A Node works without these two, so they fail by themselves.
+    metadata: Option<Record<Metadata>>,
+    flavor: Option<Record<Flavor>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -77,13 +77,12 @@ pub(crate) struct Flavor {
 
 /// An entry under a key of `addresses`.
 #[derive(Deserialize)]
-pub(crate) struct AddressRecord<'a> {
-    #[serde(borrow)]
-    addr: Cow<'a, str>,
-    #[serde(borrow, default, rename = "OS-EXT-IPS:type")]
-    kind: Cow<'a, str>,
-    #[serde(borrow, rename = "OS-EXT-IPS-MAC:mac_addr")]
-    mac: Option<&'a str>,
+pub(crate) struct AddressRecord {
+    addr: String,
+    #[serde(rename = "OS-EXT-IPS:type")]
+    kind: Option<String>,
+    #[serde(rename = "OS-EXT-IPS-MAC:mac_addr")]
+    mac: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,30 +90,73 @@ pub(crate) struct Metadata {
     pub hostname: Option<String>,
 }
 
-impl ServerRecord<'_> {
-    pub fn read(&self) -> serde_json::Result<Server> {
-        let text = |field| Ok(parse::<String>(field)?).map(|text| Some(text).filter(|text| !text.is_empty()));
-        let access: serde_json::Result<[_; 2]> = text(self.access_v4).and_then(|v4| Ok([v4, text(self.access_v6)?]));
-        Ok(Server {
-            id: self.id.to_string(),
-            name: self.name.to_string(),
-            status: self.status,
-            attachments: attachments(parse(self.addresses)?),
-            access: access?.iter().flatten().filter_map(|text| parse_ip(text)).collect(),
-            zone: text(self.zone)?,
-            hostname: parse::<Metadata>(self.metadata)?.hostname,
-            flavor: parse(self.flavor)?,
-            notes: Vec::new(),
+impl From<Record<ServerFields>> for ServerRecord {
+    fn from(record: Record<ServerFields>) -> Self {
+        Self(record.into_result().map(Server::from).or_else(|record| deleted_server(&record).ok_or(record)))
+    }
+}
+
+/// The id and the status are all that a proof of deletion needs.
+fn deleted_server(record: &UnreadableRecord) -> Option<Server> {
+    let id = record.text("id").filter(|_| record.text("status") == Some("DELETED"))?;
+    Some(Server { id: id.to_owned(), status: Status::Deleted, ..Server::default() })
+}
+
+impl From<ServerFields> for Server {
+    fn from(fields: ServerFields) -> Self {
+        let mut notes = Vec::new();
+        let mut note = |field: &str, loss: &str| {
+            let id = printable(&fields.id);
+            notes.push(format!("The field {field} of server {id} cannot be read, so it gives no {loss}."));
+        };
+        let metadata = fields.metadata.map(Record::into_result).transpose();
+        if metadata.is_err() {
+            note("metadata.hostname", "Hostname");
+        }
+        let flavor = fields.flavor.map(Record::into_result).transpose();
+        if flavor.is_err() {
+            note("flavor", "instance type");
+        }
+        Self {
+            id: fields.id,
+            name: fields.name,
+            status: fields.status,
+            attachments: attachments(fields.addresses.unwrap_or_default()),
+            access: [fields.access_v4, fields.access_v6].iter().flatten().filter_map(|text| parse_ip(text)).collect(),
+            zone: fields.zone.filter(|zone| !zone.is_empty()),
+            hostname: metadata.ok().flatten().and_then(|metadata| metadata.hostname),
+            flavor: flavor.ok().flatten().unwrap_or_default(),
+            notes,
+        }
+    }
+}
+
+impl ServerRecord {
+    pub fn id(&self) -> Option<&str> {
+        self.0.as_ref().map_or_else(|record| record.text("id"), |server| Some(server.id.as_str()))
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.0.as_ref().map_or_else(|record| record.text("name"), |server| Some(server.name.as_str()))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.0.as_ref().is_ok_and(|server| server.status == Status::Deleted)
+    }
+
+    /// The error concerns this server alone.
+    pub fn read(&self) -> Result<Server, Trouble> {
+        self.0.clone().map_err(|record| {
+            let id = record.text("id").unwrap_or("without an id");
+            let cause = if record.text("status") == Some("UNKNOWN") { ", as when its cell is down" } else { "" };
+            let message = format!("Nova's record of server {id} is not usable: {record}{cause}");
+            Trouble::new(TroubleKind::MachineUnreadable, message)
         })
     }
 }
 
-fn parse<'a, T: Deserialize<'a> + Default>(field: Option<&'a RawValue>) -> serde_json::Result<T> {
-    field.map_or_else(|| Ok(T::default()), |raw| serde_json::from_str(raw.get()))
-}
-
 /// The keys of `addresses` are in attach order. Ports on networks of one name share a key, and differ by MAC.
-pub(crate) fn attachments(addresses: IndexMap<Box<str>, Vec<AddressRecord<'_>>>) -> Vec<Attachment> {
+pub(crate) fn attachments(addresses: IndexMap<Box<str>, Vec<AddressRecord>>) -> Vec<Attachment> {
     let mut all = Vec::with_capacity(addresses.len());
     for (network, records) in addresses {
         let first = all.len();
@@ -124,9 +166,9 @@ pub(crate) fn attachments(addresses: IndexMap<Box<str>, Vec<AddressRecord<'_>>>)
             let known = all[first..].iter().position(|attachment: &Attachment| *attachment.mac == *mac);
             let index = known.map_or(all.len(), |index| first + index);
             if known.is_none() {
-                all.push(Attachment::new(&network, mac));
+                all.push(Attachment::new(&network, &mac));
             }
-            all[index].add(ip, record.kind == "floating");
+            all[index].add(ip, record.kind.as_deref() == Some("floating"));
         }
         // A port without addresses still takes its place in the order.
         if all.len() == first {
@@ -150,13 +192,13 @@ impl Attachment {
 }
 
 impl Server {
-    /// Why its addresses cannot be believed now.
-    pub fn unreadable(&self) -> Option<String> {
-        let Self { name, id, .. } = self;
-        if self.status == Status::Build {
-            return Some(format!("server {name} ({id}) is still being built"));
-        }
-        let is_empty = self.attachments.iter().all(|attachment| attachment.fixed.is_empty());
-        is_empty.then(|| format!("Nova lists no addresses for server {name} ({id}), so its NICs have no known order"))
+    /// Nova's `addresses` are a cache of Neutron's, which nothing repairs by default once it is empty.
+    pub fn lists_no_address(&self) -> bool {
+        self.attachments.iter().all(|attachment| attachment.fixed.is_empty())
+    }
+
+    /// Its name and id, for messages.
+    pub fn title(&self) -> String {
+        printable(&format!("{} ({})", self.name, self.id)).into_owned()
     }
 }

@@ -3,20 +3,24 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use mooring_cloud::Context;
-use mooring_core::{Machine, parse_ip};
+use mooring_core::{Machine, Named, parse_ip};
 use mooring_input::{Diagnostic, Source};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::config::{ConfigFile, Networking};
 use crate::machine::Site;
-use crate::server::{Attachment, Flavor, Metadata, Server, attachments};
+use crate::server::{Attachment, Flavor, Metadata, Server, Status, attachments};
 
 const SAVE_AGAIN: &str = "save the whole output of `openstack server show -f json NAME`, or of Nova's GET /servers/ID";
+/// Further servers that cannot be read are only counted.
+const MOST_WARNINGS: usize = 20;
 const SORTED_NOTE: &str = "This output may list networks by name and not in attach order, so the controller may \
      choose another NIC. Nova's own reply to GET /servers/ID has the attach order, unless a tool sorts its keys.";
 const FLOATING_NOTE: &str = "This output does not mark floating IPs. A public address that follows a private one on \
@@ -35,7 +39,13 @@ pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Ma
     };
     let (first, rest) = documents.split_first()?;
     let mut records = server_records(first)?;
-    records.extend(rest.iter().flat_map(|&document| server_records(document).unwrap_or_else(|| vec![document])));
+    for &document in rest {
+        match server_records(document) {
+            Some(more) => records.extend(more),
+            None if Fields::of(document).is_some() => records.push(document),
+            None => return Some(Err(fault(source, document, "this is not a server", SAVE_AGAIN))),
+        }
+    }
     Some(machines(source, &records, context))
 }
 
@@ -47,21 +57,59 @@ fn machines(source: &Source, records: &[&RawValue], context: &Context) -> Result
     if records.is_empty() {
         return Err(source.error("it lists no server", "check the project and the filters of the request").at_line(1));
     }
-    let machine = |&raw: &&RawValue| {
-        let fields = Fields::of(raw).ok_or_else(|| fault(source, raw, "this is not a server"))?;
-        let mut server = fields.server().map_err(|(at, problem)| fault(source, at, &problem))?;
-        server.notes.extend(server.unreadable().map(|why| format!("The controller would wait: {why}.")));
-        let instance_type = server.flavor.original_name.take();
-        Ok(Machine { instance_type, ..site.machine_without_ports(server) })
-    };
-    records.iter().map(machine).collect()
+    let mut machines = Vec::with_capacity(records.len());
+    let mut networks = HashMap::new();
+    let mut warnings = Vec::new();
+    for &raw in records {
+        match Fields::of(raw).map(|fields| fields.server()) {
+            Some(Ok(server)) => machines.push(machine(server, &site, &mut networks)),
+            _ if warnings.len() == MOST_WARNINGS => {}
+            Some(Err((at, problem))) => warnings.push(left_out(source, raw, at, &problem)),
+            None => warnings.push(fault(source, raw, "this is not a server", SAVE_AGAIN)),
+        }
+    }
+    if machines.is_empty() {
+        return Err(warnings.swap_remove(0));
+    }
+    let unnamed = records.len() - machines.len() - warnings.len();
+    if unnamed > 0 {
+        warnings.push(source.error(format!("{unnamed} more servers cannot be read, and are left out"), SAVE_AGAIN));
+    }
+    warnings.iter().for_each(|warning| context.warn(warning));
+    Ok(machines)
+}
+
+/// Machines share the `networks` of one name, as a large file has many machines on a few.
+fn machine(mut server: Server, site: &Site, networks: &mut HashMap<String, Arc<Named>>) -> Machine {
+    if server.status == Status::Build {
+        server.notes.push(format!("The controller would wait: server {} is still being built.", server.title()));
+    } else if server.lists_no_address() {
+        let title = server.title();
+        server.notes.push(format!("Nova lists no addresses for server {title}, so the controller would ask Neutron."));
+    }
+    let instance_type = server.flavor.original_name.take();
+    let mut machine = Machine { instance_type, ..site.machine_without_ports(server) };
+    for network in machine.nics.iter_mut().filter_map(|nic| nic.network.as_mut()) {
+        *network = networks.entry(network.name.clone()).or_insert_with(|| network.clone()).clone();
+    }
+    machine
+}
+
+fn left_out(source: &Source, record: &RawValue, at: &RawValue, problem: &str) -> Diagnostic {
+    let fields = Fields::of(record);
+    let is_of_down_cell = fields.as_ref().is_some_and(Fields::is_of_down_cell);
+    let fix = if is_of_down_cell { "save it again once the cell is back" } else { SAVE_AGAIN };
+    match fields.and_then(|fields| fields.text(ID)) {
+        Some(id) => fault(source, at, &format!("{problem}, so server {id:.64} is left out"), fix),
+        None => fault(source, at, problem, fix),
+    }
 }
 
 /// `at` is a slice of the source's text, which gives its line.
-fn fault(source: &Source, at: &RawValue, problem: &str) -> Diagnostic {
+fn fault(source: &Source, at: &RawValue, problem: &str, fix: &str) -> Diagnostic {
     let offset = at.get().as_ptr().addr().saturating_sub(source.text().as_ptr().addr());
     let line = source.text().bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-    source.error(problem, SAVE_AGAIN).at_line(line)
+    source.error(problem, fix).at_line(line)
 }
 
 fn server_records(root: &RawValue) -> Option<Vec<&RawValue>> {
@@ -69,7 +117,8 @@ fn server_records(root: &RawValue) -> Option<Vec<&RawValue>> {
         Fields::of(raw).is_some_and(|fields| [ID, ADDRESSES, STATUS].iter().all(|keys| fields.raw(keys).is_some()))
     };
     let Some(fields) = Fields::of(root) else {
-        return parse::<Vec<&RawValue>>(root).filter(|list| list.first().is_some_and(|first| is_server(first)));
+        return parse::<Vec<&RawValue>>(root)
+            .filter(|list| list.iter().take(MOST_WARNINGS).any(|item| is_server(item)));
     };
     match (fields.raw(&["server"]), fields.raw(&["servers"])) {
         (Some(server), _) => Fields::of(server).map(|_| vec![server]),
@@ -110,7 +159,8 @@ impl<'a> Fields<'a> {
     }
 
     fn server(&self) -> Result<Server, (&'a RawValue, String)> {
-        let missing = |key| (self.whole, format!("this server has no {key}, as in a listing without /detail"));
+        let cause = if self.is_of_down_cell() { "as when its cell is down" } else { "as in a listing without /detail" };
+        let missing = |key| (self.whole, format!("this server has no {key}, {cause}"));
         let addresses = self.raw(ADDRESSES).ok_or_else(|| missing("addresses"))?;
         let mut notes = Vec::new();
         let attachments = read_addresses(addresses, &mut notes).map_err(|problem| (addresses, problem))?;
@@ -132,6 +182,10 @@ impl<'a> Fields<'a> {
             flavor: self.flavor(),
             notes,
         })
+    }
+
+    fn is_of_down_cell(&self) -> bool {
+        self.text(STATUS).is_some_and(|status| status == "UNKNOWN")
     }
 
     /// Old clients print the metadata as `a='1', hostname='n1'`.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response};
 use mooring_cloud::{Http, Trouble, TroubleKind};
+use mooring_input::Record;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -59,6 +60,15 @@ impl Endpoint {
 }
 
 impl Token {
+    /// The region of the Nova that is called when none is configured, if the catalog has another to tell it from.
+    pub fn first_of_several_regions(&self, interface: &str) -> Option<&str> {
+        let compute = self.catalog.iter().filter(|entry| entry.kind == Service::COMPUTE.kind);
+        let endpoints = compute.flat_map(|entry| &entry.endpoints).filter(|endpoint| endpoint.url(interface).is_some());
+        let mut regions = endpoints.filter_map(|endpoint| endpoint.regions().next());
+        let first = regions.next()?;
+        regions.any(|other| other != first).then_some(first)
+    }
+
     pub fn endpoint(&self, service: Service, interface: &str, region: Option<&str>) -> Result<Url, Trouble> {
         let kind = service.kind;
         let endpoints = || self.catalog.iter().filter(|entry| entry.kind == kind).flat_map(|entry| &entry.endpoints);
@@ -99,7 +109,7 @@ pub(super) async fn log_in(http: &Http, credentials: &Credentials) -> Result<Tok
     #[derive(Deserialize)]
     struct Body {
         #[serde(default, alias = "serviceCatalog")]
-        catalog: Vec<CatalogEntry>,
+        catalog: Vec<Record<CatalogEntry>>,
         /// Keystone v2 sends the token here; v3 sends it in a header.
         token: Option<V2Token>,
     }
@@ -113,7 +123,9 @@ pub(super) async fn log_in(http: &Http, credentials: &Credentials) -> Result<Tok
     let value = reply.headers().get("x-subject-token").cloned().or_else(in_body).filter(|value| !value.is_empty());
     let mut value = value.ok_or_else(|| Trouble::new(TroubleKind::BadReply, "Keystone's reply holds no token"))?;
     value.set_sensitive(true);
-    Ok(Token { value, obtained: Instant::now(), catalog: body.catalog })
+    // Most entries are of services that Mooring never calls.
+    let catalog = body.catalog.into_iter().filter_map(|entry| entry.into_result().ok()).collect();
+    Ok(Token { value, obtained: Instant::now(), catalog })
 }
 
 /// Keystone's own words are left out: they can repeat the request, and for bad credentials they say nothing.

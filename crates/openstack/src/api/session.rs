@@ -6,7 +6,7 @@ use http::{Method, Response, StatusCode};
 use mooring_cloud::{Backoff, Context, Http, HttpOptions, Trouble, TroubleKind};
 use mooring_input::{Diagnostic, gcfg};
 use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 use url::Url;
 
@@ -31,6 +31,8 @@ struct Shared {
     http: Http,
     connection: Connection,
     login: Mutex<Login>,
+    /// Kept apart from `login`, which is locked for as long as a login takes.
+    catalog_region: watch::Sender<Option<String>>,
 }
 
 struct Login {
@@ -54,11 +56,18 @@ impl Session {
         let options =
             HttpOptions { tls: connection.tls.clone(), timeout: connection.timeout, ..HttpOptions::default() };
         let login = Login { token: None, failure: None, refusals: AFTER_REFUSAL, keep_token_until: Instant::now() };
-        Ok(Self(Arc::new(Shared { http: Http::new(context, options)?, connection, login: Mutex::new(login) })))
+        let http = Http::new(context, options)?;
+        let catalog_region = watch::Sender::new(None);
+        Ok(Self(Arc::new(Shared { http, connection, login: Mutex::new(login), catalog_region })))
     }
 
     pub fn region(&self) -> Option<&str> {
         self.0.connection.region.as_deref()
+    }
+
+    /// The configured region, else the one that the catalog led to if it has several.
+    pub(crate) fn region_in_use(&self) -> Option<String> {
+        self.region().map(str::to_owned).or_else(|| self.0.catalog_region.borrow().clone())
     }
 
     /// Whether the catalog lists this service for the configured region and endpoint type.
@@ -138,6 +147,8 @@ impl Session {
         match keystone::log_in(&self.0.http, &self.0.connection.credentials).await {
             Ok(token) => {
                 login.refusals.reset();
+                let region = token.first_of_several_regions(self.0.connection.interface);
+                self.0.catalog_region.send_replace(region.map(str::to_owned));
                 Ok(login.token.insert(Arc::new(token)).clone())
             }
             Err(trouble) => {

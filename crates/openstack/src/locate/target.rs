@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
+use mooring_input::printable;
 
 use super::Outcome;
 use crate::ProviderId;
 use crate::provider_id::is_uuid;
-use crate::server::{Server, ServerRecord, Status};
+use crate::server::ServerRecord;
 
 /// An error names this many of the servers that share a name.
 const NAMED_MATCHES: usize = 5;
@@ -58,28 +59,40 @@ fn swap_byte_order(uuid: &str) -> String {
 }
 
 /// The servers whose name fits one Node.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Namesakes {
-    exact: Vec<Server>,
+    exact: Vec<Namesake>,
     /// One of the two names is the other without its domain.
-    near: Vec<Server>,
+    near: Vec<Namesake>,
+    /// Why a record has no name to compare.
+    nameless: Option<Trouble>,
+}
+
+#[derive(Clone)]
+struct Namesake {
+    id: String,
+    name: String,
+    outcome: Outcome,
 }
 
 impl Namesakes {
     /// Letter case does not count: a Node's name is its server's in lower case.
-    pub fn offer(&mut self, node: &str, record: &ServerRecord<'_>) -> serde_json::Result<()> {
-        let name = &*record.name;
+    pub fn offer(&mut self, node: &str, record: &ServerRecord) {
+        let Some(name) = record.name() else {
+            self.nameless = record.read().err();
+            return;
+        };
         let list = match name {
-            _ if record.status == Status::Deleted => return Ok(()),
+            _ if record.is_deleted() => return,
             _ if name.eq_ignore_ascii_case(node) => &mut self.exact,
             _ if name.eq_ignore_ascii_case(short(node)) || short(name).eq_ignore_ascii_case(node) => &mut self.near,
-            _ => return Ok(()),
+            _ => return,
         };
-        if list.iter().all(|server| server.id != record.id) {
+        let id = record.id().unwrap_or_default();
+        if list.iter().all(|namesake| namesake.id != id) {
             list.reserve_exact(1);
-            list.push(record.read()?);
+            list.push(Namesake { id: id.to_owned(), name: name.to_owned(), outcome: record.into() });
         }
-        Ok(())
     }
 
     /// Valid only after a whole listing.
@@ -96,12 +109,16 @@ impl Namesakes {
             );
             return Outcome::Failed(Trouble::new(TroubleKind::Ambiguous, message));
         }
-        let Some(mut server) = servers.pop() else { return Outcome::Missing };
-        if is_near {
-            let Server { name, id, .. } = &server;
-            server.notes.push(format!("No server is named {node}, so it was taken to be {name} ({id})."));
+        let Some(Namesake { mut outcome, .. }) = servers.pop() else {
+            let Some(nameless) = self.nameless else { return Outcome::Missing };
+            let message = format!("no server is named {node}, unless it is this one: {nameless}");
+            return Outcome::Failed(Trouble::new(TroubleKind::MachineUnreadable, message));
+        };
+        if is_near && let Outcome::Found(server) = &mut outcome {
+            let note = format!("No server is named {}, so it was taken to be {}.", printable(node), server.title());
+            server.notes.push(note);
         }
-        Outcome::Found(Box::new(server))
+        outcome
     }
 }
 

@@ -104,3 +104,34 @@ fn the_output_of_several_runs_may_share_a_file() {
     assert_eq!(read(&both).unwrap().unwrap().len(), 2);
     assert!(read(&(both + "7")).unwrap().unwrap_err().to_string().contains("this is not a server"));
 }
+
+#[test]
+fn an_odd_server_leaves_the_others_of_a_listing_readable() {
+    let good = |name: &str| {
+        format!(
+            r#"{{"id": "{name}", "name": "{name}", "status": "ACTIVE", "addresses": {{"a": [{{"addr": "10.0.0.1"}}]}}}}"#
+        )
+    };
+    for odd in [
+        r#"{"id": "odd", "status": "UNKNOWN", "created": "2026-01-01T00:00:00Z", "links": []}"#,
+        r#"{"id": "odd", "name": "b", "status": "ACTIVE", "addresses": {"a": [{"addr": null}]}}"#,
+        r#"{"id": null, "name": "b", "status": "ACTIVE", "addresses": {}}"#,
+        "null",
+    ] {
+        let list = format!("[{odd}, {}, {odd}, {}]", good("first"), good("second"));
+        for text in [format!(r#"{{"servers": {list}}}"#), list] {
+            let names: Vec<_> = read(&text).unwrap().unwrap().into_iter().map(|machine| machine.name).collect();
+            assert_eq!(names, ["first", "second"], "{text}");
+        }
+    }
+}
+
+#[test]
+fn the_client_s_yaml_reads_once_it_is_json() {
+    let text = r#"{"OS-EXT-AZ:availability_zone": "nova", "OS-EXT-STS:vm_state": "active", "accessIPv4": "",
+        "accessIPv6": "", "addresses": {"machines": ["10.21.0.17"], "storage": ["172.23.0.17"]},
+        "flavor": "m1.small (1)", "id": "7d1c0a52", "name": "worker-4", "properties": {}, "status": "ACTIVE"}"#;
+    let machine = read(text).unwrap().unwrap().remove(0);
+    assert_eq!(layout(&machine), ["machines 10.21.0.17", "storage 172.23.0.17"]);
+    assert_eq!((machine.zone.as_deref(), machine.instance_type.as_deref()), (Some("nova"), Some("m1.small")));
+}

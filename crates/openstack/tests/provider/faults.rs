@@ -6,10 +6,6 @@ use super::*;
 
 const JSON: &str = "application/json";
 
-fn logins(cloud: &FakeOpenStack) -> usize {
-    cloud.server().count(|request| request.path().ends_with("/tokens"))
-}
-
 #[tokio::test]
 async fn a_reply_that_is_not_the_api_s_own_is_unknown() {
     let all = machines("n", 6);
@@ -41,8 +37,7 @@ async fn a_failed_page_is_no_absence() {
     let (cloud, provider) = cloud_with(&all).await;
     let nodes: Vec<_> = all.iter().map(settled).collect();
     cloud.fail_later_pages(true);
-    let seen = verdicts(&provider, &nodes, Need::Existence).await;
-    assert_eq!(seen, [&["Unreachable"; 4][..], &["n-4", "n-5"]].concat());
+    assert_eq!(verdicts(&provider, &nodes, Need::Existence).await, ["n-0", "n-1", "n-2", "n-3", "n-4", "n-5"]);
     assert_eq!(verdicts(&provider, &nodes[..1], Need::Addresses).await, ["Unreachable"]);
 }
 
@@ -142,4 +137,90 @@ async fn an_outage_ends_a_long_run_of_reads() {
     let nodes: Vec<_> = all.iter().map(settled).collect();
     assert_eq!(verdicts(&provider, &nodes, Need::Existence).await, ["Unreachable"; 200]);
     assert!(reads.hits() <= 16, "{}", reads.hits());
+}
+
+#[tokio::test]
+async fn nodes_are_read_by_id_when_listings_fail() {
+    let all = machines("n", 10);
+    let names: Vec<_> = all.iter().map(|machine| machine.name.clone()).collect();
+    for status in [403, 500] {
+        let (cloud, provider) = cloud_with(&all).await;
+        cloud.server().inject(Rule::new(Fault::Status(status)).on("GET", "/servers/detail"));
+        for node in [joining, settled] {
+            let nodes: Vec<_> = all.iter().map(node).collect();
+            assert_eq!(verdicts(&provider, &nodes, Need::Addresses).await, names, "{status}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_throttled_listing_is_not_replaced_by_more_calls() {
+    let all = machines("n", 10);
+    let (cloud, provider) = cloud_with(&all).await;
+    cloud.server().inject(Rule::new(Fault::RetryAfter(0)).on("GET", "/servers/detail"));
+    let nodes: Vec<_> = all.iter().map(settled).collect();
+    assert_eq!(verdicts(&provider, &nodes, Need::Addresses).await, ["Throttled"; 10]);
+}
+
+#[tokio::test]
+async fn servers_that_fail_while_others_answer_are_no_outage() {
+    let all = machines("n", 60);
+    let nodes: Vec<_> = all.iter().map(settled).collect();
+    for down in [7..8, 20..50] {
+        let (cloud, provider) = cloud_with(&all).await;
+        cloud.refuse_partial_listings();
+        all[down.clone()].iter().for_each(|machine| cloud.take_cell_down(machine));
+        let verdict = |index| if down.contains(&index) { "MachineUnreadable" } else { all[index].name.as_str() };
+        let expected: Vec<_> = (0..all.len()).map(verdict).collect();
+        assert_eq!(verdicts(&provider, &nodes, Need::Addresses).await, expected);
+        // A retry asks for the failed Nodes alone.
+        assert_eq!(verdicts(&provider, &nodes[down.clone()], Need::Addresses).await, expected[down.clone()]);
+
+        cloud.server().inject(Rule::new(Fault::Status(500)).on("GET", "/servers"));
+        assert_eq!(verdicts(&provider, &nodes, Need::Addresses).await, ["Unreachable"; 60]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_whose_ports_fail_a_call_holds_no_other() {
+    let all = machines("n", 3);
+    let (cloud, provider) = cloud_with(&all).await;
+    cloud.server().inject(Rule::new(Fault::Status(500)).on("GET", &format!("device_id={}", all[1].uuid())));
+    let nodes: Vec<_> = all.iter().map(settled).collect();
+    assert_eq!(verdicts(&provider, &nodes, Need::Addresses).await, ["n-0", "MachineUnreadable", "n-2"]);
+    assert_eq!(verdicts(&provider, &nodes[1..2], Need::Addresses).await, ["MachineUnreadable"]);
+}
+
+#[tokio::test]
+async fn a_listing_with_ever_new_markers_is_refused_by_its_limit() {
+    use mooring_openstack::api::{Call, Service, Session};
+
+    let machine = machine("n", 0);
+    let (cloud, provider) = cloud_with(std::slice::from_ref(&machine)).await;
+    cloud.page_ports_for_ever();
+    // Without a limit on items, this ends the listing instead.
+    cloud.server().inject(Rule::new(Fault::Status(500)).after(250));
+    let answer = format!("{:?}", ask(&provider, settled(&machine)).await);
+    assert!(answer.contains("list_ports") && answer.contains("limit of 20000 items"), "{answer}");
+
+    let (session, _) = with_context(&cloud.config(), Session::connect).unwrap();
+    let call = Call::get("list_ports", Service::NETWORK, &["ports"]).query("device_id", machine.uuid());
+    let error = session.list::<serde::de::IgnoredAny>(call, "ports").await.unwrap_err().to_string();
+    assert!(error.contains("list_ports") && error.contains("limit of 200000 items"), "{error}");
+}
+
+#[tokio::test]
+async fn a_write_is_sent_once_and_its_error_says_whether_it_may_have_landed() {
+    use mooring_openstack::api::{Call, Method, Service, Session};
+
+    let (cloud, _) = cloud_with(&[]).await;
+    let (session, _) = with_context(&cloud.config(), Session::connect).unwrap();
+    for (fault, may_have_landed) in [(Fault::LoseAnswer, true), (Fault::Html(504), true), (Fault::Status(409), false)] {
+        let rule = cloud.server().inject(Rule::new(fault).on("POST", "/ports"));
+        let error = session.send(&Call::new("create", Method::POST, Service::NETWORK, &["ports"])).await.unwrap_err();
+        assert_eq!((error.may_have_landed(), rule.hits()), (may_have_landed, 1), "{error}");
+        rule.lift();
+    }
+    let unsent = session.send(&Call::new("create", Method::POST, Service::LOAD_BALANCER, &["pools"])).await;
+    assert!(!unsent.unwrap_err().may_have_landed());
 }

@@ -61,7 +61,7 @@ async fn only_nova_s_record_of_a_deletion_is_proof() {
     cloud.put(&FakeMachine { name: "renamed".into(), ..all[4].clone().state(MachineState::Terminated) });
     all[5..].iter().for_each(|machine| cloud.put(&machine.clone().state(MachineState::Terminated)));
     let nodes: Vec<_> = all.iter().map(settled).collect();
-    let expected = [&["n-0", "NotFound", "Unreachable", "n-3"][..], &["Gone"; 10]].concat();
+    let expected = [&["n-0", "NotFound", "MachineUnreadable", "n-3"][..], &["Gone"; 10]].concat();
     assert_eq!(alone_and_together(&provider, &nodes, Need::Existence).await, expected);
 
     cloud.wrong_project(true);
@@ -124,4 +124,33 @@ async fn keystone_v2_and_a_nova_without_microversions_work() {
         assert_eq!(found(ask(&provider, node).await).instance_type.unwrap(), FakeOpenStack::FLAVOR_NAME);
     }
     assert_eq!(cloud.server().count(|request| request.path() == "/v2.0/tokens"), 1);
+}
+
+#[tokio::test]
+async fn a_name_can_show_that_a_server_is_stopped_but_never_that_it_is_gone() {
+    let mut all = machines("n", 6);
+    all[0].state = MachineState::Stopped;
+    all[1].state = MachineState::Terminated;
+    let (_cloud, provider) = cloud_with(&all).await;
+    let nodes: Vec<_> = all.iter().map(|machine| named(&machine.name)).collect();
+    assert_eq!(alone_and_together(&provider, &nodes, Need::Existence).await[..2], ["n-0", "NotFound"]);
+    for asked in [&nodes[..1], &nodes[..]] {
+        assert!(found(provider.lookup(asked, Need::Existence).await.remove(0)).stopped);
+    }
+}
+
+#[tokio::test]
+async fn the_region_is_the_configured_one_or_the_first_of_several_in_the_catalog() {
+    let (cloud, provider) = cloud_with(&[]).await;
+    assert_eq!(provider.region().as_deref(), Some(FakeOpenStack::REGION));
+    assert_eq!(connect(&(cloud.config() + "region = Region One")).region().as_deref(), Some("Region-One"));
+
+    let learnt = async || {
+        let provider = connect(&(cloud.config() + "region ="));
+        ask(&provider, named("n")).await;
+        provider.region()
+    };
+    assert_eq!(learnt().await, None);
+    cloud.add_region("south");
+    assert_eq!(learnt().await.as_deref(), Some(FakeOpenStack::REGION));
 }

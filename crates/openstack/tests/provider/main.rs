@@ -2,9 +2,12 @@
 
 mod faults;
 mod identity;
+mod records;
+mod rights;
 mod scale;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
 use mooring_core::Machine;
@@ -62,6 +65,17 @@ async fn verdicts(provider: &Arc<dyn Provider>, nodes: &[NodeQuery], need: Need)
 
 async fn ask(provider: &Arc<dyn Provider>, node: NodeQuery) -> Answer {
     provider.lookup(&[node], Need::Addresses).await.remove(0)
+}
+
+fn logins(cloud: &FakeOpenStack) -> usize {
+    cloud.server().count(|request| request.path().ends_with("/tokens"))
+}
+
+/// The clock runs again afterwards, since a paused one would time out calls to the fake.
+async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
 }
 
 #[track_caller]

@@ -79,3 +79,28 @@ async fn small_pages_and_throttling_lose_no_node() {
     cloud.throttle_every(Some(3));
     assert!(calls(&cloud, &ours, joining).await > 14);
 }
+
+#[tokio::test]
+async fn nodes_that_nova_lacks_cost_a_few_listings_a_retry() {
+    let absent = machines("worker", 400);
+    for node in [joining, settled] {
+        let (cloud, provider) = cloud_with(&machines("other", 20)).await;
+        let nodes: Vec<_> = absent.iter().map(node).collect();
+        let retry = async |need| {
+            cloud.server().clear_log();
+            assert_eq!(verdicts(&provider, &nodes, need).await, ["NotFound"; 400]);
+            cloud.server().calls()
+        };
+        assert!(retry(Need::Addresses).await >= 400);
+        for _ in 0..2 {
+            assert!(retry(Need::Addresses).await <= 4, "{}", cloud.server().calls());
+        }
+        // A Node may be deleted on this answer, so a listing is never enough for it.
+        assert!(retry(Need::Existence).await >= 400);
+        skip(Duration::from_secs(300)).await;
+        assert!(retry(Need::Addresses).await >= 400);
+
+        cloud.put(&absent[0]);
+        assert_eq!(verdicts(&provider, &nodes, Need::Addresses).await[..2], ["worker-0", "NotFound"]);
+    }
+}
