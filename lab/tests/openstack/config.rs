@@ -47,3 +47,14 @@ async fn explain_reads_each_example() {
         assert_eq!(json!(addresses), json!(expected), "{file} {flags:?}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn explain_leaves_out_a_server_whose_cell_is_down_and_gives_its_id() {
+    let server =
+        |name| json!({"id": name, "name": name, "status": "ACTIVE", "addresses": {"a": [{"addr": "10.1.0.5"}]}});
+    let listing = json!({"servers": [server("worker-5"), {"id": "7d1c0a52", "status": "UNKNOWN"}, server("worker-7")]});
+    let output = Launch::new(["explain", "--from", "-"]).stdin(listing.to_string()).run().await.expect_code(0);
+    assert!(output.stdout.contains("worker-5") && output.stdout.contains("worker-7"), "{}", output.stdout);
+    assert!(output.stderr.contains("its cell is down, so server 7d1c0a52 is left out"), "{}", output.stderr);
+}

@@ -67,3 +67,44 @@ async fn many_nodes_are_read_in_pages_and_then_left_alone() {
     wait::until("ten refreshes", async || refreshes() > 10).await;
     wait::holds(Duration::from_millis(300), "no writes", async || controller.node_writes().is_empty()).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_server_that_cannot_be_read_is_one_finding_and_the_rest_are_served() {
+    let (scope, cloud) = (Scope::new().await, FakeOpenStack::start().await);
+    let mut all = Vec::new();
+    for number in 1..=10 {
+        all.push(join(&scope, &cloud, &format!("n{number}"), &format!("10.1.0.{number}")).await);
+    }
+    let (odd, down) = (&all[0], &all[1]);
+    cloud.spoil_record(odd, true);
+    cloud.take_cell_down(down);
+    cloud.refuse_partial_listings();
+    let controller = scope.start(launch(&cloud.config())).await;
+    for machine in &all[2..] {
+        scope.wait_initialised(&machine.name).await;
+    }
+    scope.wait_event(&odd.name, &format!("server {} is not usable: its field status", odd.uuid())).await;
+    scope.wait_event(&down.name, "MachineUnknown").await;
+    assert_eq!(controller.count_log("The cloud cannot be read"), 0);
+    assert_eq!(controller.count_log("Servers are read one by one"), 1);
+
+    let audit = Launch::new(["audit", &format!("--node-selector={}", scope.selector())]).with(cloud.launch());
+    let report = scope.run(audit).await.expect_code(1).stdout;
+    assert!(report.contains(&odd.uuid()) && report.contains("other servers can be read"), "{report}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_call_outside_the_access_rules_is_reported_once() {
+    let (scope, cloud) = (Scope::new().await, FakeOpenStack::start().await);
+    cloud.set_access_rules(&["/v2.1/servers/*", "/v2.1/flavors/*", "/v2.0/ports"]);
+    let controller = scope.start(launch(&cloud.config())).await;
+    for (short, address) in [("oak-1", "10.1.0.5"), ("oak-2", "10.1.0.6")] {
+        let machine = join(&scope, &cloud, short, address).await;
+        assert_eq!(scope.wait_initialised(&machine.name).await.primary(), Some(address));
+    }
+    for path in ["networks", "subnets"] {
+        assert_eq!(controller.count_log(&format!("allow GET /v2.0/{path} ")), 1);
+    }
+}
