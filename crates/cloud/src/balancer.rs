@@ -10,13 +10,38 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mooring_core::{Family, Labels, Nic, NodeAddress};
+use mooring_input::Diagnostic;
 
-use crate::Trouble;
+use crate::{Trouble, TroubleKind};
 
 #[async_trait]
 pub trait Balancer: Send + Sync {
     /// Reads the Service's load balancer and works out what to change. It writes nothing.
     async fn plan(&self, service: &Service, goal: Goal, backends: &[Backend]) -> Result<Box<dyn Plan>, Trouble>;
+
+    /// The load balancers that are named for this cluster, and for none of these Services. It writes nothing.
+    async fn orphans(&self, _cluster: &str, _services: &[Service]) -> Result<Vec<Orphan>, Trouble> {
+        Ok(Vec::new())
+    }
+}
+
+/// Stands in for a balancer whose settings are at fault. It calls no cloud, and gives every Service the fault.
+pub fn misconfigured(fault: &Diagnostic) -> Arc<dyn Balancer> {
+    let message = format!("the cloud config has a fault, so nothing is changed: {fault}");
+    Arc::new(Misconfigured(Trouble::new(TroubleKind::Denied, message)))
+}
+
+struct Misconfigured(Trouble);
+
+#[async_trait]
+impl Balancer for Misconfigured {
+    async fn plan(&self, _: &Service, _: Goal, _: &[Backend]) -> Result<Box<dyn Plan>, Trouble> {
+        Err(self.0.clone())
+    }
+
+    async fn orphans(&self, _: &str, _: &[Service]) -> Result<Vec<Orphan>, Trouble> {
+        Err(self.0.clone())
+    }
 }
 
 /// Changes that do not depend on each other, so that any may fail or be left undone. What has to wait for one of
@@ -27,6 +52,51 @@ pub trait Plan: Send {
 
     /// Makes at most one change. It never waits for the cloud to finish one.
     async fn advance(&mut self) -> Step;
+
+    /// What kind of change [`advance`](Self::advance) would make next. With `None` it is never held back.
+    fn upcoming(&self) -> Option<Upcoming> {
+        None
+    }
+
+    /// Leaves the [`upcoming`](Self::upcoming) change undone.
+    fn skip(&mut self) {}
+
+    /// Whether the change that last failed may take effect all the same, as after a timeout.
+    fn failure_may_land(&self) -> bool {
+        false
+    }
+
+    /// Whether the cloud, as it was read for this plan, has what an [`Upcoming::Creation`] of any plan named.
+    fn has_landed(&self, _creation: &str) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Upcoming {
+    /// It creates something that must not be asked for twice, named as in `the security group`. The name is kept on
+    /// the Service, so it has to mean the same to a later release.
+    Creation(String),
+    /// It follows a change of Nodes.
+    Members,
+    Other,
+}
+
+/// A load balancer whose Service does not exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Orphan {
+    /// The cloud's id of the load balancer.
+    pub id: String,
+    /// The Service that it is named for, as `namespace/name`.
+    pub service: String,
+}
+
+impl Orphan {
+    pub fn new(id: impl Into<String>, service: impl Into<String>) -> Self {
+        Self { id: id.into(), service: service.into() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
