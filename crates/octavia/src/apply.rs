@@ -1,92 +1,26 @@
 //! Carries changes out. Nothing else writes to Octavia or Neutron.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, MutexGuard, PoisonError};
 
-use async_trait::async_trait;
-use mooring_cloud::balancer::{Plan, Report, Step};
 use mooring_openstack::api::{Call, CallError, Method, Service, Session};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use crate::change::{Change, NewFloatingIp, Write};
-use crate::model::Status;
-use crate::observe::{get_balancer, is_absent};
+use crate::change::{NewFloatingIp, Write};
+use crate::observe::is_absent;
+
+/// How often a port is read and written before others' edits count as a failure.
+const PORT_EDIT_TRIES: u32 = 5;
 
 #[derive(Clone)]
 pub(crate) struct Writer {
-    session: Session,
+    pub session: Session,
     /// A port's groups are written as a whole list, so two Services' edits of one must not overlap.
     port_edit: Arc<Mutex<()>>,
-}
-
-pub(crate) struct Execution {
-    writer: Writer,
-    changes: VecDeque<Change>,
-    report: Report,
-    /// An earlier change has put the load balancer in a PENDING state, which may not be over.
-    locked: bool,
-}
-
-impl Execution {
-    pub fn new(writer: Writer, changes: Vec<Change>, report: Report) -> Self {
-        Self { writer, changes: changes.into(), report, locked: false }
-    }
-
-    fn abandon(&mut self, step: Step) -> Step {
-        self.changes.clear();
-        step
-    }
-}
-
-#[async_trait]
-impl Plan for Execution {
-    fn report(&self) -> &Report {
-        &self.report
-    }
-
-    async fn advance(&mut self) -> Step {
-        let Some(next) = self.changes.front() else { return Step::Done };
-        let locks = locks_balancer(&next.write);
-        if let Some(id) = self.report.id.as_deref().filter(|_| locks && self.locked) {
-            match get_balancer(&self.writer.session, id).await.map(|found| found.map(|found| found.provisioning_status))
-            {
-                Ok(Some(Status::Active)) => self.locked = false,
-                Ok(Some(status)) if status.pending().is_some() => return Step::Busy,
-                // The next plan finds out what happened, and says so.
-                _ => return self.abandon(Step::Done),
-            }
-        }
-        let Some(change) = self.changes.pop_front() else { return Step::Done };
-        let result = self.writer.write(&change.write).await;
-        self.locked |= locks;
-        let Err(error) = result else { return Step::Applied(change.summary) };
-        let failed = Step::Failed(format!("Cannot {change}: {error}"));
-        match error.status() {
-            // Only the text tells someone else's change in progress from a conflict that waiting cannot end.
-            Some(409) if ["immutable", "Invalid state"].iter().any(|text| error.body().contains(text)) => {
-                self.abandon(Step::Done)
-            }
-            Some(400 | 403..=409) => failed,
-            // The next change would meet the same outage.
-            _ => self.abandon(failed),
-        }
-    }
-}
-
-fn locks_balancer(write: &Write) -> bool {
-    !matches!(
-        write,
-        Write::CreateFloatingIp(_)
-            | Write::MoveFloatingIp { .. }
-            | Write::DeleteFloatingIp { .. }
-            | Write::CreateSecurityGroup { .. }
-            | Write::DeleteSecurityGroup { .. }
-            | Write::CreateRule { .. }
-            | Write::DeleteRule { .. }
-            | Write::SetPortInGroup { .. }
-    )
+    /// The UIDs of the Services whose load balancer Octavia has refused to create.
+    refused: Arc<std::sync::Mutex<HashSet<String>>>,
 }
 
 fn octavia(name: &'static str, method: Method, path: &[&str]) -> Call {
@@ -111,10 +45,26 @@ fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
 
 impl Writer {
     pub fn new(session: Session) -> Self {
-        Self { session, port_edit: Arc::default() }
+        Self { session, port_edit: Arc::default(), refused: Arc::default() }
     }
 
-    async fn write(&self, write: &Write) -> Result<(), CallError> {
+    pub fn note_refusal_to_create(&self, service_uid: &str) {
+        self.refused().insert(service_uid.to_owned());
+    }
+
+    pub fn has_refused_to_create(&self, service_uid: &str) -> bool {
+        self.refused().contains(service_uid)
+    }
+
+    pub fn forget(&self, service_uid: &str) {
+        self.refused().remove(service_uid);
+    }
+
+    fn refused(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn write(&self, write: &Write) -> Result<(), CallError> {
         const POST: Method = Method::POST;
         const PUT: Method = Method::PUT;
         const DELETE: Method = Method::DELETE;
@@ -215,19 +165,36 @@ impl Writer {
     }
 
     async fn edit_port(&self, port: &str, group: &str, is_member: bool) -> Result<(), CallError> {
-        #[derive(Serialize, Deserialize)]
-        struct Body {
-            port: Groups,
-        }
-        #[derive(Serialize, Deserialize)]
-        struct Groups {
-            security_groups: Vec<String>,
-        }
         let _alone = self.port_edit.lock().await;
-        let mut body: Body = self.session.json(&neutron("get_port", Method::GET, &["ports", port])).await?;
-        body.port.security_groups.retain(|id| id != group);
-        body.port.security_groups.extend(is_member.then(|| group.to_owned()));
-        self.session.send(&neutron("update_port", Method::PUT, &["ports", port]).json(&body)).await.map(drop)
+        for _ in 1..PORT_EDIT_TRIES {
+            match self.try_to_edit_port(port, group, is_member).await {
+                // Someone else changed the port after it was read.
+                Err(error) if error.status() == Some(412) => {}
+                result => return result,
+            }
+        }
+        self.try_to_edit_port(port, group, is_member).await
+    }
+
+    async fn try_to_edit_port(&self, id: &str, group: &str, is_member: bool) -> Result<(), CallError> {
+        #[derive(Deserialize)]
+        struct Reply {
+            port: Port,
+        }
+        #[derive(Deserialize)]
+        struct Port {
+            security_groups: Vec<String>,
+            revision_number: Option<u64>,
+        }
+        let Reply { mut port } = self.session.json(&neutron("get_port", Method::GET, &["ports", id])).await?;
+        port.security_groups.retain(|id| id != group);
+        port.security_groups.extend(is_member.then(|| group.to_owned()));
+        let body = json!({"port": {"security_groups": port.security_groups}});
+        let mut call = neutron("update_port", Method::PUT, &["ports", id]).json(&body);
+        if let Some(revision) = port.revision_number {
+            call = call.header("if-match", format!("revision_number={revision}"));
+        }
+        self.session.send(&call).await.map(drop)
     }
 }
 

@@ -7,6 +7,7 @@ use mooring_input::Diagnostic;
 use mooring_input::gcfg::{self, Entry, Section};
 
 use crate::subnet_filter::SubnetFilter;
+use crate::wanted::annotations::OTHER_NAMES;
 
 /// Keys of both sections, and annotations too.
 pub(crate) const PLACEMENT_KEYS: [&str; 7] = [
@@ -42,6 +43,8 @@ pub(crate) const OTHER_KEYS: [&str; 22] = [
     "max-shared-lb",
     "use-octavia",
 ];
+/// Keys that only older stock controllers know.
+pub(crate) const RETIRED_KEYS: [&str; 1] = ["node-security-group"];
 const PROVIDERS: [&str; 5] = ["amphora", "amphorav2", "octavia", "ovn", "f5"];
 pub(crate) const METHODS: [&str; 4] = ["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"];
 /// Octavia's limits.
@@ -131,7 +134,7 @@ impl Config {
             return Ok(None);
         }
         let known = [PLACEMENT_KEYS.as_slice(), &OTHER_KEYS].concat();
-        warnings.extend(keys.0.iter().flat_map(|section| section.unknown_keys(&known)));
+        warnings.extend(keys.0.iter().flat_map(|section| unused_keys(section, &known)));
         keys.check_remarkable(warnings)?;
         if let Some(section) = file.section("LoadBalancerClass") {
             warnings.push(section.error("this class has no name", "write [LoadBalancerClass \"name\"]"));
@@ -141,7 +144,7 @@ impl Config {
         }
         let mut classes = BTreeMap::new();
         for (name, section) in file.subsections("LoadBalancerClass") {
-            warnings.extend(section.unknown_keys(&PLACEMENT_KEYS));
+            warnings.extend(unused_keys(section, &PLACEMENT_KEYS));
             classes.insert(name.to_owned(), Placement::of_section(Keys(Some(section)))?);
         }
         let suffix = keys.text("ingress-hostname-suffix")?.unwrap_or_else(|| "nip.io".to_owned());
@@ -168,6 +171,28 @@ impl Config {
             terminates_tls: keys.text("default-tls-container-ref")?.is_some(),
         }))
     }
+}
+
+/// A key that means something elsewhere is no slip, and under the nearest name its value would do harm.
+fn unused_keys(section: &Section, known: &[&str]) -> Vec<Diagnostic> {
+    let mut warnings = section.unknown_keys(known);
+    for entry in section.entries() {
+        let is_among = |names: &[&str]| names.iter().any(|name| mooring_input::same_key(name, &entry.key));
+        let why = if is_among(known) {
+            continue;
+        } else if is_among(&RETIRED_KEYS) {
+            "only older stock controllers read it"
+        } else if is_among(&OTHER_KEYS) {
+            "a class cannot set it"
+        } else if is_among(&OTHER_NAMES) {
+            "it is read only as an annotation of a Service"
+        } else {
+            continue;
+        };
+        warnings.retain(|warning| warning.line() != Some(entry.line));
+        warnings.push(entry.error(format!("{} has no effect, as {why}", entry.key), "remove the line"));
+    }
+    warnings
 }
 
 /// A section that may be absent.
@@ -201,11 +226,13 @@ impl<'a> Keys<'a> {
     }
 
     fn retries(self, key: &str) -> Result<Option<i64>, Diagnostic> {
-        let count = |entry: &Entry| match entry.integer()? {
-            count if RETRIES.contains(&count) => Ok(count),
+        let Some(entry) = self.filled(key) else { return Ok(None) };
+        match entry.integer()? {
+            // Installers write zero for "not set".
+            0 => Ok(None),
+            count if RETRIES.contains(&count) => Ok(Some(count)),
             _ => Err(entry.error(format!("Octavia refuses this {key}"), "write a number from 1 to 10")),
-        };
-        self.filled(key).map(count).transpose()
+        }
     }
 
     fn provider(self) -> Result<String, Diagnostic> {
@@ -232,7 +259,7 @@ impl<'a> Keys<'a> {
             "default-tls-container-ref",
             true,
             "Mooring does not support TLS termination, so it leaves Services alone unless they override this key",
-            "remove the line, or let the stock controller run the service controller",
+            "let the stock controller run the service controller, or end TLS inside the cluster and then remove the line",
         );
         remark("container-store", true, "this key has no effect without TLS termination", "remove the line");
         remark("max-shared-lb", true, "this key has no effect, as Mooring shares no load balancer", "remove the line");

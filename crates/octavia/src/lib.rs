@@ -1,11 +1,13 @@
 //! Load balancers on OpenStack Octavia.
 //!
 //! `wanted` reads a Service and the config, `observe` reads Octavia and Neutron, and `plan` turns the two into a list
-//! of `change`s without any I/O. `apply` is the one place that writes.
+//! of `change`s without any I/O. `execution` steps through that list, and `apply` is the one place that writes.
 
 mod apply;
 mod change;
 mod config;
+mod creation;
+mod execution;
 mod members;
 mod model;
 mod names;
@@ -20,13 +22,14 @@ mod wanted;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mooring_cloud::balancer::{Backend, Goal, Plan, Service};
+use mooring_cloud::balancer::{Backend, Goal, Orphan, Plan, Service};
 use mooring_cloud::{Balancer, Context, Trouble};
 use mooring_input::Diagnostic;
 use mooring_openstack::api::Session;
 
-use apply::{Execution, Writer};
+use apply::Writer;
 use config::Config;
+use execution::Execution;
 use observe::Observer;
 use wanted::Wanted;
 
@@ -49,9 +52,19 @@ struct Octavia {
 #[async_trait]
 impl Balancer for Octavia {
     async fn plan(&self, service: &Service, goal: Goal, backends: &[Backend]) -> Result<Box<dyn Plan>, Trouble> {
-        let wanted = Wanted::read(service, &self.config);
+        if goal == Goal::Absent {
+            self.writer.forget(&service.uid);
+        }
+        let mut wanted = Wanted::read(service, &self.config);
+        wanted.creates_bare |= self.writer.has_refused_to_create(&service.uid);
         let observed = self.observer.observe(&wanted, goal, backends).await?;
         let (changes, report) = plan::plan(&wanted, goal, backends, &observed);
-        Ok(Box::new(Execution::new(self.writer.clone(), changes, report)))
+        let existing = creation::existing(&wanted, &observed);
+        Ok(Box::new(Execution::new(self.writer.clone(), service.uid.clone(), changes, report, existing)))
+    }
+
+    async fn orphans(&self, cluster: &str, services: &[Service]) -> Result<Vec<Orphan>, Trouble> {
+        let wanted: Vec<_> = services.iter().map(|service| Wanted::read(service, &self.config)).collect();
+        Ok(ownership::orphans(cluster, &wanted, &self.observer.all_balancers().await?))
     }
 }

@@ -26,29 +26,33 @@ pub(crate) struct Target {
 pub(crate) struct Membership {
     /// By Node name. No two have the same address.
     pub targets: Vec<Target>,
-    /// Whether the settings name the subnet that they lie on.
-    pub is_on_named_subnet: bool,
     /// The targets that only the present pools tell of. One that left every pool could not be put back.
     pub kept: HashSet<IpAddr>,
     pub explained: Vec<balancer::Member>,
     pub warnings: Vec<Notice>,
 }
 
-pub(crate) fn choose(wanted: &Wanted<'_>, backends: &[Backend], observed: &Observed) -> Membership {
+/// `vip_subnet` is the load balancer's own, where that is known.
+pub(crate) fn choose(
+    wanted: &Wanted<'_>,
+    backends: &[Backend],
+    observed: &Observed,
+    vip_subnet: Option<&str>,
+) -> Membership {
     let chooser = Chooser::new(wanted, backends, &observed.listeners);
     let mut warnings = Vec::new();
     let home = chooser.home(backends, &observed.subnets, &mut warnings);
-    let verdicts: Vec<_> = backends.iter().map(|node| (node, chooser.verdict(node, home))).collect();
+    let verdicts: Vec<_> = backends.iter().map(|node| (node, chooser.verdict_with_routing(node, home))).collect();
     let mut taken: HashMap<IpAddr, &str> = HashMap::new();
     for (node, verdict) in &verdicts {
-        if let Verdict::Chosen(target, _) = verdict {
+        if let Verdict::Chosen(target, _) | Verdict::Routed(target) = verdict {
             taken.entry(target.ip).or_insert(&node.name);
         }
     }
     let chosen: HashSet<IpAddr> = taken.keys().copied().collect();
     // A subnet that fits no machine is a slip in the settings, which must not cost the Service all its members.
     let fits_nobody = taken.is_empty();
-    let lack = match home {
+    let lack = match home.filter(|_| wanted.placement.member_subnet.is_some()) {
         Some(home) => format!("no {} address on the member subnet {}", chooser.family, home.label),
         None => format!("no {} address", chooser.family),
     };
@@ -58,6 +62,9 @@ pub(crate) fn choose(wanted: &Wanted<'_>, backends: &[Backend], observed: &Obser
         let kept = || chooser.present_target(node);
         let (target, reason) = match verdict {
             Verdict::Chosen(target, reason) => (Some(target.clone()), reason.clone()),
+            Verdict::Routed(target) => {
+                (Some(target.clone()), "the Node's primary address, as its machine is not on subnet-id".to_owned())
+            }
             Verdict::Unsure(why) => (kept(), format!("left as it is: {why}")),
             Verdict::Unfit if fits_nobody && kept().is_some() => {
                 (kept(), format!("left as it is: every Node has {lack}"))
@@ -65,13 +72,24 @@ pub(crate) fn choose(wanted: &Wanted<'_>, backends: &[Backend], observed: &Obser
             Verdict::Unfit => (None, format!("it has {lack}")),
             Verdict::Out(why) => (None, (*why).to_owned()),
         };
-        let (target, reason) = match target.as_ref().map(|target| *taken.entry(target.ip).or_insert(&node.name)) {
+        let (mut target, reason) = match target.as_ref().map(|target| *taken.entry(target.ip).or_insert(&node.name)) {
             Some(owner) if *owner != *node.name => (None, format!("its address is the member of {owner}")),
             _ => (target, reason),
         };
         let present = chooser.present_addresses(&node.name);
+        let own_subnet = target.as_ref().and_then(|target| observed.subnets.get(target.subnet.as_ref()?));
+        let mut right_range = home.filter(|_| wanted.placement.member_subnet.is_some()).and_then(|home| home.range);
+        if let (Some(target), Verdict::Chosen(..) | Verdict::Routed(_)) = (&mut target, verdict) {
+            right_range = own_subnet.map(|subnet| subnet.cidr);
+            let reached_from = match home {
+                Some(home) => Some(home.id),
+                // The load balancer has one port on a network, and Neutron keeps a port within one segment.
+                None if own_subnet.is_some_and(|subnet| subnet.segment_id.is_some()) => vip_subnet,
+                None => target.subnet.as_deref(),
+            };
+            target.subnet = chooser.member_subnet(target, reached_from);
+        }
         let subnet = target.as_ref().and_then(|target| target.subnet.as_deref());
-        let right_range = home.map_or_else(|| Some(observed.subnets.get(subnet?)?.cidr), |home| home.range);
         explained.push(balancer::Member {
             name: node.name.to_string(),
             address: target.as_ref().map(|target| target.ip),
@@ -105,7 +123,7 @@ pub(crate) fn choose(wanted: &Wanted<'_>, backends: &[Backend], observed: &Obser
         ));
     }
     let kept = targets.iter().map(|target| target.ip).filter(|ip| !chosen.contains(ip)).collect();
-    Membership { targets, kept, is_on_named_subnet: home.is_some(), explained, warnings }
+    Membership { targets, kept, explained, warnings }
 }
 
 /// The subnet that most Nodes have their primary address on, for a load balancer whose own is not set.

@@ -5,6 +5,7 @@ mod octavia;
 
 use std::collections::BTreeMap;
 
+use mooring_input::UnreadableRecord;
 use serde::{Deserialize, Deserializer};
 
 pub(crate) use neutron::*;
@@ -15,6 +16,8 @@ pub(crate) use octavia::*;
 pub(crate) struct Observed {
     /// `None` if the catalog has no Octavia.
     pub version: Option<Version>,
+    /// Why Octavia's list of versions cannot be had. The version is then taken to be the first.
+    pub version_trouble: Option<String>,
     /// Those that the Service's id annotation or one of its names leads to.
     pub balancers: Vec<LoadBalancer>,
     /// Those of the Service's own load balancer, each with its pool.
@@ -29,8 +32,18 @@ pub(crate) struct Observed {
     pub security_groups: Vec<SecurityGroup>,
     /// Those in one of these groups, and those of members.
     pub ports: Vec<NeutronPort>,
+    /// Those of them that cannot be read.
+    pub odd_ports: Vec<OddPort>,
     /// Those that the settings name and those that members lie on, by id.
     pub subnets: BTreeMap<String, Subnet>,
+}
+
+/// As in `the port 7 is not usable: its field fixed_ips cannot be read`.
+pub(crate) fn describe_odd(kind: &str, record: &UnreadableRecord) -> String {
+    format!(
+        "the {kind} {} is not usable: {record}",
+        mooring_input::printable(record.text("id").unwrap_or("with no id"))
+    )
 }
 
 /// The `N` of Octavia's API version 2.N.

@@ -1,55 +1,95 @@
-//! Reads what a plan for one Service rests on. Any failed read fails the whole, so that absence is never a guess.
+//! Reads what a plan for one Service rests on. A failed read fails the whole, so that absence is never a guess, unless the
+//! plan can do without it.
 
 mod neutron;
+mod version;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use futures::{StreamExt, TryStreamExt};
 use mooring_cloud::balancer::{Backend, Goal};
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{OptionalCall, Trouble, TroubleKind};
+use mooring_input::{Record, UnreadableRecord};
 use mooring_openstack::api::{Call, CallError, Service, Session};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::OnceCell;
 
-use crate::model::{Id, Listener, LoadBalancer, Member, Monitor, Observed, Pool, Status, Subnet, Version};
+use crate::model::{
+    BalancerMarks, Id, Listener, LoadBalancer, Member, Monitor, Observed, Pool, Status, Subnet, Version, describe_odd,
+};
 use crate::ownership::{self, Claim};
 use crate::wanted::Wanted;
+use version::VersionReader;
 
 const CONCURRENT_CALLS: usize = 4;
 
 pub(crate) struct Observer {
     session: Session,
-    version: OnceCell<Version>,
+    version: VersionReader,
     /// A subnet's range never changes.
     subnets: Mutex<HashMap<String, Subnet>>,
+    subnet_reads: OptionalCall,
+    subnet_listings: OptionalCall,
+    router_listings: OptionalCall,
+    /// Optional only where security groups are not managed.
+    group_listings: OptionalCall,
 }
 
 fn octavia(name: &'static str, path: &[&str]) -> Call {
     Call::get(name, Service::LOAD_BALANCER, &[&["lbaas"], path].concat())
 }
 
-/// A 404 from Octavia or Neutron itself, and not from a proxy in front of them.
-pub(crate) fn is_absent(error: &CallError) -> bool {
-    error.status() == Some(404) && (error.is_fault("faultstring") || error.is_fault("NeutronError"))
+/// Whether the error is Octavia's or Neutron's, and not that of a proxy in front of them.
+pub(crate) fn is_service_s_own(error: &CallError) -> bool {
+    error.is_fault("faultstring") || error.is_fault("NeutronError")
 }
 
-pub(crate) async fn get_balancer(session: &Session, id: &str) -> Result<Option<LoadBalancer>, CallError> {
+pub(crate) fn is_absent(error: &CallError) -> bool {
+    error.status() == Some(404) && is_service_s_own(error)
+}
+
+fn unusable(kind: &str, record: &UnreadableRecord) -> Trouble {
+    Trouble::new(TroubleKind::BadReply, describe_odd(kind, record))
+}
+
+/// An unreadable record is passed over only if its text under `key` shows that it is none of those asked for.
+fn readable<T>(kind: &str, records: Vec<Record<T>>, key: &str, asked: &[&str]) -> Result<Vec<T>, Trouble> {
+    let mut items = Vec::new();
+    for record in records {
+        match record.into_result() {
+            Ok(item) => items.push(item),
+            Err(odd) if odd.text(key).is_some_and(|text| !asked.contains(&text)) => {}
+            Err(odd) => return Err(unusable(kind, &odd)),
+        }
+    }
+    Ok(items)
+}
+
+pub(crate) async fn get_balancer(session: &Session, id: &str) -> Result<Option<LoadBalancer>, Trouble> {
     #[derive(Deserialize)]
     struct Reply {
-        loadbalancer: LoadBalancer,
+        loadbalancer: Record<LoadBalancer>,
     }
-    match session.json::<Reply>(&octavia("get_load_balancer", &["loadbalancers", id])).await {
-        Ok(reply) => Ok(Some(reply.loadbalancer).filter(|found| found.provisioning_status != Status::Deleted)),
-        Err(error) if is_absent(&error) => Ok(None),
-        Err(error) => Err(error),
-    }
+    let found = match session.json::<Reply>(&octavia("get_load_balancer", &["loadbalancers", id])).await {
+        Ok(reply) => reply.loadbalancer.into_result().map_err(|odd| unusable("load balancer", &odd))?,
+        Err(error) if is_absent(&error) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    Ok((found.provisioning_status != Status::Deleted).then_some(found))
 }
 
 impl Observer {
     pub fn new(session: Session) -> Self {
-        Self { session, version: OnceCell::new(), subnets: Mutex::default() }
+        Self {
+            session,
+            version: VersionReader::default(),
+            subnets: Mutex::default(),
+            subnet_reads: OptionalCall::default(),
+            subnet_listings: OptionalCall::default(),
+            router_listings: OptionalCall::default(),
+            group_listings: OptionalCall::default(),
+        }
     }
 
     pub async fn observe(&self, wanted: &Wanted<'_>, goal: Goal, backends: &[Backend]) -> Result<Observed, Trouble> {
@@ -57,9 +97,13 @@ impl Observer {
         if !self.session.offers(Service::LOAD_BALANCER).await? {
             return Ok(observed);
         }
-        observed.version = Some(*self.version.get_or_try_init(|| self.read_version()).await?);
-        if goal == Goal::Present && wanted.refusal.is_some() {
-            return Ok(observed);
+        // Deletion is the same in every version.
+        observed.version = Some(Version(0));
+        if goal == Goal::Present {
+            self.version.read_into(&mut observed, &self.session).await?;
+            if wanted.refusal.is_some() {
+                return Ok(observed);
+            }
         }
         observed.balancers = self.candidates(wanted).await?;
         let own = match ownership::identify(wanted, &observed.balancers) {
@@ -75,38 +119,33 @@ impl Observer {
             }
         };
         let (floating_ips, groups) = (self.floating_ips(wanted, own.as_ref()), self.security_groups(wanted));
-        (
-            (observed.listeners, observed.idle_pools),
-            observed.floating_ips,
-            (observed.security_groups, observed.ports),
-        ) = futures::try_join!(contents, floating_ips, groups)?;
+        ((observed.listeners, observed.idle_pools), observed.floating_ips, observed.security_groups) =
+            futures::try_join!(contents, floating_ips, groups)?;
+        self.add_ports_of_groups(&mut observed).await?;
         if goal == Goal::Present {
             self.surroundings(wanted, backends, own.as_ref(), &mut observed).await?;
         }
         Ok(observed)
     }
 
-    async fn read_version(&self) -> Result<Version, Trouble> {
-        #[derive(Deserialize)]
-        struct Reply {
-            versions: Vec<Id>,
+    /// Every load balancer of the project that has a name and an id.
+    pub async fn all_balancers(&self) -> Result<Vec<BalancerMarks>, Trouble> {
+        if !self.session.offers(Service::LOAD_BALANCER).await? {
+            return Ok(Vec::new());
         }
-        let reply: Reply =
-            self.session.json(&Call::get("list_octavia_versions", Service::LOAD_BALANCER.root(), &[])).await?;
-        let minors = reply.versions.iter().filter_map(|version| version.id.strip_prefix("v2.")?.parse().ok());
-        minors
-            .max()
-            .map(Version)
-            .ok_or_else(|| Trouble::new(TroubleKind::BadReply, "Octavia lists no version 2 of its API"))
+        let call = octavia("list_load_balancers", &["loadbalancers"]);
+        let records: Vec<Record<BalancerMarks>> = self.session.list(call, "loadbalancers").await?;
+        Ok(records.into_iter().filter_map(|record| record.into_result().ok()).collect())
     }
 
     /// Always by name first, since only that shows one that was made twice.
-    async fn candidates(&self, wanted: &Wanted<'_>) -> Result<Vec<LoadBalancer>, CallError> {
+    async fn candidates(&self, wanted: &Wanted<'_>) -> Result<Vec<LoadBalancer>, Trouble> {
         let named = async |name: &str| {
             let call = octavia("list_load_balancers", &["loadbalancers"]).query("name", name);
-            let mut found: Vec<LoadBalancer> = self.session.list(call, "loadbalancers").await?;
+            let records = self.session.list(call, "loadbalancers").await?;
+            let mut found: Vec<LoadBalancer> = readable("load balancer", records, "name", &[name])?;
             found.retain(|balancer| balancer.name == name && balancer.provisioning_status != Status::Deleted);
-            Ok::<_, CallError>(found)
+            Ok::<_, Trouble>(found)
         };
         let mut found = named(&wanted.names.balancer).await?;
         // Text that is no id names nothing, and might name another page of the API.
@@ -154,24 +193,32 @@ impl Observer {
             return Ok(Vec::new());
         }
         let call = octavia(name, &[collection]).query("loadbalancer_id", &balancer.id);
-        let mut children: Vec<T> = self.session.list(call, collection).await?;
-        children.retain(|child| ids.iter().any(|known| known.id == *id_of(child)));
+        let ids: Vec<&str> = ids.iter().map(|known| known.id.as_str()).collect();
+        let records = self.session.list(call, collection).await?;
+        let mut children: Vec<T> = readable(collection.trim_end_matches('s'), records, "id", &ids)?;
+        children.retain(|child| ids.contains(&id_of(child).as_str()));
         match children.len() == ids.len() {
             true => Ok(children),
             false => Err(Trouble::new(TroubleKind::BadReply, format!("its {collection} changed while they were read"))),
         }
     }
 
-    async fn fill(&self, mut pool: Pool) -> Result<Pool, CallError> {
+    async fn fill(&self, mut pool: Pool) -> Result<Pool, Trouble> {
         #[derive(Deserialize)]
         struct Reply {
-            healthmonitor: Monitor,
+            healthmonitor: Record<Monitor>,
         }
-        pool.members = self.session.list(octavia("list_members", &["pools", &pool.id, "members"]), "members").await?;
-        pool.members.retain(|member: &Member| member.provisioning_status != Status::Deleted);
+        let call = octavia("list_members", &["pools", &pool.id, "members"]);
+        for record in self.session.list::<Record<Member>>(call, "members").await? {
+            match record.into_result() {
+                Ok(member) if member.provisioning_status == Status::Deleted => {}
+                Ok(member) => pool.members.push(member),
+                Err(odd) => pool.odd_members.push(odd),
+            }
+        }
         if let Some(id) = pool.healthmonitor_id.as_deref().filter(|id| !id.is_empty()) {
             let reply: Reply = self.session.json(&octavia("get_monitor", &["healthmonitors", id])).await?;
-            pool.healthmonitor = Some(reply.healthmonitor);
+            pool.healthmonitor = Some(reply.healthmonitor.into_result().map_err(|odd| unusable("monitor", &odd))?);
         }
         Ok(pool)
     }

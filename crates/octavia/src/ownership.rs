@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use mooring_cloud::balancer::{Backend, Notice, Wiring};
+use mooring_cloud::balancer::{Backend, Notice, Orphan, Wiring};
 use mooring_core::NodeAddress;
 
-use crate::model::{Listener, LoadBalancer, Member, Observed, Status};
+use crate::model::{BalancerMarks, Listener, LoadBalancer, Member, Observed, Status};
 use crate::names::{SERVICE_PREFIX, UID_PREFIX, node_of_member};
-use crate::wanted::{ID_ANNOTATION, Wanted};
+use crate::wanted::{CONSENT_ANNOTATION, ID_ANNOTATION, Wanted};
 
 pub(crate) enum Claim<'a> {
     Nothing,
@@ -43,7 +43,7 @@ pub(crate) fn identify<'a>(wanted: &Wanted<'_>, balancers: &'a [LoadBalancer]) -
         (Some(balancer), _) if is_named(&balancer) || is_stamped(&balancer) => balancer,
         (Some(balancer), _) => return not_made_for_it(wanted, balancer),
         (None, []) => return Claim::Nothing,
-        (None, [only]) if only.tags.iter().any(|tag| tag.starts_with(UID_PREFIX)) => return namesake(only),
+        (None, [only]) if has_foreign_uid(wanted, only) && !wanted.has_consent => return namesake(wanted, only),
         (None, [only]) => only,
         (None, [first, second, ..]) => {
             let problem = format!("The load balancers {} and {} both have this Service's name", first.id, second.id);
@@ -66,19 +66,53 @@ pub(crate) fn judge<'a>(wanted: &Wanted<'_>, backends: &[Backend], observed: &'a
     if observed.listeners.iter().any(|listener| has_other_service(wanted, listener.tags())) {
         return shared(balancer, true);
     }
-    // Two clusters of one name in one project give their Services the same names, so the name is no proof.
-    let on_its_port =
-        observed.floating_ips.iter().filter(|ip| ip.port_id.is_some() && ip.port_id == balancer.vip_port_id);
-    let mut addresses = on_its_port.map(|ip| ip.floating_ip_address).chain(balancer.vip_address);
     let members: Vec<&Member> = observed.listeners.iter().flat_map(Listener::members).collect();
-    let is_proven = wanted.id.as_ref() == Some(&balancer.id)
-        || balancer.name == wanted.names.legacy
-        || balancer.tags.contains(&wanted.names.uid_tag)
-        || addresses.any(|address| wanted.published.contains(&address))
-        // One that is still being built shows nothing yet. A Service that has had an address is past that stage.
-        || (members.is_empty() && wanted.published.is_empty())
-        || has_a_node_among(&members, backends);
-    if is_proven { claim } else { namesake(balancer) }
+    let is_proven = if wanted.has_consent || has_a_node_among(&members, backends) {
+        true
+    } else if has_foreign_uid(wanted, balancer) {
+        // A Service that is restored in another cluster brings the original's annotations along.
+        false
+    } else {
+        // Two clusters of one name in one project give their Services the same names, so the name is no proof.
+        let on_its_port = observed.floating_ips.iter().filter(|ip| ip.is_attached_to(balancer));
+        let mut addresses = on_its_port.map(|ip| ip.floating_ip_address).chain(balancer.vip_address);
+        let has_no_members = members.is_empty() && !observed.listeners.iter().any(Listener::has_odd_members);
+        wanted.id.as_ref() == Some(&balancer.id)
+            || balancer.name == wanted.names.legacy
+            || balancer.tags.contains(&wanted.names.uid_tag)
+            || addresses.any(|address| wanted.published.contains(&address))
+            // One that is still being built shows nothing yet. A Service that has had an address is past that stage.
+            || (has_no_members && wanted.published.is_empty())
+    };
+    if is_proven { claim } else { namesake(wanted, balancer) }
+}
+
+/// Whether Mooring made it for a Service with another UID.
+pub(crate) fn has_foreign_uid(wanted: &Wanted<'_>, balancer: &LoadBalancer) -> bool {
+    !balancer.tags.contains(&wanted.names.uid_tag) && balancer.tags.iter().any(|tag| tag.starts_with(UID_PREFIX))
+}
+
+/// Those that are named for a Service of this cluster, and that none of `services` leads to.
+pub(crate) fn orphans(cluster: &str, services: &[Wanted<'_>], balancers: &[BalancerMarks]) -> Vec<Orphan> {
+    let prefix = format!("{SERVICE_PREFIX}{cluster}_");
+    let mut orphans = Vec::new();
+    for balancer in balancers {
+        let Some((namespace, name)) = balancer.name.strip_prefix(&prefix).and_then(|rest| rest.split_once('_')) else {
+            continue;
+        };
+        // No namespace or Service has an underscore, so a further one belongs to a longer cluster name.
+        let is_another_cluster_s = name.contains('_');
+        let is_going = matches!(balancer.provisioning_status, Status::PendingDelete | Status::Deleted);
+        let has_service = services.iter().any(|Wanted { names, id, .. }| {
+            names.balancer == balancer.name
+                || balancer.tags.contains(&names.balancer)
+                || id.as_ref() == Some(&balancer.id)
+        });
+        if !is_another_cluster_s && !is_going && !has_service {
+            orphans.push(Orphan::new(&balancer.id, format!("{namespace}/{name}")));
+        }
+    }
+    orphans
 }
 
 /// Clusters that are built alike name their Nodes alike, so the address has to agree as well.
@@ -102,13 +136,15 @@ fn shared(balancer: &LoadBalancer, entangled: bool) -> Claim<'_> {
     Claim::Barred { balancer, notice: Notice::new(Notice::UNSUPPORTED, problem, fix), entangled }
 }
 
-fn namesake(balancer: &LoadBalancer) -> Claim<'_> {
+fn namesake<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
     let problem = format!(
         "The load balancer {} has this Service's name, but was made for another cluster or an earlier Service",
         balancer.id
     );
     let fix = format!(
-        "give each cluster its own --cluster-name, or take it over by naming it in the annotation {ID_ANNOTATION}"
+        "give each cluster its own --cluster-name. Or, if no other cluster uses this load balancer any more, take it \
+         over with the annotation {CONSENT_ANNOTATION}={}",
+        wanted.service.uid
     );
     Claim::Barred { balancer, notice: Notice::failure(problem, fix), entangled: false }
 }

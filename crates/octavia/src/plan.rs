@@ -17,7 +17,8 @@ use mooring_core::Family;
 
 use crate::change::{Change, Write};
 use crate::members::{self, Membership};
-use crate::model::{Features, LoadBalancer, NewLoadBalancer, Observed, Status, Version};
+use crate::model::{Features, Listener, LoadBalancer, NewLoadBalancer, Observed, Status, Version};
+use crate::names::UID_PREFIX;
 use crate::ownership::{self, Claim};
 use crate::wanted::{ADDRESS_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION, Wanted};
 use blueprint::Blueprint;
@@ -59,10 +60,16 @@ impl Planner<'_> {
     fn ensure(&mut self, version: Version) -> Result<(), Notice> {
         let wanted = self.wanted;
         self.report.warnings.clone_from(&wanted.warnings);
+        if let Some(why) = &self.observed.version_trouble {
+            let problem =
+                format!("Octavia's version is not known, so tags, timeouts, flavors and zones are not set: {why}");
+            let fix = "ask the cloud's operator to let GET through to the root of Octavia's endpoint";
+            self.warn("LoadBalancerSettingIgnored", problem, fix);
+        }
         wanted.refusal.clone().map_or(Ok(()), Err)?;
         match ownership::judge(wanted, self.backends, self.observed) {
             Claim::Barred { notice, .. } => Err(notice),
-            Claim::Nothing => self.create(Features::of(version, &wanted.config.provider)),
+            Claim::Nothing => self.create(self.features(version, &wanted.config.provider)),
             Claim::Own { balancer, twins } => {
                 if self.must_wait_for(balancer) {
                     return Ok(());
@@ -71,10 +78,20 @@ impl Planner<'_> {
                 self.delete_twins(&twins);
                 match balancer.provisioning_status {
                     Status::Error => self.recover(balancer),
-                    _ => self.update(balancer, Features::of(version, &balancer.provider)),
+                    _ => self.update(balancer, self.features(version, &balancer.provider)),
                 }
             }
         }
+    }
+
+    fn features(&self, version: Version, provider: &str) -> Features {
+        let mut features = Features::of(version, provider);
+        // Source ranges are sent even so. An Octavia that lacks them refuses, which is safer than letting everyone in.
+        if self.observed.version_trouble.is_some() && !features.is_ovn {
+            let are_set = self.observed.listeners.iter().any(|listener| listener.settings.allowed_cidrs.is_some());
+            features.source_ranges = are_set || !self.wanted.source_ranges.is_empty();
+        }
+        features
     }
 
     fn push(&mut self, write: Write, summary: impl Into<String>) {
@@ -98,8 +115,8 @@ impl Planner<'_> {
         }
     }
 
-    fn choose_members(&mut self) -> Membership {
-        let mut membership = members::choose(self.wanted, self.backends, self.observed);
+    fn choose_members(&mut self, vip_subnet: Option<&str>) -> Membership {
+        let mut membership = members::choose(self.wanted, self.backends, self.observed, vip_subnet);
         self.report.members = std::mem::take(&mut membership.explained);
         self.report.warnings.append(&mut membership.warnings);
         membership
@@ -107,7 +124,8 @@ impl Planner<'_> {
 
     fn create(&mut self, features: Features) -> Result<(), Notice> {
         let (wanted, family) = (self.wanted, self.wanted.service.family);
-        let membership = self.choose_members();
+        let vip_subnet = self.subnet_for_new_balancer();
+        let membership = self.choose_members(vip_subnet.as_deref());
         let blueprint = Blueprint::draw(wanted, features, family, &membership, &mut self.report.warnings)?;
         let Some(internal) = wanted.internal else {
             let problem = "It is not clear whether the load balancer is to be internal";
@@ -125,18 +143,16 @@ impl Planner<'_> {
             vip_port_id: wanted.vip_port.clone(),
             flavor_id: wanted.flavor.clone().filter(|_| features.flavors),
             availability_zone: wanted.zone.clone().filter(|_| features.zones),
-            listeners: if wanted.config.serial { Vec::new() } else { blueprint.listeners },
+            listeners: if wanted.creates_bare { Vec::new() } else { blueprint.listeners },
             ..NewLoadBalancer::default()
         };
         if features.tags {
             new.tags = vec![wanted.names.balancer.clone(), wanted.names.uid_tag.clone()];
         }
         if new.vip_port_id.is_none() {
-            (new.vip_subnet_id, new.vip_network_id) = (self.vip_subnet().cloned(), wanted.placement.network.clone());
+            (new.vip_subnet_id, new.vip_network_id) = (vip_subnet, wanted.placement.network.clone());
             if new.vip_subnet_id.is_none() && new.vip_network_id.is_none() {
-                let subnet = members::commonest_subnet(wanted, self.backends, &membership.targets);
-                let unknown = || Notice::failure("No Node's address tells which subnet to use", "set subnet-id");
-                new.vip_subnet_id = Some(subnet.ok_or_else(unknown)?);
+                return Err(Notice::failure("No Node's address tells which subnet to use", "set subnet-id"));
             }
         }
         if let Some(id) = &wanted.id {
@@ -146,6 +162,19 @@ impl Planner<'_> {
         let summary = format!("create the load balancer {} with {} members", new.name, membership.targets.len());
         self.push(Write::CreateBalancer(Box::new(new)), summary);
         Ok(())
+    }
+
+    /// `None` where a port or a network decides, or nothing does.
+    fn subnet_for_new_balancer(&self) -> Option<String> {
+        let wanted = self.wanted;
+        if wanted.vip_port.is_some() {
+            return None;
+        }
+        if self.vip_subnet().is_some() || wanted.placement.network.is_some() {
+            return self.vip_subnet().cloned();
+        }
+        let targets = members::choose(wanted, self.backends, self.observed, None).targets;
+        members::commonest_subnet(wanted, self.backends, &targets)
     }
 
     /// One config serves Services of both families, so its subnet cannot be meant for those of the other.
@@ -165,7 +194,12 @@ impl Planner<'_> {
         // Without the address annotation, a host name in the status is the only sign of use.
         if has_served || (self.wanted.published.is_empty() && !self.wanted.service.ingress.is_empty()) {
             let problem = format!("The load balancer {} is in ERROR, and takes no changes", balancer.id);
-            return Err(Notice::failure(problem, "fail it over, or delete it so that a new one is made"));
+            // Failover is for administrators, and ovn has none.
+            let fix = match balancer.provider.as_str() {
+                "ovn" => "delete it so that a new one is made",
+                _ => "ask the cloud's operator to fail it over, or delete it so that a new one is made",
+            };
+            return Err(Notice::failure(problem, fix));
         }
         let write = Write::DeleteBalancer { id: balancer.id.clone(), cascade: true };
         self.push(write, format!("delete the load balancer {}, which Octavia failed to build", balancer.id));
@@ -177,7 +211,7 @@ impl Planner<'_> {
 
     fn update(&mut self, balancer: &LoadBalancer, features: Features) -> Result<(), Notice> {
         let wanted = self.wanted;
-        let membership = self.choose_members();
+        let membership = self.choose_members(balancer.vip_subnet_id.as_deref());
         let family = balancer.vip_address.map_or(wanted.service.family, Family::of);
         let blueprint = Blueprint::draw(wanted, features, family, &membership, &mut self.report.warnings)?;
         if membership.targets.is_empty() {
@@ -187,13 +221,12 @@ impl Planner<'_> {
 
         let group = self.open_security_group(balancer, &blueprint, &membership);
         let listeners_are_ready = self.shape_listeners(balancer, &blueprint, &membership, group.is_open);
-        if features.tags && !balancer.tags.contains(&wanted.names.balancer) {
-            let tags =
-                balancer.tags.iter().filter(|tag| !tag.is_empty()).chain([&wanted.names.balancer]).cloned().collect();
-            self.push(Write::TagBalancer { id: balancer.id.clone(), tags }, "tag the load balancer with its Service");
+        if features.tags {
+            self.tag(balancer);
         }
         // Access is withdrawn only from what has left the pools.
-        if !self.changes.iter().any(|change| change.write.follows_nodes()) {
+        let are_members_known = !self.observed.listeners.iter().any(Listener::has_odd_members);
+        if are_members_known && !self.changes.iter().any(|change| change.write.follows_nodes()) {
             self.changes.extend(group.tightening);
         }
         if let Some(address) = self.place_address(balancer, listeners_are_ready)? {
@@ -201,6 +234,25 @@ impl Planner<'_> {
             self.report.ingress = Some(self.ingress(address));
         }
         Ok(())
+    }
+
+    fn tag(&mut self, balancer: &LoadBalancer) {
+        let names = &self.wanted.names;
+        let is_taken_over = ownership::has_foreign_uid(self.wanted, balancer);
+        let is_tagged = balancer.tags.contains(&names.balancer);
+        if is_tagged && !is_taken_over {
+            return;
+        }
+        let mut tags: Vec<String> = balancer.tags.iter().filter(|tag| !tag.is_empty()).cloned().collect();
+        if !is_tagged {
+            tags.push(names.balancer.clone());
+        }
+        // With the old UID gone, the Service that had it can neither take the load balancer back nor delete it.
+        if is_taken_over {
+            tags.retain(|tag| !tag.starts_with(UID_PREFIX));
+            tags.push(names.uid_tag.clone());
+        }
+        self.push(Write::TagBalancer { id: balancer.id.clone(), tags }, "tag the load balancer with its Service");
     }
 
     /// Settings that Octavia takes only at creation.

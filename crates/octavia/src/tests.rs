@@ -1,10 +1,12 @@
 //! The pure plan, run against a model of the cloud that refuses what Octavia and Neutron refuse.
 
+mod advice;
 mod cloud;
 mod members;
 mod ownership;
 mod properties;
 mod settings;
+mod takeover;
 mod upkeep;
 mod world;
 

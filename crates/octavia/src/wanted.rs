@@ -12,7 +12,7 @@ use crate::config::{self, Config, METHODS, Placement, RETRIES, SECONDS, Timing};
 use crate::model::{Listener, socket};
 use crate::names::Names;
 use annotations::Annotations;
-pub(crate) use annotations::{ADDRESS_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION};
+pub(crate) use annotations::{ADDRESS_ANNOTATION, CONSENT_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION};
 
 /// Octavia's limit, of 24 days in milliseconds.
 const TIMEOUTS: std::ops::RangeInclusive<i64> = 0..=2_073_600_000;
@@ -23,6 +23,10 @@ pub(crate) struct Wanted<'a> {
     pub names: Names,
     /// The load balancer that the Service's annotation names.
     pub id: Option<String>,
+    /// The Service may take over a load balancer that was made for one with another UID.
+    pub has_consent: bool,
+    /// The load balancer is created with no parts. Octavia leaks its port if it refuses one of them in that call.
+    pub creates_bare: bool,
     pub placement: Placement,
     pub vip_port: Option<String>,
     /// `None` if the annotation cannot be read. Guessing could put a private Service on the internet.
@@ -93,6 +97,8 @@ impl<'a> Wanted<'a> {
             config,
             names: Names::of(service),
             id: annotations.text(ID_ANNOTATION).map(|id| id.to_ascii_lowercase()),
+            has_consent: annotations.raw(CONSENT_ANNOTATION) == Some(&*service.uid),
+            creates_bare: config.serial,
             placement: placement.unwrap_or_default(),
             vip_port: annotations.text("port-id").map(|id| id.to_ascii_lowercase()),
             internal,

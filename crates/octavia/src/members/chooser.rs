@@ -14,6 +14,8 @@ use crate::wanted::Wanted;
 
 pub(super) enum Verdict {
     Chosen(Target, String),
+    /// It is not on `subnet-id`, so the load balancer reaches its primary address through a router.
+    Routed(Target),
     /// Nothing can be said of the Node just now, so its member stays if it has one.
     Unsure(String),
     /// It should be a member, and has no address that could serve.
@@ -24,7 +26,7 @@ pub(super) enum Verdict {
 /// A subnet that the settings name. Without its range, only addresses that the cloud assigns to it count as on it.
 #[derive(Clone, Copy)]
 pub(super) struct Home<'a> {
-    id: &'a str,
+    pub id: &'a str,
     pub label: &'a str,
     pub range: Option<IpNet>,
 }
@@ -72,7 +74,7 @@ impl<'a> Chooser<'a> {
             Verdict::Unsure(_) => {
                 self.present_target(node).is_some_and(|kept| home.range.is_none_or(|range| range.contains(&kept.ip)))
             }
-            Verdict::Unfit | Verdict::Out(_) => false,
+            Verdict::Routed(_) | Verdict::Unfit | Verdict::Out(_) => false,
         };
         let mut candidates = self.wanted.named_subnets().map(home);
         let found = candidates.find(|&home| backends.iter().any(|node| is_on(node, home)));
@@ -87,6 +89,28 @@ impl<'a> Chooser<'a> {
             warnings.push(Notice::new("LoadBalancerMemberSubnetUnset", problem, "set member-subnet-id"));
         }
         found
+    }
+
+    /// Only `member-subnet-id` keeps out a Node that has no address on it.
+    pub fn verdict_with_routing(&self, node: &Backend, home: Option<Home<'_>>) -> Verdict {
+        let may_be_routed = home.is_some() && self.wanted.placement.member_subnet.is_none();
+        match self.verdict(node, home) {
+            Verdict::Unfit if may_be_routed => match self.verdict(node, None) {
+                Verdict::Chosen(target, _) => Verdict::Routed(target),
+                other => other,
+            },
+            verdict => verdict,
+        }
+    }
+
+    /// The subnet that Octavia is told for a target. A member's cannot change, so one that exists keeps its own, unless
+    /// `member-subnet-id` asks for another.
+    pub fn member_subnet(&self, target: &Target, if_new: Option<&str>) -> Option<String> {
+        let mut present = self.present.get(&*target.node).into_iter().flatten();
+        match present.find(|member| member.ip() == Some(target.ip)) {
+            Some(member) if self.wanted.placement.member_subnet.is_none() => member.subnet_id.clone(),
+            _ => if_new.map(str::to_owned),
+        }
     }
 
     pub fn verdict(&self, node: &Backend, home: Option<Home<'_>>) -> Verdict {

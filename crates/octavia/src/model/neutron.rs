@@ -4,9 +4,10 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use mooring_core::parse_range;
+use mooring_input::UnreadableRecord;
 use serde::{Deserialize, Serialize};
 
-use super::or_default;
+use super::{LoadBalancer, or_default};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub(crate) struct FloatingIp {
@@ -16,6 +17,12 @@ pub(crate) struct FloatingIp {
     pub port_id: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub description: String,
+}
+
+impl FloatingIp {
+    pub fn is_attached_to(&self, balancer: &LoadBalancer) -> bool {
+        self.port_id.is_some() && self.port_id == balancer.vip_port_id
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +40,8 @@ pub(crate) struct Subnet {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
+    /// Set on a routed provider network, where no port can be on subnets of two segments.
+    pub segment_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -85,4 +94,12 @@ pub(crate) struct NeutronPort {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub(crate) struct FixedIp {
     pub ip_address: IpAddr,
+}
+
+/// A port that is listed and cannot be read.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OddPort {
+    pub record: UnreadableRecord,
+    /// The group that it was listed under.
+    pub group: Option<String>,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use mooring_core::parse_ip;
+use mooring_input::UnreadableRecord;
 use serde::{Deserialize, Serialize};
 
 use super::or_default;
@@ -59,6 +60,17 @@ pub(crate) struct LoadBalancer {
     pub availability_zone: Option<String>,
     pub listeners: Vec<Id>,
     pub pools: Vec<Id>,
+}
+
+/// Enough of any load balancer of the project to tell whose it is.
+#[derive(Debug, Deserialize)]
+pub(crate) struct BalancerMarks {
+    pub id: String,
+    pub name: String,
+    #[serde(default, deserialize_with = "mooring_input::or_default")]
+    pub provisioning_status: Status,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -137,6 +149,10 @@ impl Listener {
         socket(&self.protocol, self.protocol_port)
     }
 
+    pub fn has_odd_members(&self) -> bool {
+        self.default_pool.as_ref().is_some_and(|pool| !pool.odd_members.is_empty())
+    }
+
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.default_pool.iter().flat_map(|pool| &pool.members)
     }
@@ -162,6 +178,9 @@ pub(crate) struct Pool {
     pub healthmonitor: Option<Monitor>,
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Member>,
+    /// Members that are there and cannot be read.
+    #[serde(skip)]
+    pub odd_members: Vec<UnreadableRecord>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,8 @@ use crate::wanted::Wanted;
 
 pub(super) const FORWARDED_FOR: &str = "X-Forwarded-For";
 pub(super) const SOURCE_IP: &str = "SOURCE_IP";
-const OVN_METHOD: &str = "SOURCE_IP_PORT";
+/// The first is the default, and the only one that older drivers have.
+const OVN_METHODS: [&str; 2] = ["SOURCE_IP_PORT", SOURCE_IP];
 const SETTING_IGNORED: &str = "LoadBalancerSettingIgnored";
 
 pub(super) struct Blueprint {
@@ -103,17 +104,24 @@ impl Blueprint {
                 ..Member::default()
             })
         };
-        let method = if self.features.is_ovn { OVN_METHOD } else { wanted.method.unwrap_or("ROUND_ROBIN") };
+        let method = match self.features.is_ovn {
+            true => wanted.method.filter(|method| OVN_METHODS.contains(method)).unwrap_or(OVN_METHODS[0]),
+            false => wanted.method.unwrap_or("ROUND_ROBIN"),
+        };
         Pool {
             name: wanted.names.child("pool", index),
             protocol: wanted.proxy.filter(|_| port.protocol == Protocol::Tcp).unwrap_or(protocol).to_owned(),
             lb_algorithm: method.to_owned(),
             session_persistence: wanted.service.client_affinity.then(|| Persistence { kind: SOURCE_IP.to_owned() }),
-            healthmonitor: wanted.timing.map(monitor),
+            healthmonitor: wanted.timing.filter(|_| can_monitor(self.features, port)).map(monitor),
             members: targets.iter().filter_map(member).collect(),
             ..Pool::default()
         }
     }
+}
+
+fn can_monitor(features: Features, port: &Port) -> bool {
+    !(features.is_ovn && port.protocol == Protocol::Sctp)
 }
 
 fn sources(wanted: &Wanted<'_>, family: Family) -> Result<Vec<IpNet>, Notice> {
@@ -153,8 +161,13 @@ fn shortfalls(wanted: &Wanted<'_>, features: Features, family: Family) -> Vec<No
     lacks(has_timeouts && !features.timeouts, SETTING_IGNORED, "timeouts", "remove the timeout annotations");
     let is_limited = features.is_ovn && wanted.connection_limit >= 0;
     lacks(is_limited, SETTING_IGNORED, "connection limit", "remove connection-limit");
-    let has_other_method = features.is_ovn && wanted.method.is_some_and(|method| method != OVN_METHOD);
-    lacks(has_other_method, "LoadBalancerLbMethodUnknown", "method but SOURCE_IP_PORT", "remove lb-method");
+    let has_other_method = features.is_ovn && wanted.method.is_some_and(|method| !OVN_METHODS.contains(&method));
+    lacks(
+        has_other_method,
+        "LoadBalancerLbMethodUnknown",
+        "method but SOURCE_IP_PORT and SOURCE_IP",
+        "remove lb-method",
+    );
 
     for port in &service.ports {
         let socket = socket(port.protocol.name(), port.port);
@@ -165,6 +178,12 @@ fn shortfalls(wanted: &Wanted<'_>, features: Features, family: Family) -> Vec<No
                 problem,
                 "set allocateLoadBalancerNodePorts to true",
             ));
+        }
+        if wanted.timing.is_some() && !can_monitor(features, port) {
+            let problem =
+                format!("The ovn provider has no monitor for {socket}, so Nodes that do not serve it get traffic too");
+            let fix = "serve that port from a Service with externalTrafficPolicy: Cluster and no monitor";
+            notices.push(Notice::new("LoadBalancerMonitorMissing", problem, fix));
         }
         if port.protocol != Protocol::Tcp && (wanted.proxy.is_some() || wanted.forwarded_for) {
             let problem = format!("proxy-protocol and x-forwarded-for work only over TCP, so {socket} goes without");

@@ -17,7 +17,7 @@ pub(crate) fn needs_floating_network(wanted: &Wanted<'_>, balancer: &LoadBalance
 }
 
 fn attached<'a>(balancer: &LoadBalancer, observed: &'a Observed) -> Option<&'a FloatingIp> {
-    observed.floating_ips.iter().find(|ip| ip.port_id.is_some() && ip.port_id == balancer.vip_port_id)
+    observed.floating_ips.iter().find(|ip| ip.is_attached_to(balancer))
 }
 
 /// Made for the Service and attached to nothing: left by a load balancer that was deleted by hand, or waiting to

@@ -9,7 +9,7 @@ use super::Planner;
 use super::blueprint::Blueprint;
 use crate::change::{Change, Write};
 use crate::members::Membership;
-use crate::model::{LoadBalancer, NeutronPort, Rule, SecurityGroup};
+use crate::model::{LoadBalancer, Rule, SecurityGroup, describe_odd};
 use crate::names::cut;
 
 pub(super) struct GroupPlan {
@@ -40,6 +40,15 @@ impl Planner<'_> {
         };
         let before = self.changes.len();
         let (rules, are_all_known) = self.rules(balancer, blueprint, membership);
+        if !are_all_known && !membership.targets.is_empty() {
+            let problem = "The range of a member's subnet cannot be read, so the security group has no rule for it";
+            self.warn("LoadBalancerMemberUnknown", problem, "check that the credentials may read that subnet");
+        }
+        if let Some(odd) = observed.odd_ports.first() {
+            let problem =
+                format!("A port's security groups are left as they are, since {}", describe_odd("port", &odd.record));
+            self.warn("LoadBalancerMemberUnknown", problem, "ask the cloud's operator to look at that port");
+        }
         for rule in rules.iter().filter(|rule| !group.security_group_rules.iter().any(|old| old.is_like(rule))) {
             let write = Write::CreateRule { group: group.id.clone(), rule: rule.clone() };
             self.push(write, format!("add the security group rule for {}", describe(rule)));
@@ -53,9 +62,9 @@ impl Planner<'_> {
             let holds_a_member = port.fixed_ips.iter().any(|fixed| addresses.contains(&fixed.ip_address));
             match port.security_groups.contains(&group.id) {
                 false if is_needed && port.port_security_enabled != Some(false) => {
-                    self.changes.push(place(port, group, true))
+                    self.changes.push(place(&port.id, group, true))
                 }
-                true if !is_needed && !holds_a_member => tightening.push(place(port, group, false)),
+                true if !is_needed && !holds_a_member => tightening.push(place(&port.id, group, false)),
                 _ => {}
             }
         }
@@ -106,7 +115,9 @@ impl Planner<'_> {
         for group in groups {
             let before = changes.len();
             let ports = self.observed.ports.iter().filter(|port| port.security_groups.contains(&group.id));
-            changes.extend(ports.map(|port| place(port, group, false)));
+            changes.extend(ports.map(|port| place(&port.id, group, false)));
+            let odd_ports = self.observed.odd_ports.iter().filter(|port| port.group.as_ref() == Some(&group.id));
+            changes.extend(odd_ports.filter_map(|port| Some(place(port.record.text("id")?, group, false))));
             if changes.len() == before {
                 changes
                     .push(Write::DeleteSecurityGroup { id: group.id.clone() }.described("delete the security group"));
@@ -116,12 +127,12 @@ impl Planner<'_> {
     }
 }
 
-fn place(port: &NeutronPort, group: &SecurityGroup, is_member: bool) -> Change {
+fn place(port: &str, group: &SecurityGroup, is_member: bool) -> Change {
     let summary = match is_member {
-        true => format!("put the port {} in the security group", port.id),
-        false => format!("take the port {} out of the security group", port.id),
+        true => format!("put the port {port} in the security group"),
+        false => format!("take the port {port} out of the security group"),
     };
-    Write::SetPortInGroup { port: port.id.clone(), group: group.id.clone(), is_member }.described(summary)
+    Write::SetPortInGroup { port: port.to_owned(), group: group.id.clone(), is_member }.described(summary)
 }
 
 fn rule(protocol: &str, port: u16, source: &IpNet) -> Rule {

@@ -1,5 +1,6 @@
 //! What each write does to the cloud. The listeners are those of the first load balancer.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::*;
@@ -12,6 +13,15 @@ pub struct Cloud {
 
 fn remove<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool) -> T {
     list.remove(list.iter().position(is_it).expect("what is deleted exists"))
+}
+
+/// Octavia stores another subnet for a member unchecked, and ovn then loses that member.
+fn set_members(pool: &mut Pool, members: Vec<Member>) {
+    for new in &members {
+        let old = pool.members.iter().find(|old| (old.ip(), old.protocol_port) == (new.ip(), new.protocol_port));
+        assert!(old.is_none_or(|old| old.subnet_id == new.subnet_id), "a batch changes the subnet of {old:?}");
+    }
+    pool.members = members;
 }
 
 impl Cloud {
@@ -74,7 +84,7 @@ impl Cloud {
                     .iter_mut()
                     .for_each(|listener| drop(listener.default_pool.take_if(|pool| pool.id == id)));
             }
-            Write::SetMembers { pool, members } => self.pool(&pool).members = members,
+            Write::SetMembers { pool, members } => set_members(self.pool(&pool), members),
             Write::AddMember { pool, member } => self.pool(&pool).members.push(*member),
             Write::DeleteMember { pool, id } => drop(remove(&mut self.pool(&pool).members, |member| member.id == id)),
             Write::CreateMonitor { pool, monitor } => {
@@ -85,6 +95,20 @@ impl Cloud {
             other => self.apply_in_neutron(other),
         }
         self.give_ids();
+        self.assert_provider_can_build();
+    }
+
+    fn assert_provider_can_build(&self) {
+        let state = &self.state;
+        let subnets = state.listeners.iter().flat_map(Listener::members).filter_map(|member| member.subnet_id.as_ref());
+        let segments: BTreeSet<_> = subnets.filter_map(|id| state.subnets.get(id)?.segment_id.as_ref()).collect();
+        assert!(segments.len() < 2, "Neutron refuses a port that spans segments");
+
+        let is_ovn = state.balancers.first().is_some_and(|balancer| balancer.provider == "ovn");
+        let pools = state.listeners.iter().filter_map(|listener| listener.default_pool.as_ref());
+        for monitor in pools.filter_map(|pool| pool.healthmonitor.as_ref()).filter(|_| is_ovn) {
+            assert!(["TCP", "UDP-CONNECT"].contains(&&*monitor.kind), "ovn has no {} monitor", monitor.kind);
+        }
     }
 
     fn apply_in_neutron(&mut self, write: Write) {

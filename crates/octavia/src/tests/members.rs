@@ -165,3 +165,43 @@ fn serial_mode_makes_no_member_anew_during_an_outage() {
     world.service.health_check_port = Some(31_000);
     assert_eq!(world.settle(), NOTHING);
 }
+
+#[test]
+fn on_a_routed_provider_network_members_have_the_load_balancer_s_subnet() {
+    for (keys, subnet) in [("", "storage"), ("subnet-id = vips", "vips")] {
+        let mut world = World::new(keys);
+        for id in ["workers", "storage"] {
+            world.cloud.state.subnets.get_mut(id).unwrap().segment_id = Some(format!("rack-of-{id}"));
+        }
+        world.nodes = vec![node("a", &["10.2.0.1"]), node("b", &["10.2.0.2"]), node("c", &["10.1.0.3"])];
+        world.settle();
+        world.nodes.push(node("d", &["10.1.0.4"]));
+        world.settle();
+        let expected = ["a 10.2.0.1", "b 10.2.0.2", "c 10.1.0.3", "d 10.1.0.4"].map(|node| format!("{node} {subnet}"));
+        assert_eq!(world.members(), expected);
+        assert!(world.plan().members.iter().all(|member| !member.on_wrong_network));
+    }
+}
+
+#[test]
+fn a_node_that_is_not_on_subnet_id_is_reached_through_a_router() {
+    let mut world = World::built("subnet-id = workers");
+    world.nodes.push(node("c", &["10.2.0.3"]));
+    world.settle();
+    assert_eq!(world.members(), [ON_WORKERS[0], ON_WORKERS[1], "c 10.2.0.3 workers"]);
+    assert_eq!(world.notices(), NOTHING);
+}
+
+#[test]
+fn members_move_to_the_member_subnet_one_at_a_time() {
+    let mut world = World::built("member-subnet-id = workers");
+    world.cloud.pools().flat_map(|pool| &mut pool.members).for_each(|member| member.subnet_id = Some("vips".into()));
+    let steps = [
+        "remove the member a 10.1.0.1 for TCP port 80, to add it again on the member subnet",
+        "set the members for TCP port 80: add a 10.1.0.1",
+        "remove the member b 10.1.0.2 for TCP port 80, to add it again on the member subnet",
+        "set the members for TCP port 80: add b 10.1.0.2",
+    ];
+    assert_eq!(world.settle(), steps);
+    assert_eq!(world.members(), ON_WORKERS);
+}

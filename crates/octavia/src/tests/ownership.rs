@@ -159,3 +159,48 @@ fn without_an_answer_about_octavia_nothing_is_planned() {
         assert!(changes.is_empty() && report.obstacle.is_some());
     }
 }
+
+/// The Service as a backup restores it, with a new UID.
+fn restored() -> World {
+    let mut world = World::built("");
+    world.service.uid = "56-78".into();
+    world.service.ingress.clear();
+    world
+}
+
+#[test]
+fn a_copy_in_another_cluster_neither_takes_nor_deletes_the_original_s() {
+    for lost in ["none", "/load-balancer-id", "/load-balancer-address"] {
+        let mut world = restored();
+        world.service.annotations.retain(|key, _| !key.ends_with(lost));
+        world.nodes = vec![node("a", &["10.2.0.77"])];
+        assert_untouched(&mut world, Notice::SYNC_FAILED);
+        assert_eq!(world.plan_for(Goal::Absent).1.obstacle, None);
+    }
+}
+
+#[test]
+fn a_service_restored_among_the_same_nodes_keeps_its_load_balancer_for_good() {
+    let mut world = restored();
+    assert_eq!(world.settle(), ["tag the load balancer with its Service"]);
+    assert_eq!(world.cloud.state.balancers[0].tags, [NAME, "mooring_service_uid_56-78"]);
+    world.nodes = vec![node("z", &["10.2.0.77"])];
+    world.settle();
+    assert_eq!(world.members(), ["z 10.2.0.77 storage"]);
+}
+
+#[test]
+fn a_consent_hands_the_load_balancer_to_the_one_service_that_it_names() {
+    const CONSENT: &str = "mooring.node.cluster.x-k8s.io/take-over-as";
+    let mut world = restored();
+    let (original, its_nodes) = (World::built("").service, world.nodes.clone());
+    world.nodes = vec![node("z", &["10.2.0.77"])];
+    world.annotate(CONSENT, "a-uid-from-the-backup");
+    assert!(world.plan().obstacle.unwrap().fix.contains(&format!("{CONSENT}=56-78")));
+    world.annotate(CONSENT, "56-78");
+    world.settle();
+    assert_eq!(world.members(), ["z 10.2.0.77 storage"]);
+
+    (world.service, world.nodes, world.writes) = (original, its_nodes, Vec::new());
+    assert_untouched(&mut world, Notice::SYNC_FAILED);
+}

@@ -133,7 +133,7 @@ fn an_annotation_that_cannot_act_is_warned_of() {
 
 #[test]
 fn a_bad_key_is_placed_by_its_line() {
-    for line in ["monitor-max-retries = 0", "monitor-delay = soon", "internal-lb = perhaps", "floating-subnet = ~("] {
+    for line in ["monitor-max-retries = 11", "monitor-delay = soon", "internal-lb = perhaps", "floating-subnet = ~("] {
         let error = read_config(&format!("[LoadBalancer]\n\n{line}")).unwrap_err().to_string();
         assert!(error.contains("cloud.conf:3"), "{error}");
     }
@@ -209,4 +209,28 @@ fn an_old_octavia_is_sent_no_field_that_it_lacks() {
     assert_eq!(world.notices(), ["LoadBalancerSourceRangesIgnored"]);
     world.reach(Goal::Absent);
     world.assert_cloud_is_empty();
+}
+
+#[test]
+fn zero_retries_mean_the_default() {
+    let timing = |keys: &str| read_config(&format!("[LoadBalancer]\n{keys}")).unwrap().0.unwrap().timing;
+    assert_eq!(timing("monitor-max-retries=0\nmonitor-max-retries-down=0"), timing(""));
+}
+
+#[test]
+fn on_ovn_an_sctp_port_goes_without_a_monitor() {
+    let mut world = World::new("lb-provider = ovn");
+    world.service.ports.push(port(Protocol::Sctp, 99));
+    world.service.health_check_port = Some(31_000);
+    world.settle();
+    let monitored: Vec<_> = world.cloud.pools().map(|pool| pool.healthmonitor.is_some()).collect();
+    assert_eq!(monitored, [true, false]);
+    assert_eq!(world.notices(), ["LoadBalancerMonitorMissing"]);
+}
+
+#[test]
+fn ovn_is_given_the_method_source_ip() {
+    let mut world = World::built("lb-provider = ovn\nlb-method = SOURCE_IP");
+    assert!(world.cloud.pools().map(|pool| &pool.lb_algorithm).eq(["SOURCE_IP"]));
+    assert_eq!(world.notices(), NOTHING);
 }

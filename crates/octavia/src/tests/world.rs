@@ -38,7 +38,8 @@ pub fn port(protocol: Protocol, port: u16) -> Port {
 }
 
 fn subnet(id: &str, cidr: &str) -> Subnet {
-    Subnet { id: id.into(), cidr: cidr.parse().unwrap(), name: id.into(), tags: vec![format!("{id}-tag")] }
+    let tags = vec![format!("{id}-tag")];
+    Subnet { id: id.into(), cidr: cidr.parse().unwrap(), name: id.into(), tags, segment_id: None }
 }
 
 /// It has a NIC for each address, and lists them in this order.

@@ -5,12 +5,14 @@ use std::ops::RangeInclusive;
 
 use mooring_cloud::balancer::Notice;
 
-use crate::config::PLACEMENT_KEYS;
+use crate::config::{OTHER_KEYS, PLACEMENT_KEYS, RETIRED_KEYS};
 
 const PREFIX: &str = "loadbalancer.openstack.org/";
 pub(crate) const ID_ANNOTATION: &str = "loadbalancer.openstack.org/load-balancer-id";
 pub(crate) const ADDRESS_ANNOTATION: &str = "loadbalancer.openstack.org/load-balancer-address";
 pub(crate) const INTERNAL_ANNOTATION: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
+/// Its value is the Service's own UID, so that a copy of the Service does not inherit the consent.
+pub(crate) const CONSENT_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/take-over-as";
 const IGNORED: &str = "LoadBalancerAnnotationIgnored";
 
 pub(crate) const OTHER_NAMES: [&str; 23] = [
@@ -50,8 +52,7 @@ impl<'a> Annotations<'a> {
         let known = [PLACEMENT_KEYS.as_slice(), &OTHER_NAMES].concat();
         let unknown = all.keys().filter_map(|key| key.strip_prefix(PREFIX)).filter(|name| !known.contains(name));
         let warning = |name| {
-            let fix = mooring_input::nearest(name, &known)
-                .map_or("remove it".to_owned(), |near| format!("did you mean {near}?"));
+            let fix = rename(name, &known).map_or("remove it".to_owned(), |near| format!("did you mean {near}?"));
             Notice::new(IGNORED, format!("The annotation {PREFIX}{name} is not known, and has no effect"), fix)
         };
         Self { all, warnings: unknown.map(warning).collect() }
@@ -94,6 +95,16 @@ impl<'a> Annotations<'a> {
         }
         value
     }
+}
+
+/// The name that was probably meant, unless the value would do harm under it.
+fn rename<'a>(typed: &str, known: &[&'a str]) -> Option<&'a str> {
+    let near = mooring_input::nearest(typed, known)?;
+    let is_only_a_key = RETIRED_KEYS.contains(&typed) || OTHER_KEYS.contains(&typed);
+    // These two tell which load balancer and floating IP are the Service's own.
+    let is_written_by_us = [ID_ANNOTATION, ADDRESS_ANNOTATION].contains(&&*full_name(near));
+    let is_harmful = is_only_a_key || (is_written_by_us && !mooring_input::same_key(typed, near));
+    (!is_harmful).then_some(near)
 }
 
 fn full_name(name: &str) -> String {

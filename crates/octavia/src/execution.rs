@@ -1,0 +1,145 @@
+//! Steps through a plan's changes, and tells what each failure means for the rest.
+
+use std::collections::VecDeque;
+
+use async_trait::async_trait;
+use mooring_cloud::TroubleKind;
+use mooring_cloud::balancer::{Plan, Report, Step, Upcoming};
+use mooring_openstack::api::CallError;
+
+use crate::apply::Writer;
+use crate::change::{Change, Write};
+use crate::creation;
+use crate::model::Status;
+use crate::observe::{get_balancer, is_service_s_own};
+
+pub(crate) struct Execution {
+    writer: Writer,
+    service_uid: String,
+    changes: VecDeque<Change>,
+    report: Report,
+    /// See [`creation::existing`].
+    existing: Vec<String>,
+    /// An earlier change has put the load balancer in a PENDING state, which may not be over.
+    locked: bool,
+    failure_may_land: bool,
+}
+
+impl Execution {
+    pub fn new(
+        writer: Writer,
+        service_uid: String,
+        changes: Vec<Change>,
+        report: Report,
+        existing: Vec<String>,
+    ) -> Self {
+        Self { writer, service_uid, changes: changes.into(), report, existing, locked: false, failure_may_land: false }
+    }
+
+    fn abandon(&mut self, step: Step) -> Step {
+        self.changes.clear();
+        step
+    }
+
+    fn fail(&mut self, change: &Change, error: &CallError) -> Step {
+        // Once Octavia or Neutron itself has answered, its work is over, and the next read shows what came of it.
+        self.failure_may_land = error.may_have_landed() && !is_service_s_own(error);
+        if matches!(change.write, Write::CreateBalancer(_)) && error.status().is_some() {
+            self.writer.note_refusal_to_create(&self.service_uid);
+        }
+        // Only the text tells someone else's change in progress from a conflict that waiting cannot end.
+        let is_locked = ["immutable", "Invalid state"].iter().any(|text| error.body().contains(text));
+        if error.status() == Some(409) && is_locked {
+            return self.abandon(Step::Done);
+        }
+        let failed = Step::Failed(describe_failure(change, error));
+        // The next change would meet the same outage.
+        if concerns_only(&change.write, error) { failed } else { self.abandon(failed) }
+    }
+}
+
+#[async_trait]
+impl Plan for Execution {
+    fn report(&self) -> &Report {
+        &self.report
+    }
+
+    async fn advance(&mut self) -> Step {
+        let Some(next) = self.changes.front() else { return Step::Done };
+        let locks = locks_balancer(&next.write);
+        if let Some(id) = self.report.id.as_deref().filter(|_| locks && self.locked) {
+            match get_balancer(&self.writer.session, id).await.map(|found| found.map(|found| found.provisioning_status))
+            {
+                Ok(Some(Status::Active)) => self.locked = false,
+                Ok(Some(status)) if status.pending().is_some() => return Step::Busy,
+                // The next plan finds out what happened, and says so.
+                _ => return self.abandon(Step::Done),
+            }
+        }
+        let Some(change) = self.changes.pop_front() else { return Step::Done };
+        let result = self.writer.write(&change.write).await;
+        self.locked |= locks;
+        match result {
+            Ok(()) => Step::Applied(change.summary),
+            Err(error) => self.fail(&change, &error),
+        }
+    }
+
+    fn upcoming(&self) -> Option<Upcoming> {
+        let write = &self.changes.front()?.write;
+        Some(match creation::made_by(write) {
+            Some(name) => Upcoming::Creation(name),
+            None if write.follows_nodes() => Upcoming::Members,
+            None => Upcoming::Other,
+        })
+    }
+
+    fn skip(&mut self) {
+        self.changes.pop_front();
+    }
+
+    fn failure_may_land(&self) -> bool {
+        self.failure_may_land
+    }
+
+    fn has_landed(&self, creation: &str) -> bool {
+        self.existing.iter().any(|name| name == creation)
+    }
+}
+
+/// Whether the error is about this one change, and not about the cloud.
+fn concerns_only(write: &Write, error: &CallError) -> bool {
+    let is_refusal = matches!(error.status(), Some(400 | 403..=409 | 412 | 501));
+    let is_odd_record = error.status() == Some(500) || error.trouble().kind == TroubleKind::BadReply;
+    is_refusal || (is_odd_record && matches!(write, Write::SetPortInGroup { .. }))
+}
+
+fn describe_failure(change: &Change, error: &CallError) -> String {
+    // Each new text is an Event, and this change's summary counts the Nodes.
+    let mut text = match &change.write {
+        Write::CreateBalancer(new) => format!("Cannot create the load balancer {}: {error}", new.name),
+        _ => format!("Cannot {change}: {error}"),
+    };
+    let body = error.body().to_ascii_lowercase();
+    if error.status() == Some(501) && body.contains("ovn") && body.contains("source_ip") {
+        text = format!(
+            "{}. Fix: set lb-method to SOURCE_IP_PORT, the only method of this cloud's ovn driver",
+            text.trim_end_matches('.')
+        );
+    }
+    text
+}
+
+fn locks_balancer(write: &Write) -> bool {
+    !matches!(
+        write,
+        Write::CreateFloatingIp(_)
+            | Write::MoveFloatingIp { .. }
+            | Write::DeleteFloatingIp { .. }
+            | Write::CreateSecurityGroup { .. }
+            | Write::DeleteSecurityGroup { .. }
+            | Write::CreateRule { .. }
+            | Write::DeleteRule { .. }
+            | Write::SetPortInGroup { .. }
+    )
+}
