@@ -6,6 +6,8 @@
 mod backends;
 mod inspect;
 mod record;
+mod unconfirmed;
+mod wire;
 mod worker;
 
 use std::collections::{HashMap, HashSet};
@@ -15,7 +17,6 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use k8s_openapi::api::core::v1::Service;
 use kube::runtime::watcher;
 use mooring_cloud::Backoff;
 use tokio::sync::{Semaphore, mpsc, watch};
@@ -24,7 +25,7 @@ use crate::cluster::PAGE_SIZE;
 use crate::run::Shared;
 use crate::store::describe_watch_error;
 use backends::Backends;
-pub use inspect::{Inspection, inspect};
+pub use inspect::{Inspection, inspect, orphans};
 use record::Record;
 use worker::Worker;
 
@@ -118,7 +119,7 @@ impl Roster {
 /// Watches every Service, since one that has changed its type may still carry the finalizer.
 async fn follow_services(shared: &Shared, cluster: &str, arrivals: mpsc::UnboundedSender<watch::Receiver<Record>>) {
     let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
-    let mut events = pin!(watcher(kube::Api::<Service>::all(shared.cluster.client()), config));
+    let mut events = pin!(watcher(kube::Api::<wire::Service>::all(shared.cluster.client()), config));
     let mut roster = Roster { workers: HashMap::new(), arrivals };
     let mut unconfirmed = HashSet::new();
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));

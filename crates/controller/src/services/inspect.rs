@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::Service;
+use jiff::Timestamp;
 use mooring_cloud::Trouble;
-use mooring_cloud::balancer::Report;
+use mooring_cloud::balancer::{Orphan, Plan, Report};
 
 use super::DEFAULT_CONCURRENT_SYNCS;
 use super::backends::{Census, Reread};
 use super::record::Record;
+use super::unconfirmed::Unconfirmed;
+use super::wire::Service;
 use crate::{ApiError, Cloud, Cluster, NodeRecord};
 
 /// What the controller would do about one Service.
@@ -48,7 +50,7 @@ pub async fn inspect(
         let unmanaged = |why: &str| Inspection::Unmanaged(why.to_owned());
         let inspection = match (record.goal(), &cloud.balancer, &record.class) {
             (Some(goal), Some(balancer), _) => match balancer.plan(&record.service, goal, &backends).await {
-                Ok(plan) => Inspection::Planned(Box::new(plan.report().clone())),
+                Ok(plan) => Inspection::Planned(Box::new(report_on(&record, &*plan))),
                 Err(trouble) => Inspection::Unknown(trouble),
             },
             (Some(_), None, _) => unmanaged("this provider has no load balancers, or its config turns them off"),
@@ -59,4 +61,33 @@ pub async fn inspect(
         (record.key(), inspection)
     };
     Ok(futures::stream::iter(records).map(look).buffered(DEFAULT_CONCURRENT_SYNCS).collect().await)
+}
+
+fn report_on(record: &Record, plan: &dyn Plan) -> Report {
+    let mut report = plan.report().clone();
+    let awaited = Unconfirmed::of(record).filter(|create| create.may_still_land(plan, Timestamp::now()));
+    report.warnings.extend(awaited.map(|create| create.notice()));
+    report
+}
+
+/// This cluster's load balancers that have no Service. The inner error is the cloud's.
+pub async fn orphans(
+    cluster: &Cluster,
+    cloud: &Cloud,
+    cluster_name: &str,
+) -> Result<Result<Vec<Orphan>, Trouble>, ApiError> {
+    let Some(balancer) = &cloud.balancer else { return Ok(Ok(Vec::new())) };
+    let look = async || {
+        let services = cluster.list::<Service>("/api/v1/services").await?;
+        let records = services.into_iter().map(|service| Record::new(service, cluster_name));
+        let owners = records.filter(|record| record.is_load_balancer || record.has_finalizer());
+        let owners: Vec<_> = owners.map(|record| record.service).collect();
+        Ok::<_, ApiError>(balancer.orphans(cluster_name, &owners).await)
+    };
+    let suspects = match look().await? {
+        Ok(suspects) if !suspects.is_empty() => suspects,
+        none_or_trouble => return Ok(none_or_trouble),
+    };
+    // A Service that came just after the first listing would have its load balancer called an orphan.
+    Ok(look().await?.map(|again| again.into_iter().filter(|orphan| suspects.contains(orphan)).collect()))
 }

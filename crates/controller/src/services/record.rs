@@ -27,8 +27,8 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn new(service: wire::Service, cluster: &str) -> Self {
-        let (metadata, spec) = (service.metadata, service.spec.unwrap_or_default());
+    pub fn new(service: super::wire::Service, cluster: &str) -> Self {
+        let (metadata, spec) = (service.metadata, service.spec);
         let mut annotations = metadata.annotations.unwrap_or_default();
         annotations.remove(LAST_APPLIED);
         let ranges = match spec.load_balancer_source_ranges.filter(|ranges| !ranges.is_empty()) {
@@ -36,7 +36,7 @@ impl Record {
             None => annotations.get(SOURCE_RANGES).cloned().unwrap_or_default(),
         };
         let families = spec.ip_families.unwrap_or_default();
-        let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        let ingress = service.status.load_balancer.ingress.unwrap_or_default();
         let is_local = spec.external_traffic_policy.as_deref() == Some("Local");
         Self {
             service: Service {
@@ -201,6 +201,17 @@ mod tests {
         ] {
             assert_eq!(record(metadata.clone(), spec.clone()).goal(), goal, "{metadata} {spec}");
         }
+    }
+
+    #[test]
+    fn a_field_that_is_not_used_cannot_fail_a_service() {
+        let time = "9999-12-31T23:59:59Z";
+        let service = json!({
+            "metadata": {"name": "web", "managedFields": [{"time": time}]},
+            "status": {"conditions": [{"lastTransitionTime": time}], "loadBalancer": {"ingress": [{"hostname": "a"}]}},
+        });
+        let record = Record::new(serde_json::from_value(service).unwrap(), "c");
+        assert_eq!(record.service.ingress, [Ingress::Hostname("a".into())]);
     }
 
     #[test]

@@ -1,30 +1,28 @@
 //! Brings one Service's load balancer to its goal, and keeps it there.
 
+mod carrying_out;
 mod telling;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mooring_cloud::Backoff;
-use mooring_cloud::balancer::{Goal, Notice, Plan, Report, Step};
+use mooring_cloud::balancer::{Goal, Notice, Report};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Office;
 use super::backends::Backends;
 use super::record::Record;
+use super::unconfirmed::Unconfirmed;
 use crate::{ApiError, Cloud};
 
-/// A plan that comes up more often than this means that the cloud ignores a change, or that someone undoes it.
-const MOST_REPEATS: usize = 4;
-const PLANS_REMEMBERED: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 const POLLING: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
 const LONGEST_USUAL_WAIT: Duration = Duration::from_secs(600);
-/// How long a plan is worth keeping while the cloud works on one of its changes.
-const PLAN_PATIENCE: Duration = Duration::from_secs(60);
 
 /// How one comparison of the Service with its load balancer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +34,10 @@ enum Outcome {
     Overtaken,
     Refused,
     Failed,
+    /// Something other than a change of members failed, so those can go on.
+    PartlyFailed,
+    /// The plan holds only changes that must wait for the next retry.
+    BackingOff,
     DryRun,
 }
 
@@ -64,6 +66,12 @@ pub(super) struct Worker<'a> {
     /// The plans carried out since the Service last settled or an input changed.
     tried: Vec<Vec<String>>,
     busy_since: Option<Instant>,
+    /// Until then, after a failure, only members change. An edit of the Service or the config ends the wait.
+    retry_at: Instant,
+    /// A create whose result is known, although the Service may still have its annotation.
+    resolved_create: Option<Unconfirmed>,
+    /// The create that a Warning has told of.
+    told_create: Option<Unconfirmed>,
     reads_labels: bool,
     backends_revision: u64,
     /// The Warnings that are still true, which are not repeated.
@@ -87,6 +95,9 @@ impl<'a> Worker<'a> {
             work: None,
             tried: Vec::new(),
             busy_since: None,
+            retry_at: Instant::now(),
+            resolved_create: None,
+            told_create: None,
             reads_labels: true,
             backends_revision: 0,
             told: Vec::new(),
@@ -121,9 +132,17 @@ impl<'a> Worker<'a> {
                 Outcome::Changed => Duration::ZERO,
                 Outcome::Busy => polling.next_delay(),
                 Outcome::Overtaken => Duration::from_secs(1),
-                Outcome::Refused | Outcome::Failed => retry.next_delay(),
+                Outcome::Refused => retry.next_delay(),
+                Outcome::Failed | Outcome::PartlyFailed => {
+                    let delay = retry.next_delay();
+                    self.retry_at = Instant::now() + delay;
+                    delay
+                }
+                Outcome::BackingOff => self.retry_at.saturating_duration_since(Instant::now()),
             };
-            if self.rest(delay).await {
+            // Nodes can change every second, and must not turn a failure into a stream of retries.
+            let wakes_for_nodes = outcome != Outcome::Failed;
+            if self.rest(delay, wakes_for_nodes).await {
                 self.tried.clear();
             }
         }
@@ -153,18 +172,24 @@ impl<'a> Worker<'a> {
         let differs = !latest.is_like(&self.record);
         (self.record, self.awaits_own_write) = (latest.clone(), false);
         self.owes_cleanup |= differs && !self.gone && self.record.has_finalizer();
+        if differs || left {
+            self.retry_at = Instant::now();
+        }
         differs || left
     }
 
     /// Waits out `delay`, or less if an input changes. Returns whether one did.
-    async fn rest(&mut self, delay: Duration) -> bool {
+    async fn rest(&mut self, delay: Duration, wakes_for_nodes: bool) -> bool {
         let until = Instant::now() + delay;
         while !self.catch_up() {
             tokio::select! {
                 () = tokio::time::sleep_until(until) => return false,
-                Ok(()) = self.cloud.changed() => break,
+                Ok(()) = self.cloud.changed() => {
+                    self.retry_at = Instant::now();
+                    break;
+                }
                 _ = self.updates.changed(), if !self.gone => {}
-                Ok(()) = self.backends.changed() => {
+                Ok(()) = self.backends.changed(), if wakes_for_nodes => {
                     let revision = self.backends.borrow().as_ref().map(|backends| backends.revision);
                     if self.reads_labels || revision != Some(self.backends_revision) {
                         break;
@@ -177,6 +202,7 @@ impl<'a> Worker<'a> {
 
     async fn sync(&mut self, goal: Goal, backends: &Backends) -> Outcome {
         let Some(balancer) = self.cloud.borrow_and_update().balancer.clone() else { return Outcome::Failed };
+        let read_at = Timestamp::now();
         let planned = {
             let _turn = self.office.turns.acquire().await;
             balancer.plan(&self.record.service, goal, &backends.list).await
@@ -193,24 +219,42 @@ impl<'a> Worker<'a> {
         if self.office.shared.cluster.is_dry_run() {
             return self.log_plan(&report);
         }
-        match self.write_service(goal, &report).await {
-            Ok(()) => {}
-            Err(error) if matches!(error.code(), Some(404 | 409)) => {
-                // After a restore of etcd, the watch's older version is the true one.
-                self.awaits_own_write = false;
-                return Outcome::Overtaken;
-            }
-            Err(error) => return self.fail(goal, format!("The Service cannot be updated: {error}")),
+        let awaited = self.awaited_create(&*plan, read_at);
+        if let Some(create) = awaited.as_ref().filter(|_| report.busy.is_none()) {
+            self.tell_of_create(goal, create, None);
+        }
+        // Even with nothing to delete, since whatever lands later would have no Service to lead to it.
+        if awaited.is_some() && goal == Goal::Absent {
+            self.begin(Work::Deleting);
+            return Outcome::Busy;
+        }
+        if awaited.is_none()
+            && let Err(error) = self.forget_create().await
+        {
+            return self.fail_to_write(goal, &error);
+        }
+        if let Err(error) = self.write_service(goal, &report).await {
+            return self.fail_to_write(goal, &error);
         }
         match &report.busy {
             Some(state) => self.note_busy(goal, state),
-            None if !report.changes.is_empty() => self.carry_out(goal, &report, &mut *plan).await,
+            None if !report.changes.is_empty() => self.carry_out(goal, &report, &mut *plan, awaited.is_some()).await,
             None if report.obstacle.is_some() => {
                 self.tried.clear();
                 Outcome::Refused
             }
+            None if awaited.is_some() => Outcome::Busy,
             None => self.finish(),
         }
+    }
+
+    fn fail_to_write(&mut self, goal: Goal, error: &ApiError) -> Outcome {
+        if matches!(error.code(), Some(404 | 409)) {
+            // After a restore of etcd, the watch's older version is the true one.
+            self.awaits_own_write = false;
+            return Outcome::Overtaken;
+        }
+        self.fail(goal, format!("The Service cannot be updated: {error}"))
     }
 
     /// The finalizer goes on before the cloud holds anything, and comes off only once it holds nothing.
@@ -247,49 +291,6 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    async fn carry_out(&mut self, goal: Goal, report: &Report, plan: &mut dyn Plan) -> Outcome {
-        self.begin(match goal {
-            Goal::Absent => Work::Deleting,
-            Goal::Present if report.only_members_change => Work::Members,
-            Goal::Present => Work::Ensuring,
-        });
-        let (mut applied, mut failure) = (false, None);
-        let (mut polling, mut patience) = (POLLING, Instant::now() + PLAN_PATIENCE);
-        loop {
-            let step = {
-                let _turn = self.office.turns.acquire().await;
-                plan.advance().await
-            };
-            match step {
-                Step::Applied(change) => {
-                    tracing::info!(service = self.record.key(), "Changed the load balancer: {change}");
-                    (applied, polling, patience) = (true, POLLING, Instant::now() + PLAN_PATIENCE);
-                }
-                Step::Failed(why) => failure = failure.or(Some(why)),
-                Step::Busy if Instant::now() < patience => tokio::time::sleep(polling.next_delay()).await,
-                Step::Busy | Step::Done => break,
-            }
-            // Changes of Nodes wait for the next plan, or constant churn would starve the last pools.
-            if self.catch_up() {
-                self.tried.clear();
-                return Outcome::Changed;
-            }
-        }
-        self.tried.insert(0, report.changes.clone());
-        self.tried.truncate(if report.starts_over { 0 } else { PLANS_REMEMBERED });
-        let is_futile = self.tried.iter().filter(|changes| **changes == report.changes).count() > MOST_REPEATS;
-        match failure {
-            Some(why) if !applied || is_futile => self.fail(goal, why),
-            _ if is_futile => {
-                let change = report.changes.first().map_or("", String::as_str);
-                let problem = format!("The load balancer does not settle: Mooring keeps having to {change}");
-                self.fail(goal, Notice::failure(problem, "stop any other controller that manages it").to_string())
-            }
-            _ if report.starts_over => Outcome::Failed,
-            _ => Outcome::Changed,
-        }
-    }
-
     fn note_busy(&mut self, goal: Goal, state: &str) -> Outcome {
         if self.busy_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_USUAL_WAIT {
             let problem = format!("The load balancer has been {state} for over ten minutes");
@@ -304,10 +305,10 @@ impl Outcome {
         match self {
             Self::Settled => "settled",
             Self::Changed => "changed",
-            Self::Busy => "busy",
+            Self::Busy | Self::BackingOff => "busy",
             Self::Overtaken => "conflict",
             Self::Refused => "refused",
-            Self::Failed => "failed",
+            Self::Failed | Self::PartlyFailed => "failed",
             Self::DryRun => "dry_run",
         }
     }

@@ -4,6 +4,7 @@ use mooring_cloud::balancer::{Goal, Notice, Report};
 
 use super::{Outcome, Work, Worker};
 use crate::events::Severity;
+use crate::services::unconfirmed::Unconfirmed;
 
 impl Worker<'_> {
     pub(super) fn log_plan(&mut self, report: &Report) -> Outcome {
@@ -57,6 +58,16 @@ impl Worker<'_> {
     pub(super) fn fail(&mut self, goal: Goal, message: String) -> Outcome {
         self.warn((self.failure_reason(goal), message));
         Outcome::Failed
+    }
+
+    /// `cause` is the failure that left the result unknown, which a restart forgets.
+    pub(super) fn tell_of_create(&mut self, goal: Goal, create: &Unconfirmed, cause: Option<&String>) {
+        if self.told_create.as_ref() == Some(create) {
+            return;
+        }
+        self.told_create = Some(create.clone());
+        let cause = cause.map(|why| format!("{}. ", why.trim_end_matches('.'))).unwrap_or_default();
+        self.fail(goal, format!("{cause}{}", create.notice()));
     }
 
     fn failure_reason(&self, goal: Goal) -> &'static str {
