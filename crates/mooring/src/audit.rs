@@ -78,7 +78,7 @@ impl Audit<'_> {
         let ours = self.own_nodes(&mut report)?;
         let step = format!("Reading {}", output::count(ours.len(), "machine"));
         let answers = progress.during(&step, live.machines(&ours, Need::Addresses)).await?;
-        progress.during("Looking for machines that are gone", self.check_absent(&ours, &answers, &mut report)).await?;
+        progress.during("Looking for machines that are gone", self.check_absent(&ours, &answers, &mut report)).await;
 
         let reads = async {
             tokio::join!(live.api_endpoints(), services::list(&live.cluster), certificates::list(&live.cluster))
@@ -123,12 +123,12 @@ impl Audit<'_> {
         Ok(ours)
     }
 
-    async fn check_absent(&self, ours: &[&NodeRecord], answers: &[Answer], report: &mut Report) -> anyhow::Result<()> {
+    async fn check_absent(&self, ours: &[&NodeRecord], answers: &[Answer], report: &mut Report) {
         let read = || ours.iter().copied().zip(answers);
         // Asked about existence alone, a provider looks harder for proof that a machine is gone.
         let missing: Vec<&NodeRecord> =
             read().filter(|(_, answer)| **answer == Answer::NotFound).map(|(node, _)| node).collect();
-        let second_look = self.live.machines(&missing, Need::Existence).await?;
+        let second_look = self.live.look_up(&missing, Need::Existence).await;
         let gone: HashMap<&str, &Answer> = missing
             .iter()
             .map(|node| &*node.name)
@@ -143,7 +143,6 @@ impl Audit<'_> {
                 report.add(node.name, addresses::no_provider_id());
             }
         }
-        Ok(())
     }
 
     fn check_addresses(
@@ -186,6 +185,18 @@ impl Audit<'_> {
                 findings.into_iter().for_each(|(service, finding)| report.add_for_service(service, finding))
             }
             Err(error) => report.skip("load-balancers", "load balancers", format!("{error:#}")),
+        }
+        if self.live.cloud.balancer.is_none() {
+            return;
+        }
+        match self.progress.during("Looking for load balancers with no Service", balancers::of_orphans(self.live)).await
+        {
+            Ok(findings) => {
+                findings.into_iter().for_each(|(service, finding)| report.add_for_service(service, finding))
+            }
+            Err(error) => {
+                report.skip("orphaned-load-balancers", "load balancers with no Service", format!("{error:#}"))
+            }
         }
     }
 }

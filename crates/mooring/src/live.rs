@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use clap::ValueEnum;
-use mooring_cloud::{Answer, Context, Need, NodeQuery};
+use mooring_cloud::{Answer, Context, Need, NodeQuery, Trouble};
 use mooring_controller::{ApiError, Cloud, Cluster, ClusterOptions, NodeRecord};
 use mooring_core::{Fleet, LabelSelector, Node};
 
@@ -109,7 +109,7 @@ impl LiveArgs {
     /// Reads the cloud config. It contacts nothing.
     pub fn open(&self, cluster: &Cluster, provider: ProviderName, with_balancer: bool) -> anyhow::Result<Live> {
         let context = Context { secrets: Some(Arc::new(cluster.clone())), ..providers::context(self.cloud_config()) };
-        let cloud = provider.connect(&context, with_balancer)?;
+        let cloud = provider.connect_strictly(&context, with_balancer)?;
         Ok(Live { cluster: cluster.clone(), cloud, cluster_name: self.cluster_name.clone() })
     }
 }
@@ -147,19 +147,20 @@ impl Live {
 
     /// One answer for each Node. Trouble with the cloud as a whole is an error, so that it never reads as a result.
     pub async fn machines(&self, nodes: &[&NodeRecord], need: Need) -> anyhow::Result<Vec<Answer>> {
-        if nodes.is_empty() {
-            return Ok(Vec::new());
-        }
-        let queries: Vec<NodeQuery> = nodes.iter().map(|node| node.query()).collect();
-        let answers = self.cloud.provider.lookup(&queries, need).await;
-        for answer in &answers {
-            if let Answer::Unknown(trouble) = answer
-                && trouble.kind.is_cloud_wide()
-            {
-                bail!("the cloud cannot be read: {trouble}");
-            }
+        let answers = self.look_up(nodes, need).await;
+        if let Some(trouble) = outage(&answers) {
+            bail!("the cloud cannot be read: {trouble}");
         }
         Ok(answers)
+    }
+
+    /// One answer for each Node, whatever they are.
+    pub async fn look_up(&self, nodes: &[&NodeRecord], need: Need) -> Vec<Answer> {
+        if nodes.is_empty() {
+            return Vec::new();
+        }
+        let queries: Vec<NodeQuery> = nodes.iter().map(|node| node.query()).collect();
+        self.cloud.provider.lookup(&queries, need).await
     }
 
     pub async fn api_endpoints(&self) -> Result<Vec<IpAddr>, ApiError> {
@@ -189,6 +190,16 @@ impl Live {
         };
         Some(Absence { code, problem: problem.to_owned(), fix })
     }
+}
+
+/// One server's 500 looks just like an outage, so it takes most of the answers to make one.
+fn outage(answers: &[Answer]) -> Option<&Trouble> {
+    let troubles = answers.iter().filter_map(|answer| match answer {
+        Answer::Unknown(trouble) if trouble.kind.is_cloud_wide() => Some(trouble),
+        _ => None,
+    });
+    let troubles: Vec<&Trouble> = troubles.collect();
+    troubles.first().copied().filter(|_| 2 * troubles.len() > answers.len())
 }
 
 impl Absence {
@@ -241,6 +252,17 @@ pub fn as_new<'a>(node: &Node<'a>) -> Node<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn it_is_an_outage_only_if_most_answers_say_so() {
+        let failed = || Answer::Unknown(Trouble::new(mooring_cloud::TroubleKind::Unreachable, "500"));
+        for (failures, others, is_outage) in
+            [(1, 0, true), (1, 1, false), (1, 499, false), (300, 200, true), (0, 0, false)]
+        {
+            let answers = [vec![failed(); failures], vec![Answer::NotFound; others]].concat();
+            assert_eq!(outage(&answers).is_some(), is_outage, "{failures} of {}", answers.len());
+        }
+    }
 
     #[test]
     fn the_provider_is_inferred_only_from_provider_ids_that_agree() {

@@ -1,7 +1,7 @@
 //! Findings about load balancers that Mooring would manage.
 
-use mooring_cloud::balancer::{Member, Notice, Report};
-use mooring_controller::services::{Inspection, inspect};
+use mooring_cloud::balancer::{Member, Notice, Orphan, Report};
+use mooring_controller::services::{Inspection, inspect, orphans};
 
 use super::finding::{Finding, Severity};
 use crate::live::Live;
@@ -26,6 +26,17 @@ pub async fn findings(live: &Live) -> anyhow::Result<Vec<(String, Finding)>> {
         all.extend(found.into_iter().map(|finding| (service.clone(), finding)));
     }
     Ok(all)
+}
+
+/// Each under the Service that its load balancer is named for.
+pub async fn of_orphans(live: &Live) -> anyhow::Result<Vec<(String, Finding)>> {
+    let fix =
+        "if no other cluster in the project has the same --cluster-name, delete the load balancer and its floating IP";
+    let of_orphan = |Orphan { id, service, .. }| {
+        let message = format!("The load balancer {id} is named for this Service, which does not exist or needs none");
+        (service, finding(Severity::Warning, "LoadBalancerOrphaned", message, fix))
+    };
+    Ok(orphans(&live.cluster, &live.cloud, &live.cluster_name).await??.into_iter().map(of_orphan).collect())
 }
 
 fn of_report(report: &Report) -> Vec<Finding> {
