@@ -14,7 +14,7 @@ use std::net::IpAddr;
 use anyhow::bail;
 use mooring_cloud::{Answer, Need, ReadFiles};
 use mooring_controller::{ApiError, NodeRecord};
-use mooring_core::{Fleet, Policy};
+use mooring_core::{Fleet, Machine, Policy};
 
 use crate::cli::shared::{Format, PolicyArgs};
 use crate::live::{self, Absence, ENDPOINT_RIGHT, Live, LiveArgs, Progress, lacking};
@@ -161,6 +161,12 @@ impl Audit<'_> {
         };
         let mut fleet: Fleet = live::fleet(self.all, endpoints.clone());
         found().for_each(|(node, machine)| fleet.observe(&node, machine));
+        // A machine that is gone holds no address, so another Node may take the one that its Node shows.
+        for (node, answer) in ours.iter().zip(answers) {
+            if *answer == Answer::Gone || (*answer == Answer::NotFound && !node.ready) {
+                fleet.observe(&node.facts(), &Machine::default());
+            }
+        }
         let listed = services::by_address(services);
         let cases: Vec<Case<'_>> = found()
             .map(|(node, machine)| Case::new(node, machine, &self.policy, &mut fleet, &endpoints, &listed))

@@ -168,6 +168,11 @@ impl Live {
         read.unwrap_or_else(|_| Err(ApiError::Unreachable("no reply in time".to_owned())))
     }
 
+    fn is_of_another_region(&self, record: &NodeRecord) -> bool {
+        let labelled = record.facts().labels.get("topology.kubernetes.io/region");
+        labelled.zip(self.cloud.provider.region()).is_some_and(|(labelled, own)| labelled != own)
+    }
+
     /// `None` for a machine that was found.
     pub fn absence(&self, record: &NodeRecord, answer: &Answer) -> Option<Absence> {
         let (code, problem) = match answer {
@@ -181,9 +186,11 @@ impl Live {
         };
         let fix = if record.ready && *answer == Answer::NotFound {
             "the Node is Ready, so check its name and providerID, and the project, region or inventory in the cloud config"
+        } else if *answer == Answer::NotFound && self.is_of_another_region(record) {
+            "its region label is not the cloud config's region, so audit it with that region's config"
         } else if !self.cloud.provider.allows_deletion() {
             "this provider never deletes a Node, so list the machine again or run kubectl delete node"
-        } else if record.facts().provider_id.is_none() {
+        } else if record.facts().provider_id.is_none() && *answer == Answer::NotFound {
             "a Node with no providerID is never deleted for you, so run kubectl delete node"
         } else {
             "the lifecycle controller deletes such a Node once it is not Ready; if none runs, run kubectl delete node"

@@ -231,7 +231,7 @@ pub(super) fn absent(node: &Node<'_>, Absence { code, problem, fix }: Absence) -
 }
 
 pub(super) fn no_provider_id() -> Finding {
-    let message = "It has no providerID, so it will stay when its machine is gone";
+    let message = "It has no providerID, so it may stay when its machine is gone";
     let fix =
         "run kubelet with --cloud-provider=external, delete the Node and restart kubelet, so that it registers anew";
     finding(Severity::Warning, "NoProviderID", message, fix)
