@@ -24,6 +24,11 @@ async fn a_kill_after_every_write_leaks_and_duplicates_nothing() {
     site.gateway.take_writes();
     site.gateway.swallow_answers();
     controller.restart();
+    // The next process waits for that request, until someone says that it is lost.
+    site.wait_event("web", "The request to create the load balancer may still take effect").await;
+    site.gateway.wait_passes("web", 1).await;
+    assert_eq!(site.gateway.take_writes(), NOTHING);
+    site.edit("web", json!({UNCONFIRMED: null}), json!({})).await;
 
     let has_one_rule = |group: &Value| items(&group["security_group_rules"]).len() == 1;
     let is_built =

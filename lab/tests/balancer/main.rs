@@ -5,6 +5,7 @@
 //! needs: kubernetes, openstack
 
 mod adoption;
+mod audit;
 mod crashes;
 mod features;
 mod gateway;
@@ -12,6 +13,7 @@ mod lifecycle;
 mod members;
 mod octavia;
 mod site;
+mod unknown_results;
 
 use http::Method;
 use mooring_lab::fake::{Fault, Rule};
@@ -22,6 +24,7 @@ use site::{Site, path, patiently};
 
 const ID: &str = "loadbalancer.openstack.org/load-balancer-id";
 const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+const UNCONFIRMED: &str = "mooring.node.cluster.x-k8s.io/unconfirmed-create";
 const NOTHING: [&str; 0] = [];
 
 fn text(value: &Value) -> &str {
