@@ -34,6 +34,18 @@ struct State {
     page_size: Option<usize>,
     fail_later_pages: bool,
     wrong_account: bool,
+    empty_pages: usize,
+    disrupted_zone: Option<String>,
+    lacks_managed_resources: bool,
+    /// By instance id.
+    garbled: HashMap<String, Garbling>,
+}
+
+/// A replacement in the XML of one instance.
+#[derive(Clone)]
+struct Garbling {
+    from: String,
+    to: String,
 }
 
 /// A status, a code and a message.
@@ -52,9 +64,11 @@ impl FakeEc2 {
         let (iam, state) = (Iam::default(), Arc::new(Mutex::new(State::default())));
         let handler = {
             let (iam, state) = (iam.clone(), state.clone());
-            move |request: &Request| match answer(request, &iam, &state) {
-                Ok(xml) => Response::xml(200, xml),
-                Err((status, code, message)) => Response::xml(status, ec2_error(code, &message)),
+            move |request: &Request| {
+                iam.dated(match answer(request, &iam, &state) {
+                    Ok(xml) => Response::xml(200, xml),
+                    Err((status, code, message)) => Response::xml(status, ec2_error(code, &message)),
+                })
             }
         };
         Self { server: FakeServer::start(tls, handler).await, sts: iam.sts().await, key: iam.user("lab"), iam, state }
@@ -101,6 +115,36 @@ impl FakeEc2 {
     /// Gives pages of at most this many instances, whatever was asked for.
     pub fn set_page_size(&self, size: Option<usize>) {
         self.state().page_size = size;
+    }
+
+    /// Starts each listing with this many pages that hold only a next token, as filters in a large account can.
+    pub fn set_empty_pages(&self, count: usize) {
+        self.state().empty_pages = count;
+    }
+
+    /// While a zone is disrupted, DescribeInstances fails unless it names instance ids, all of other zones.
+    pub fn disrupt_zone(&self, zone: Option<&str>) {
+        self.state().disrupted_zone = zone.map(str::to_owned);
+    }
+
+    /// Refuses the parameter `IncludeManagedResources`, as an endpoint that is older than it does.
+    pub fn lack_managed_resources(&self) {
+        self.state().lacks_managed_resources = true;
+    }
+
+    /// Replaces the first `from` in an instance's XML.
+    pub fn garble(&self, id: &str, from: &str, to: &str) {
+        self.state().garbled.insert(id.to_owned(), Garbling { from: from.to_owned(), to: to.to_owned() });
+    }
+
+    /// While on, the machine's first ENI has the device index -1, so the order of its NICs cannot be read.
+    pub fn spoil_record(&self, machine: &FakeMachine, on: bool) {
+        let id = id_of(machine.id);
+        if on {
+            self.garble(&id, "<deviceIndex>0<", "<deviceIndex>-1<");
+        } else {
+            self.state().garbled.remove(&id);
+        }
     }
 
     /// Whose key signed the latest call.
@@ -189,12 +233,18 @@ fn answer(request: &Request, iam: &Iam, state: &Mutex<State>) -> Result<String, 
         "DescribeInstances" => {
             let (page, next_token) = state.describe(&parameters)?;
             let mut shuffler = state.shuffler.as_mut().map(fastrand::Rng::fork);
+            let garbled = state.garbled.clone();
             drop(state);
             xml.push_str("<reservationSet>");
             for instance in shuffled(page.iter(), &mut shuffler) {
                 xml.extend(["<item><reservationId>r-", &instance.id[2..], "</reservationId><ownerId>", ACCOUNT]);
                 xml.push_str("</ownerId><groupSet/><instancesSet>");
+                let start = xml.len();
                 instance.write(&mut xml, &mut shuffler);
+                if let Some(Garbling { from, to }) = garbled.get(&instance.id) {
+                    let record = xml.split_off(start);
+                    xml.push_str(&record.replacen(from, to, 1));
+                }
                 xml.push_str("</instancesSet></item>");
             }
             xml.push_str("</reservationSet>");
@@ -237,6 +287,11 @@ impl State {
         self.instances.get(id).filter(|_| !self.wrong_account)
     }
 
+    fn meets_disruption(&self, ids: &[String]) -> bool {
+        let Some(zone) = &self.disrupted_zone else { return false };
+        ids.is_empty() || ids.iter().filter_map(|id| self.visible(id)).any(|instance| instance.zone == *zone)
+    }
+
     /// One page, and the token for the next: the id after which it starts.
     fn describe(&self, parameters: &Parameters) -> Result<(Vec<Arc<Instance>>, Option<String>), Refusal> {
         let (ids, mut filters) = (parameters.list("InstanceId"), parameters.filters()?);
@@ -246,13 +301,26 @@ impl State {
             Some(size) => size.ok_or_else(|| invalid("InvalidParameterValue", "maxResults"))?,
             None => usize::MAX,
         };
-        if let Some(id) = ids.iter().find(|id| self.visible(id).is_none()) {
+        let shows_managed = parameters.one("IncludeManagedResources") == Some("true");
+        if shows_managed && self.lacks_managed_resources {
+            return Err(invalid("UnknownParameter", "IncludeManagedResources"));
+        }
+        if self.meets_disruption(ids) {
+            return Err((503, "Unavailable", "The service is unavailable. Please try again shortly.".to_owned()));
+        }
+        let shown = |id: &str| self.visible(id).filter(|instance| shows_managed || !instance.managed);
+        if let Some(id) = ids.iter().find(|id| shown(id).is_none()) {
             return Err((400, "InvalidInstanceID.NotFound", format!("The instance ID '{id}' does not exist")));
         }
         let after = parameters.one("NextToken");
         if after.is_some() && self.fail_later_pages {
             return Err((500, "InternalError", "An internal error has occurred".to_owned()));
         }
+        let empty_pages_sent = after.map_or(Some(0), |token| token.strip_prefix("empty-")?.parse().ok());
+        if let Some(sent) = empty_pages_sent.filter(|&sent| sent < self.empty_pages) {
+            return Ok((Vec::new(), Some(format!("empty-{}", sent + 1))));
+        }
+        let after = after.filter(|_| empty_pages_sent.is_none());
         filters.extend((!ids.is_empty()).then_some(("instance-id", ids)));
         let candidates: BTreeSet<&String> = match filters.iter().position(|(name, _)| INDEXED.contains(name)) {
             Some(position) => {
@@ -265,7 +333,7 @@ impl State {
             filters.iter().all(|(name, values)| value_of(instance, name).is_some_and(|value| values.contains(&value)))
         };
         let later = candidates.into_iter().filter(|id| Some(id.as_str()) > after);
-        let mut matching = later.filter_map(|id| self.visible(id)).filter(fits).cloned();
+        let mut matching = later.filter_map(|id| shown(id)).filter(fits).cloned();
         let size = if self.fail_later_pages { 1 } else { self.page_size.unwrap_or(size).min(size) };
         let page: Vec<_> = matching.by_ref().take(size).collect();
         let next_token = matching.next().and(page.last()).map(|last| last.id.clone());

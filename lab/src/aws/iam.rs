@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use aws_lc_rs::hmac;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{REGION, parameter};
 use crate::fake::{FakeServer, Request, Response};
 use crate::tools::sha256;
 use crate::unique;
+
+/// How far from AWS's clock the time of a signature may be.
+const SKEW_ALLOWED: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Debug)]
 pub struct Key {
@@ -30,11 +33,13 @@ struct State {
     keys: HashMap<String, Key>,
     lifetime: Duration,
     web_token: String,
+    clock_ahead: SignedDuration,
+    honours_expired: bool,
 }
 
 impl Default for Iam {
     fn default() -> Self {
-        let state = State { keys: HashMap::new(), lifetime: Duration::from_secs(3600), web_token: unique("token-") };
+        let state = State { keys: HashMap::new(), lifetime: Duration::from_secs(3600), web_token: unique("token-"), clock_ahead: SignedDuration::ZERO, honours_expired: false };
         Self(Arc::new(Mutex::new(state)))
     }
 }
@@ -55,6 +60,27 @@ impl Iam {
         let mut state = self.state();
         let sessions = state.keys.values_mut().filter_map(|key| key.session.as_mut());
         sessions.for_each(|(_, expiry)| *expiry = Timestamp::UNIX_EPOCH);
+    }
+
+    /// Issues keys that have expired and goes on taking them, as AWS does while the metadata service cannot renew.
+    pub fn honour_expired_keys(&self) {
+        let mut state = self.state();
+        state.honours_expired = true;
+        state.lifetime = Duration::ZERO;
+    }
+
+    /// Sets AWS's clock ahead of this machine's, or behind it.
+    pub fn set_clock_ahead(&self, minutes: i64) {
+        self.state().clock_ahead = SignedDuration::from_mins(minutes);
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now() + self.state().clock_ahead
+    }
+
+    /// Gives a reply the date by AWS's clock.
+    pub(super) fn dated(&self, response: Response) -> Response {
+        response.header("date", &self.now().strftime("%a, %d %b %Y %T GMT").to_string())
     }
 
     /// A new ServiceAccount token, which STS and the Pod Identity agent then take in place of the last.
@@ -78,10 +104,11 @@ impl Iam {
         {
             return Err("AuthFailure");
         }
-        match key.session {
-            Some((_, expiry)) if expiry < Timestamp::now() => Err("RequestExpired"),
-            _ => Ok(key),
-        }
+        let now = self.now();
+        let signed_at: Timestamp = request.header("x-amz-date").and_then(|time| time.parse().ok()).ok_or("AuthFailure")?;
+        let is_skewed = signed_at.duration_since(now).abs() > SKEW_ALLOWED;
+        let has_expired = key.session.as_ref().is_some_and(|(_, expiry)| *expiry < now);
+        if is_skewed || (has_expired && !self.state().honours_expired) { Err("RequestExpired") } else { Ok(key) }
     }
 
     /// Serves AssumeRole and AssumeRoleWithWebIdentity.
@@ -92,14 +119,14 @@ impl Iam {
             let action = get("Action");
             let refusal = match action.as_str() {
                 _ if get("RoleSessionName").len() < 2 => Some("ValidationError"),
-                "AssumeRole" => iam.verify(request, "sts").err().map(|_| "InvalidClientTokenId"),
-                "AssumeRoleWithWebIdentity" if get("WebIdentityToken") == iam.state().web_token => None,
+                "AssumeRole" => iam.verify(request, "sts").err().map(sts_code),
+                "AssumeRoleWithWebIdentity" if get("WebIdentityToken").trim() == iam.state().web_token => None,
                 "AssumeRoleWithWebIdentity" => Some("InvalidIdentityToken"),
                 _ => Some("InvalidAction"),
             };
             if let Some(code) = refusal {
                 let error = format!("<Type>Sender</Type><Code>{code}</Code><Message>Refused.</Message>");
-                return Response::xml(400, format!("<ErrorResponse><Error>{error}</Error></ErrorResponse>"));
+                return iam.dated(Response::xml(400, format!("<ErrorResponse><Error>{error}</Error></ErrorResponse>")));
             }
             let key = iam.temporary(&get("RoleArn"));
             let elements = ["AccessKeyId", "SecretAccessKey", "Token", "Expiration"].map(|field| {
@@ -115,6 +142,15 @@ impl Iam {
 
     /// The metadata service of one instance, which requires version 2. Its principal is `instance-role`.
     pub async fn imds(&self, instance_id: &str) -> FakeServer {
+        self.serve_imds(instance_id, true).await
+    }
+
+    /// [`imds`](Self::imds) on an instance that also answers calls with no token, which is version 1.
+    pub async fn imds_with_optional_tokens(&self, instance_id: &str) -> FakeServer {
+        self.serve_imds(instance_id, false).await
+    }
+
+    async fn serve_imds(&self, instance_id: &str, requires_token: bool) -> FakeServer {
         let (iam, instance_id, session) = (self.clone(), instance_id.to_owned(), unique("session-"));
         FakeServer::start(None, move |request| {
             let text = |status, body: &str| Response::new(status, "text/plain", body.to_owned());
@@ -122,7 +158,7 @@ impl Iam {
                 request.method == "PUT" && request.header("x-aws-ec2-metadata-token-ttl-seconds").is_some();
             match request.path() {
                 "/latest/api/token" if asks_for_session => text(200, &session),
-                _ if request.header("x-aws-ec2-metadata-token") != Some(&session) => text(401, ""),
+                _ if request.header("x-aws-ec2-metadata-token").map_or(requires_token, |token| token != session) => text(401, ""),
                 "/latest/dynamic/instance-identity/document" => {
                     Response::json(200, &json!({"instanceId": instance_id, "region": REGION}))
                 }
@@ -149,8 +185,32 @@ impl Iam {
         .await
     }
 
+    /// The SSO portal, which takes the token of [`rotate_web_token`](Self::rotate_web_token). Its principal is the
+    /// role that is asked for.
+    pub async fn sso(&self) -> FakeServer {
+        let iam = self.clone();
+        FakeServer::start(None, move |request| {
+            let token = iam.state().web_token.clone();
+            if request.path() != "/federation/credentials" || request.header("x-amz-sso_bearer_token") != Some(&token) {
+                let refusal = Response::json(401, &json!({"message": "Session token not found or invalid"}));
+                return refusal.header("x-amzn-errortype", "UnauthorizedException");
+            }
+            let key = iam.temporary(&request.param("role_name").unwrap_or_default());
+            let expiry = iam.now() + Duration::from_secs(3600);
+            let credentials = json!({
+                "accessKeyId": key["AccessKeyId"],
+                "secretAccessKey": key["SecretAccessKey"],
+                "sessionToken": key["Token"],
+                "expiration": expiry.as_millisecond(),
+            });
+            Response::json(200, &json!({"roleCredentials": credentials}))
+        })
+        .await
+    }
+
     fn temporary(&self, principal: &str) -> Value {
-        let (token, expiry) = (unique("session-token/+="), Timestamp::now() + self.state().lifetime);
+        let lifetime = self.state().lifetime;
+        let (token, expiry) = (unique("session-token/+="), self.now() + lifetime);
         let key = self.issue(principal, Some((token.clone(), expiry)));
         let expiry = expiry.strftime("%FT%TZ").to_string();
         json!({"Code": "Success", "AccessKeyId": key.id, "SecretAccessKey": key.secret, "Token": token, "Expiration": expiry})
@@ -166,6 +226,11 @@ impl Iam {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap()
     }
+}
+
+/// STS's code for what EC2 calls `ec2_code`.
+fn sts_code(ec2_code: &str) -> &'static str {
+    if ec2_code == "RequestExpired" { "SignatureDoesNotMatch" } else { "InvalidClientTokenId" }
 }
 
 fn signature_field<'a>(request: &'a Request, prefix: &str) -> Option<&'a str> {

@@ -45,6 +45,8 @@ pub struct Instance {
     pub enis: Vec<Eni>,
     /// Its topology, from the top layer down.
     pub network_nodes: Vec<String>,
+    /// An AWS service manages it, so only a call with `IncludeManagedResources` shows it.
+    pub managed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -174,6 +176,7 @@ impl Instance {
             cluster: Some(CLUSTER.to_owned()),
             enis: enis.into_iter().collect(),
             network_nodes: Vec::new(),
+            managed: false,
         };
         instance.private_dns_name =
             instance.private_ip().map_or_else(|| format!("{}.ec2.internal", instance.id), name_of);
