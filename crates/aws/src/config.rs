@@ -34,7 +34,14 @@ const GLOBAL_KEYS: [&str; 17] = [
     "ClusterServiceSharedLoadBalancerHealthProbePath",
 ];
 const OVERRIDE_KEYS: [&str; 6] = ["Service", "Region", "URL", "SigningRegion", "SigningName", "SigningMethod"];
-const SERVICES: [&str; 6] = ["ec2", "sts", "ec2imds", "Elastic Load Balancing", "Elastic Load Balancing v2", "KMS"];
+/// Older stock controllers knew these, and installers still write them.
+const RETIRED_KEYS: [&str; 1] = ["DisableStrictZoneCheck"];
+const SERVICES: [&str; 3] = ["ec2", "sts", "ec2imds"];
+const STOCK_SERVICES: [&str; 3] = ["Elastic Load Balancing", "Elastic Load Balancing v2", "KMS"];
+/// Services of their own, though their names look like slips for ours.
+const LOOKALIKE_SERVICES: [&str; 7] =
+    ["ec2messages", "ec2-instance-connect", "ec2metadata", "ecr", "ecs", "ses", "sqs"];
+const REMOVE: &str = "remove it, unless another program reads it";
 const TOPOLOGY_TYPES: &str = r"^(hpc|trn|p)[0-9]+[a-z]*(-[a-z0-9]+)?(\.[0-9a-z]*)$";
 
 pub(crate) struct Config {
@@ -72,9 +79,12 @@ impl Config {
                 if section.subsection.is_some() {
                     return Err(section.error("[Global] takes no label", "write [Global]"));
                 }
-                section.unknown_keys(&GLOBAL_KEYS).into_iter().for_each(&mut *warn);
+                section.unknown_keys(&[&GLOBAL_KEYS[..], &RETIRED_KEYS].concat()).into_iter().for_each(&mut *warn);
+                for entry in RETIRED_KEYS.iter().filter_map(|key| section.get(key)) {
+                    warn(entry.error(format!("{} has no effect", entry.key), REMOVE));
+                }
             } else if same_key(&section.name, "ServiceOverride") {
-                overrides.push(Override::parse(section, &overrides, warn)?);
+                overrides.extend(Override::parse(section, &overrides, warn)?);
             }
         }
         let global = file.section("Global");
@@ -100,7 +110,12 @@ impl Config {
 }
 
 impl Override {
-    fn parse(section: &Section, earlier: &[Self], warn: &mut dyn FnMut(Diagnostic)) -> Result<Self, Diagnostic> {
+    /// `None` for a service that Mooring does not call, whose override must not stop it.
+    fn parse(
+        section: &Section,
+        earlier: &[Self],
+        warn: &mut dyn FnMut(Diagnostic),
+    ) -> Result<Option<Self>, Diagnostic> {
         section.unknown_keys(&[&OVERRIDE_KEYS[..], &GLOBAL_KEYS].concat()).into_iter().for_each(&mut *warn);
         // A line that is appended to the file lands in its last section.
         for entry in GLOBAL_KEYS.iter().filter(|key| !OVERRIDE_KEYS.contains(key)).filter_map(|key| section.get(key)) {
@@ -112,9 +127,10 @@ impl Override {
         };
         let (entry, service) = required("Service")?;
         if !SERVICES.iter().any(|known| same_key(known, service)) {
-            let fix =
-                format!("write {}, unless another program reads it", nearest(service, &SERVICES).unwrap_or("ec2"));
-            warn(entry.error(format!("Mooring calls no service named {service:?}"), fix));
+            if !STOCK_SERVICES.iter().any(|known| same_key(known, service)) {
+                warn(unknown_service(entry, service));
+            }
+            return Ok(None);
         }
         let region = required("Region")?.1.to_owned();
         if earlier.iter().any(|other| same_key(&other.service, service) && other.region.eq_ignore_ascii_case(&region)) {
@@ -124,8 +140,17 @@ impl Override {
         let url = endpoint::parse_url(url).ok_or_else(|| entry.error("the URL is not valid", endpoint::URL_FIX))?;
         let optional = |key| Ok::<_, Diagnostic>(value(section, key)?.map(|(_, text)| text.to_owned()));
         let (signing_region, signing_name) = (optional("SigningRegion")?, optional("SigningName")?);
-        Ok(Self { service: service.to_owned(), region, url, signing_region, signing_name })
+        Ok(Some(Self { service: service.to_owned(), region, url, signing_region, signing_name }))
     }
+}
+
+fn unknown_service(entry: &Entry, service: &str) -> Diagnostic {
+    let is_real = LOOKALIKE_SERVICES.iter().any(|other| same_key(other, service));
+    let fix = match nearest(service, &SERVICES) {
+        Some(ours) if !is_real => format!("did you mean \"{ours}\"?"),
+        _ => REMOVE.to_owned(),
+    };
+    entry.error(format!("Mooring calls no service named {service:?}, so this override has no effect"), fix)
 }
 
 /// A key's line and text, unless it is absent or empty.
@@ -248,6 +273,39 @@ mod tests {
         let [misplaced, vpc] = &warnings[..] else { panic!("{warnings:?}") };
         assert!(misplaced.starts_with("cloud.conf:7: ") && misplaced.ends_with("move it to [Global]"), "{misplaced}");
         assert!(vpc.starts_with("cloud.conf:2: VPC is not an id"), "{vpc}");
+    }
+
+    #[test]
+    fn an_override_of_another_service_never_stops_the_start() {
+        let balancers = "Service = Elastic Load Balancing v2\nRegion = us-east-1";
+        for sections in [
+            format!("[ServiceOverride \"1\"]\n{balancers}\nURL = elb.example\nSigningRegion = us-east-1"),
+            format!("[ServiceOverride \"1\"]\n{balancers}"),
+            format!(
+                "[ServiceOverride \"1\"]\n{balancers}\nURL=https://a\n[ServiceOverride \"2\"]\n{balancers}\nURL=https://b"
+            ),
+        ] {
+            assert!(parse(&sections).0.is_ok_and(|config| config.overrides.is_empty()), "{sections}");
+        }
+    }
+
+    #[test]
+    fn only_a_slip_is_told_to_take_another_name() {
+        let service =
+            |name| format!("[ServiceOverride \"1\"]\nService={name}\nRegion=us-east-1\nURL=https://a.example");
+        for (text, rename) in [
+            ("[Global]\nDisableStrictZoneCheck = true".to_owned(), None),
+            ("[Global]\ndisable-strict-zone-check = false".to_owned(), None),
+            (service("s3"), None),
+            (service("route53"), None),
+            (service("ec2messages"), None),
+            (service("ecc2"), Some("did you mean \"ec2\"")),
+        ] {
+            let (config, warnings) = parse(&text);
+            let ([warning], true) = (&warnings[..], config.is_ok()) else { panic!("{text}: {warnings:?}") };
+            assert!(warning.contains("has no effect"), "{warning}");
+            assert!(warning.contains(rename.unwrap_or("Fix: remove it")), "{warning}");
+        }
     }
 
     #[test]
