@@ -1,9 +1,11 @@
 //! The three EC2 calls that Mooring makes, with paging and retries.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mooring_cloud::{Backoff, Trouble, TroubleKind};
+use mooring_cloud::{Backoff, OptionalCall, PageBudget, Trouble, TroubleKind};
+use mooring_input::MIB;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::credentials::Credentials;
@@ -15,9 +17,10 @@ use crate::xml::{Malformed, Parsed, Xml};
 /// The most values that EC2 takes in the filters of one call.
 pub(crate) const MOST_FILTER_VALUES: usize = 200;
 pub(crate) const MOST_TOPOLOGY_IDS: usize = 100;
+/// In bytes, for all the pages of one call together. It bounds the memory that a call takes.
+pub(crate) const LARGEST_REPLY: usize = 4 * MIB;
 
 const VERSION: &str = "2016-11-15";
-const MOST_PAGES: usize = 250;
 const TRIES_WHEN_THROTTLED: u32 = 7;
 const TRIES_WHEN_BROKEN: u32 = 3;
 /// No new try starts after this long.
@@ -48,42 +51,73 @@ pub(crate) struct Page<T> {
     next_token: String,
 }
 
+/// All the pages of one call.
+pub(crate) struct Listed<T> {
+    pub items: Vec<T>,
+    pub bytes: usize,
+}
+
+pub(crate) enum Selection<'a> {
+    /// Every instance that fits one of the values. An unknown value fails nobody else.
+    Filter { name: &'static str, values: Vec<&'a str> },
+    /// One unknown id fails the call.
+    Ids(Vec<&'a str>),
+}
+
 pub(crate) struct Ec2 {
     client: QueryClient,
     credentials: Arc<Credentials>,
     throttled_until: Mutex<Instant>,
+    /// The parameter `IncludeManagedResources`, which an older endpoint refuses.
+    managed_resources: OptionalCall,
 }
 
 impl Ec2 {
     pub(crate) fn new(client: QueryClient, credentials: Arc<Credentials>) -> Self {
-        Self { client, credentials, throttled_until: Mutex::new(Instant::now()) }
+        Self {
+            client,
+            credentials,
+            throttled_until: Mutex::new(Instant::now()),
+            managed_resources: OptionalCall::default(),
+        }
     }
 
-    /// Every instance that fits one of `values`. Unlike `InstanceId`, a filter lets an unknown id fail nobody else.
     pub(crate) async fn instances(
         &self,
-        filter: &str,
-        values: &[String],
+        selection: &Selection<'_>,
         priority: Priority,
-    ) -> Result<Vec<Instance>, Trouble> {
-        let form = Form::new(DESCRIBE_INSTANCES.name, VERSION)
-            .with("MaxResults", "1000")
-            .with("Filter.1.Name", filter)
-            .with_list("Filter.1.Value", values.iter().map(|value| literal(value)));
-        let reservations = self.all_pages(&DESCRIBE_INSTANCES, form, priority, Instance::read_reservation).await;
-        Ok(reservations.map_err(|failure| failure.trouble)?.into_iter().flatten().collect())
+    ) -> Result<Listed<Instance>, Failure> {
+        let form = selection.form();
+        if self.managed_resources.is_due() {
+            // An account may hide the instances that AWS services manage, whose Nodes would then look dead.
+            match self.describe(form.clone().with("IncludeManagedResources", "true"), priority).await {
+                Err(failure) if failure.code == "UnknownParameter" => self.managed_resources.refused(
+                    "This EC2 endpoint does not know IncludeManagedResources, so instances are listed without it",
+                ),
+                outcome => return outcome,
+            }
+        }
+        self.describe(form, priority).await
+    }
+
+    async fn describe(&self, form: Form, priority: Priority) -> Result<Listed<Instance>, Failure> {
+        let reservations = self.all_pages(&DESCRIBE_INSTANCES, form, priority, Instance::read_reservation).await?;
+        Ok(Listed { items: reservations.items.into_iter().flatten().collect(), bytes: reservations.bytes })
     }
 
     /// The name and id of each zone.
     pub(crate) async fn zones(&self) -> Result<Vec<[String; 2]>, Failure> {
         let form = Form::new(DESCRIBE_ZONES.name, VERSION);
-        self.all_pages(&DESCRIBE_ZONES, form, Priority::Optional, |xml| xml.fields(["zoneName", "zoneId"])).await
+        Ok(self
+            .all_pages(&DESCRIBE_ZONES, form, Priority::Optional, |xml| xml.fields(["zoneName", "zoneId"]))
+            .await?
+            .items)
     }
 
     /// The network nodes of those instances that have some, from the top layer down.
     pub(crate) async fn topology(&self, ids: &[String]) -> Result<Vec<(String, Vec<String>)>, Failure> {
         let form = Form::new(DESCRIBE_TOPOLOGY.name, VERSION).with_list("InstanceId", ids);
-        self.all_pages(&DESCRIBE_TOPOLOGY, form, Priority::Optional, read_topology).await
+        Ok(self.all_pages(&DESCRIBE_TOPOLOGY, form, Priority::Optional, read_topology).await?.items)
     }
 
     async fn all_pages<T>(
@@ -92,22 +126,29 @@ impl Ec2 {
         first: Form,
         priority: Priority,
         item: fn(&mut Xml) -> Parsed<T>,
-    ) -> Result<Vec<T>, Failure> {
-        let (mut form, mut items, mut tokens) = (first.clone(), Vec::new(), Vec::new());
+    ) -> Result<Listed<T>, Failure> {
+        let bad_reply =
+            |problem: &str| Trouble::new(TroubleKind::BadReply, format!("the pages of {} {problem}", action.name));
+        let mut listed = Listed { items: Vec::new(), bytes: 0 };
+        let (mut form, mut tokens, mut budget) = (first.clone(), HashSet::new(), PageBudget::new(action.name));
         loop {
             let body = self.call(&form, priority).await?;
+            listed.bytes += body.len();
+            if listed.bytes > LARGEST_REPLY {
+                let trouble = bad_reply(&format!("add up to more than the limit of {} MiB", LARGEST_REPLY / MIB));
+                return Err(Failure { is_too_large: true, ..trouble.into() });
+            }
             let page = read_page(action, &body, item).map_err(|fault| Failure::malformed(action.name, &fault))?;
-            items.extend(page.items);
+            let count = page.items.len();
+            listed.items.extend(page.items);
             if page.next_token.is_empty() {
-                return Ok(items);
+                return Ok(listed);
             }
-            if tokens.len() >= MOST_PAGES || tokens.contains(&page.next_token) {
-                return Err(
-                    Trouble::new(TroubleKind::BadReply, format!("the pages of {} never end", action.name)).into()
-                );
-            }
+            budget.count_page(count)?;
             form = first.clone().with("NextToken", &page.next_token);
-            tokens.push(page.next_token);
+            if !tokens.insert(page.next_token) {
+                return Err(bad_reply("never end").into());
+            }
         }
     }
 
@@ -121,8 +162,8 @@ impl Ec2 {
                     sleep_until(until + backoff.clone().next_delay()).await;
                 }
             }
-            let credential = self.credentials.get().await?;
-            let failure = match self.client.send(form, &[], &credential).await {
+            let keys = self.credentials.get().await?;
+            let failure = match self.client.send(form, &[], &keys).await {
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
@@ -138,7 +179,7 @@ impl Ec2 {
                     breaks += 1;
                     breaks < TRIES_WHEN_BROKEN && priority != Priority::Optional
                 }
-                _ => failure.rejects_credentials() && self.credentials.discard(&credential),
+                _ => failure.rejects_credentials() && self.credentials.discard(&keys),
             };
             if !again || started.elapsed() > RETRY_WINDOW {
                 return Err(failure);
@@ -148,9 +189,25 @@ impl Ec2 {
     }
 }
 
+impl Selection<'_> {
+    fn form(&self) -> Form {
+        let form = Form::new(DESCRIBE_INSTANCES.name, VERSION);
+        match self {
+            Self::Filter { name, values } => form
+                .with("MaxResults", "1000")
+                .with("Filter.1.Name", name)
+                .with_list("Filter.1.Value", values.iter().map(|value| literal(value))),
+            // EC2 refuses `MaxResults` beside ids.
+            Self::Ids(ids) => form.with_list("InstanceId", ids),
+        }
+    }
+}
+
 /// A reply counts only if it is whole and is this call's own: anything less must not pass for an empty list.
 pub(crate) fn read_page<T>(action: &Action, body: &[u8], item: fn(&mut Xml) -> Parsed<T>) -> Parsed<Page<T>> {
-    let (mut xml, root) = Xml::open(body)?;
+    // A stray byte in one tag must not fail the page.
+    let text = String::from_utf8_lossy(body);
+    let (mut xml, root) = Xml::open(text.as_bytes())?;
     if root.strip_suffix("Response") != Some(action.name) {
         return Err(Malformed::Invalid("root element"));
     }
@@ -207,13 +264,23 @@ mod tests {
 
     #[test]
     fn a_reply_that_is_not_ec2s_own_is_never_an_empty_list() {
-        let without_id = REPLY.replace("<instanceId>i-1</instanceId>", "");
-        for body in ["<html><reservationSet/></html>", "<DescribeInstancesResponse/>", "{}", &without_id] {
+        for body in ["<html><reservationSet/></html>", "<DescribeInstancesResponse/>", "{}"] {
             assert!(read(body).is_err(), "{body}");
         }
         assert!(
             read("<DescribeInstancesResponse><reservationSet/></DescribeInstancesResponse>").unwrap().items.is_empty()
         );
+    }
+
+    #[test]
+    fn a_record_that_lacks_its_id_is_kept_as_unreadable_and_a_stray_byte_harms_nothing() {
+        for odd in [REPLY.replace("<instanceId>i-1</instanceId>", ""), REPLY.replace("instancesSet", "other")] {
+            assert_eq!(read(&odd).unwrap().items[0][0].unreadable_field(), Some("instanceId"));
+        }
+        let (before, after) = REPLY.split_once("Name").unwrap();
+        let body = [before.as_bytes(), b"\xe9", after.as_bytes()].concat();
+        let page = read_page(&DESCRIBE_INSTANCES, &body, Instance::read_reservation).unwrap();
+        assert_eq!(page.items, read(REPLY).unwrap().items);
     }
 
     #[test]

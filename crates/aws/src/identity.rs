@@ -4,6 +4,8 @@ use std::net::Ipv4Addr;
 
 use mooring_cloud::NodeQuery;
 
+use crate::region;
+
 /// How to look for a Node's instance.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Identity<'a> {
@@ -29,6 +31,17 @@ impl<'a> Identity<'a> {
             Some(provider_id) => Self::of_provider_id(provider_id),
             None => Self::of_name(&node.name),
         }
+    }
+
+    /// The region that the Node says it is in, if that is not `ours`.
+    pub(crate) fn other_region(&self, ours: &str) -> Option<&'a str> {
+        let place = match *self {
+            Self::ProviderId { zone, .. } => zone?,
+            // An id is the same in every region, so it cannot find the wrong instance as an address can.
+            Self::Name { name, id: None, .. } => region::of_host_name(name)?,
+            _ => return None,
+        };
+        region::of_zone(place).filter(|_| region::is_elsewhere(place, ours))
     }
 
     fn of_provider_id(provider_id: &'a str) -> Self {

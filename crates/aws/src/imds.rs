@@ -1,7 +1,9 @@
-//! The instance metadata service, in version 2 only: who and where this process is.
+//! The instance metadata service: who and where this process is, and the keys of its role.
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use http::{Method, Request};
+use http::{Request, Response, StatusCode};
 use mooring_cloud::{Http, Trouble, TroubleKind};
 use mooring_input::{Diagnostic, same_key};
 use serde::Deserialize;
@@ -10,12 +12,17 @@ use crate::config::Override;
 use crate::endpoint::url_of;
 use crate::lazy::Lazy;
 use crate::profile::Settings;
+use crate::query::kind_of_status;
 
-pub(crate) const CALL: &str = "InstanceMetadata";
+const CALL: &str = "InstanceMetadata";
 
 pub(crate) struct Imds {
     http: Http,
     url: String,
+    /// Whether a call may go without a token, which is version 1.
+    allows_v1: bool,
+    /// Only version 1 has worked, so no time is lost on asking for a token.
+    uses_v1: AtomicBool,
     identity: Lazy<Identity>,
 }
 
@@ -44,27 +51,66 @@ pub(crate) fn url(overrides: &[Override], settings: &Settings) -> Result<Option<
 }
 
 impl Imds {
-    pub(crate) fn new(http: Http, url: String) -> Self {
-        Self { http, url, identity: Lazy::new() }
+    pub(crate) fn new(http: Http, url: String, allows_v1: bool) -> Self {
+        Self { http, url, allows_v1, uses_v1: AtomicBool::new(false), identity: Lazy::new() }
     }
 
     pub(crate) async fn identity(&self) -> Result<&Identity, Trouble> {
         let fetch = async {
-            let token = self.ask(Method::PUT, "api/token", ("x-aws-ec2-metadata-token-ttl-seconds", b"60")).await?;
-            let header = ("x-aws-ec2-metadata-token", token.trim_ascii());
-            let document = self.ask(Method::GET, "dynamic/instance-identity/document", header).await?;
+            let document = self.get("dynamic/instance-identity/document").await?;
             serde_json::from_slice(&document).map_err(|_| not_its_own("a reply that is no identity document"))
         };
         self.identity.get_or(fetch).await
     }
 
-    async fn ask(&self, method: Method, path: &str, (name, value): (&str, &[u8])) -> Result<Bytes, Trouble> {
-        let request = Request::builder().method(method).uri(format!("{}/latest/{path}", self.url));
-        let request = request.header(name, value).header(http::header::CONTENT_LENGTH, 0).body(Bytes::new());
-        let reply = self.http.send_retrying(CALL, request.map_err(|_| not_its_own("an unusable token"))?).await?;
-        match reply.status() {
-            http::StatusCode::OK => Ok(reply.into_body()),
-            status => Err(not_its_own(&format!("HTTP {status}"))),
+    /// The keys of the instance's role, as JSON.
+    pub(crate) async fn role_keys(&self) -> Result<Bytes, Trouble> {
+        let roles = "meta-data/iam/security-credentials/";
+        let listed = self.get(roles).await?;
+        let role = String::from_utf8_lossy(&listed).trim().to_owned();
+        self.get(&format!("{roles}{role}")).await
+    }
+
+    async fn get(&self, path: &str) -> Result<Bytes, Trouble> {
+        let token = if self.uses_v1.load(Ordering::Relaxed) { None } else { self.token().await? };
+        let mut request = Request::get(format!("{}/latest/{path}", self.url));
+        if let Some(token) = &token {
+            request = request.header("x-aws-ec2-metadata-token", token.trim_ascii());
+        }
+        let reply = self.send(request).await?;
+        self.uses_v1.store(token.is_none() && reply.status().is_success(), Ordering::Relaxed);
+        if token.is_none() && reply.status() == StatusCode::UNAUTHORIZED {
+            let message = "the instance metadata service requires a token, and none arrives. \
+                           Fix: run on the host network, or raise the instance's metadata hop limit to 2";
+            return Err(Trouble::new(TroubleKind::Denied, message));
+        }
+        body_of(reply)
+    }
+
+    /// `None` to go on without. Off the host network, a hop limit of 1 drops this one reply and no other.
+    async fn token(&self) -> Result<Option<Bytes>, Trouble> {
+        let request = Request::put(format!("{}/latest/api/token", self.url))
+            .header("x-aws-ec2-metadata-token-ttl-seconds", 60)
+            .header(http::header::CONTENT_LENGTH, 0);
+        let outcome = self.send(request).await;
+        let is_unavailable = match &outcome {
+            Ok(reply) => matches!(reply.status().as_u16(), 403..=405),
+            Err(trouble) => trouble.kind == TroubleKind::Unreachable,
+        };
+        if is_unavailable && self.allows_v1 { Ok(None) } else { body_of(outcome?).map(Some) }
+    }
+
+    async fn send(&self, request: http::request::Builder) -> Result<Response<Bytes>, Trouble> {
+        let request = request.body(Bytes::new()).map_err(|_| not_its_own("an unusable token or role name"))?;
+        self.http.send_retrying(CALL, request).await
+    }
+}
+
+fn body_of(reply: Response<Bytes>) -> Result<Bytes, Trouble> {
+    match reply.status() {
+        StatusCode::OK => Ok(reply.into_body()),
+        status => {
+            Err(Trouble::new(kind_of_status(status), format!("the instance metadata service gave HTTP {status}")))
         }
     }
 }

@@ -1,14 +1,17 @@
 //! The parts of an EC2 instance that Mooring uses, read from the API's XML or the CLI's JSON.
 
+use mooring_core::parse_ip;
+use mooring_input::or_default;
 use serde::Deserialize;
 
-use crate::xml::{Malformed, Parsed, Xml};
+use crate::xml::{Parsed, Xml};
 
 /// An absent text is empty.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub(crate) struct Instance {
     pub instance_id: String,
+    #[serde(deserialize_with = "or_default")]
     pub instance_type: String,
     pub state: State,
     pub placement: Placement,
@@ -42,6 +45,7 @@ pub(crate) struct Placement {
 #[serde(default, rename_all = "PascalCase")]
 pub(crate) struct Eni {
     pub network_interface_id: String,
+    #[serde(deserialize_with = "or_default")]
     pub description: String,
     pub interface_type: String,
     pub mac_address: String,
@@ -63,6 +67,9 @@ pub(crate) struct Attachment {
     pub network_card_index: Option<u32>,
     pub device_index: Option<u32>,
     pub status: String,
+    /// The name of an index that is there but is no number of a slot.
+    #[serde(skip)]
+    pub unreadable_index: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -97,18 +104,38 @@ impl Instance {
         self.state.name == "terminated"
     }
 
-    /// Reads the instances of one item of a `reservationSet`.
+    /// A field that says which instance this is, or is published as it stands, and that cannot be read.
+    pub(crate) fn unreadable_field(&self) -> Option<&'static str> {
+        if self.instance_id.is_empty() {
+            return Some("instanceId");
+        }
+        if !self.private_ip_address.is_empty() && parse_ip(&self.private_ip_address).is_none() {
+            return Some("privateIpAddress");
+        }
+        let texts = [
+            ("instanceId", &self.instance_id),
+            ("instanceState", &self.state.name),
+            ("availabilityZone", &self.placement.availability_zone),
+            ("vpcId", &self.vpc_id),
+            ("privateDnsName", &self.private_dns_name),
+            ("dnsName", &self.public_dns_name),
+        ];
+        texts.into_iter().find(|(_, text)| text.contains(char::REPLACEMENT_CHARACTER)).map(|(field, _)| field)
+    }
+
+    /// Reads the instances of one item of a `reservationSet`. It fails only on broken XML, never on a value.
     pub(crate) fn read_reservation(xml: &mut Xml) -> Parsed<Vec<Self>> {
         let mut instances = None;
         xml.children(|xml, name| match name {
             "instancesSet" => xml.list(Self::read).map(|list| instances = Some(list)),
             _ => Ok(()),
         })?;
-        instances.ok_or(Malformed::Lacks("instancesSet"))
+        // An instance without an id stands for the missing list. Passing over it would make a Node's look absent.
+        Ok(instances.unwrap_or_else(|| vec![Self::default()]))
     }
 
     fn read(xml: &mut Xml) -> Parsed<Self> {
-        let instance = xml.record(|instance: &mut Self, xml, name| {
+        xml.record(|instance: &mut Self, xml, name| {
             match name {
                 "instanceId" => instance.instance_id = xml.text()?,
                 "instanceType" => instance.instance_type = xml.text()?,
@@ -129,9 +156,7 @@ impl Instance {
                 _ => {}
             }
             Ok(())
-        })?;
-        // Passing over it would make some Node's instance look absent.
-        if instance.instance_id.is_empty() { Err(Malformed::Lacks("instanceId")) } else { Ok(instance) }
+        })
     }
 }
 
@@ -164,10 +189,10 @@ impl Eni {
 impl Attachment {
     fn read(xml: &mut Xml) -> Parsed<Self> {
         let [card, device, status] = xml.fields(["networkCardIndex", "deviceIndex", "status"])?;
-        let index = |text: String| {
-            (!text.is_empty()).then(|| text.parse().map_err(|_| Malformed::Invalid("attachment index"))).transpose()
-        };
-        Ok(Self { network_card_index: index(card)?, device_index: index(device)?, status })
+        let is_unreadable = |text: &str| !text.is_empty() && text.parse::<u32>().is_err();
+        let indices = [("networkCardIndex", &card), ("deviceIndex", &device)];
+        let unreadable_index = indices.into_iter().find(|(_, text)| is_unreadable(text)).map(|(field, _)| field);
+        Ok(Self { network_card_index: card.parse().ok(), device_index: device.parse().ok(), status, unreadable_index })
     }
 }
 

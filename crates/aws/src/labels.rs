@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{OptionalCall, Trouble, TroubleKind};
 use mooring_core::Machine;
 use regex_lite::Regex;
 use tokio::time::{Instant, timeout};
@@ -24,8 +24,6 @@ const TOPOLOGY_DENIED: &str = "The topology.k8s.aws/network-node-layer labels ar
 
 /// The longest that a Node waits for a label call. A later refresh brings what is missed.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// How long a refusal stands. It is short, so that a mended IAM policy needs no restart.
-const REFUSAL_STANDS: Duration = Duration::from_secs(5 * 60);
 /// How long an instance type counts as having no topology.
 const ABSENCE_STANDS: Duration = Duration::from_secs(60 * 60);
 
@@ -34,8 +32,15 @@ pub(crate) struct Labeller {
     /// Held during the call, so that a burst of Nodes makes one.
     zones: tokio::sync::Mutex<Zones>,
     topology: Mutex<Topology>,
-    /// The failure last logged, so that one that lasts is not logged at every refresh.
-    logged: Mutex<Option<Trouble>>,
+    zones_call: LabelCall,
+    topology_call: LabelCall,
+}
+
+struct LabelCall {
+    /// The labels that it gives, for the log.
+    labels: &'static str,
+    optional: OptionalCall,
+    last_failure: Mutex<Option<Failure>>,
 }
 
 #[derive(Default)]
@@ -46,7 +51,6 @@ struct Zones {
 
 #[derive(Default)]
 struct Topology {
-    refused: Option<(Instant, Outcome)>,
     types: HashMap<String, Support>,
 }
 
@@ -75,7 +79,13 @@ struct Addition {
 
 impl Labeller {
     pub(crate) fn new(expected_types: Regex) -> Self {
-        Self { expected_types, zones: Default::default(), topology: Mutex::default(), logged: Mutex::default() }
+        Self {
+            expected_types,
+            zones: Default::default(),
+            topology: Mutex::default(),
+            zones_call: LabelCall::new("zone id"),
+            topology_call: LabelCall::new("network topology"),
+        }
     }
 
     pub(crate) async fn label(&self, ec2: &Ec2, machines: Vec<&mut Machine>) {
@@ -98,14 +108,9 @@ impl Labeller {
             machines.iter().map(|machine| machine.zone.as_ref().filter(|_| lacks_id(machine))).collect();
         let queued_at = Instant::now();
         let mut zones = self.zones.lock().await;
-        let still_stands = |&(when, outcome): &(Instant, Outcome)| {
-            when > queued_at
-                || (matches!(outcome, Outcome::Denied | Outcome::Unsupported) && when.elapsed() < REFUSAL_STANDS)
-        };
-        if wanted.iter().flatten().any(|&zone| !zones.ids.contains_key(zone))
-            && !zones.last.as_ref().is_some_and(still_stands)
-        {
-            let (listed, outcome) = self.attempt(ec2.zones()).await;
+        let was_asked_meanwhile = zones.last.is_some_and(|(when, _)| when > queued_at);
+        if wanted.iter().flatten().any(|&zone| !zones.ids.contains_key(zone)) && !was_asked_meanwhile {
+            let (listed, outcome) = self.zones_call.attempt(ec2.zones()).await;
             zones.ids.extend(listed.into_iter().filter(|[_, id]| !id.is_empty()).map(|[name, id]| (name, id)));
             zones.last = Some((Instant::now(), outcome));
         }
@@ -120,22 +125,17 @@ impl Labeller {
     }
 
     async fn layers(&self, ec2: &Ec2, machines: &[&Machine]) -> Vec<Addition> {
-        let (ids, refusal) = {
+        let ids: Vec<String> = {
             let topology = lock(&self.topology);
             let asked = machines.iter().filter(|machine| topology.is_worth_asking(machine));
-            let refusal = topology.refused.filter(|(when, _)| when.elapsed() < REFUSAL_STANDS);
-            (asked.map(|machine| machine.name.clone()).collect::<Vec<_>>(), refusal)
+            asked.map(|machine| machine.name.clone()).collect()
         };
-        let (listed, outcome) = match refusal {
-            Some((_, outcome)) => (Vec::new(), outcome),
-            None if ids.is_empty() => (Vec::new(), Outcome::Answered),
-            None => self.attempt(ec2.topology(&ids)).await,
+        let (listed, outcome) = match ids.is_empty() {
+            true => (Vec::new(), Outcome::Answered),
+            false => self.topology_call.attempt(ec2.topology(&ids)).await,
         };
         let listed: HashMap<_, _> = listed.into_iter().filter(|(_, nodes)| !nodes.is_empty()).collect();
         let mut topology = lock(&self.topology);
-        if refusal.is_none() && matches!(outcome, Outcome::Denied | Outcome::Unsupported) {
-            topology.refused = Some((Instant::now(), outcome));
-        }
         for machine in machines.iter().filter(|machine| listed.contains_key(&machine.name)) {
             topology.types.extend(machine.instance_type.clone().map(|name| (name, Support::Seen)));
         }
@@ -164,22 +164,47 @@ impl Labeller {
         };
         machines.iter().map(addition).collect()
     }
+}
+
+impl LabelCall {
+    fn new(labels: &'static str) -> Self {
+        Self { labels, optional: OptionalCall::default(), last_failure: Mutex::default() }
+    }
 
     async fn attempt<T>(&self, call: impl Future<Output = Result<Vec<T>, Failure>>) -> (Vec<T>, Outcome) {
+        if !self.optional.is_due() {
+            return (Vec::new(), lock(&self.last_failure).as_ref().map_or(Outcome::Failed, Outcome::of));
+        }
         let too_slow = |_| Err(Trouble::new(TroubleKind::Unreachable, format!("no answer within {PATIENCE:?}")).into());
         let failure = match timeout(PATIENCE, call).await.unwrap_or_else(too_slow) {
-            Ok(listed) => return (listed, Outcome::Answered),
+            Ok(listed) => {
+                self.optional.succeeded();
+                return (listed, Outcome::Answered);
+            }
             Err(failure) => failure,
         };
-        if lock(&self.logged).replace(failure.trouble.clone()).as_ref() != Some(&failure.trouble) {
-            tracing::info!("An optional label cannot be read: {}", failure.trouble);
+        let outcome = Outcome::of(&failure);
+        let message = format!("New Nodes get no {} label: {}", self.labels, failure.trouble);
+        let mut last_failure = lock(&self.last_failure);
+        let is_repeat = last_failure.as_ref().is_some_and(|last| last.trouble == failure.trouble);
+        match outcome {
+            Outcome::Denied => self.optional.refused(format_args!("{message} Fix: allow that action, to have it")),
+            Outcome::Unsupported => self.optional.refused(message),
+            _ if is_repeat => {}
+            _ => tracing::info!("An optional label cannot be read: {}", failure.trouble),
         }
-        let outcome = match &*failure.code {
-            _ if failure.lacks_permission() => Outcome::Denied,
-            "UnsupportedOperation" | "InvalidAction" => Outcome::Unsupported,
-            _ => Outcome::Failed,
-        };
+        *last_failure = Some(failure);
         (Vec::new(), outcome)
+    }
+}
+
+impl Outcome {
+    fn of(failure: &Failure) -> Self {
+        match &*failure.code {
+            _ if failure.lacks_permission() => Self::Denied,
+            "UnsupportedOperation" | "InvalidAction" => Self::Unsupported,
+            _ => Self::Failed,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`connect`] settles what the config file, the environment and the profile say. The first lookup finds the region
 //! and credentials. From then on a lookup is a few batched `DescribeInstances` calls, translated into machines.
 
+mod clock;
 mod config;
 mod credentials;
 mod ec2;
@@ -12,6 +13,7 @@ mod imds;
 mod instance;
 mod labels;
 mod lazy;
+mod listing;
 mod profile;
 mod provider;
 mod query;

@@ -13,9 +13,10 @@ use mooring_input::{Diagnostic, MIB};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
+use crate::clock::Clock;
 use crate::config::Config;
 use crate::credentials::{Chain, Credentials, Fetcher};
-use crate::ec2::{Ec2, MOST_FILTER_VALUES, Priority};
+use crate::ec2::{Ec2, LARGEST_REPLY, MOST_FILTER_VALUES, Priority};
 use crate::endpoint::Endpoints;
 use crate::identity::Identity;
 use crate::imds::{self, Imds};
@@ -72,26 +73,32 @@ impl Aws {
             let problem = "the AWS region is not set, and the metadata service is switched off";
             return Err(Diagnostic::new("AWS_REGION", problem, "set it, or Region in the cloud config"));
         }
-        let mut chain = Chain::choose(&settings, imds_url.as_deref())?;
-        chain.roles.extend(config.role);
         let ca =
             settings.get("ca_bundle").map(|path| context.files.read(Path::new(&path.text), 4 * MIB)).transpose()?;
         let tls = TlsOptions { ca, ..TlsOptions::default() };
         let local = HttpOptions { tls: tls.clone(), timeout: LOCAL_TIMEOUT, reply_limit: MIB, use_proxy: false };
         let local_http = Http::new(context, local)?;
+        let allows_v1 = !settings.is_on("ec2_metadata_v1_disabled")?;
+        let imds = imds_url.map(|url| Arc::new(Imds::new(local_http.clone(), url, allows_v1)));
+        let mut chain = Chain::choose(&settings, imds.as_ref())?;
+        chain.roles.extend(config.role);
         Ok(Self {
             configured_region,
             scope: config.scope,
             rules: config.rules,
             endpoints: Endpoints::new(config.overrides, &settings)?,
             chain,
-            http: Http::new(context, HttpOptions { tls, ..HttpOptions::default() })?,
-            imds: imds_url.map(|url| Arc::new(Imds::new(local_http.clone(), url))),
+            http: Http::new(context, HttpOptions { tls, reply_limit: LARGEST_REPLY, ..HttpOptions::default() })?,
+            imds,
             local_http,
             searcher: Lazy::new(),
             labeller: Labeller::new(config.topology_types),
             lanes: Lanes { small: Semaphore::new(16), joining: Semaphore::new(2), refresh: Semaphore::new(2) },
         })
+    }
+
+    fn known_region(&self) -> Option<&String> {
+        self.configured_region.as_ref().or_else(|| Some(&self.searcher.get()?.region))
     }
 
     async fn find_region(&self) -> Result<String, Trouble> {
@@ -110,13 +117,15 @@ impl Aws {
         let region = self.find_region().await?;
         let endpoint = self.endpoints.ec2(&region);
         tracing::info!("Using EC2 in {region} at {}, with {}", endpoint.url, self.chain);
-        let credentials = Credentials::new(Fetcher {
+        let clock = Arc::new(Clock::default());
+        let fetcher = Fetcher {
             chain: self.chain.clone(),
-            sts: QueryClient::new(self.http.clone(), self.endpoints.sts(&region)),
+            sts: QueryClient::new(self.http.clone(), self.endpoints.sts(&region), clock.clone()),
             http: self.http.clone(),
             local_http: self.local_http.clone(),
-        });
-        let ec2 = Ec2::new(QueryClient::new(self.http.clone(), endpoint), credentials);
+        };
+        let credentials = Credentials::new(fetcher, clock.clone());
+        let ec2 = Ec2::new(QueryClient::new(self.http.clone(), endpoint, clock), credentials);
         Ok(Searcher::new(region, ec2, self.imds.clone(), self.scope.clone()))
     }
 
@@ -156,12 +165,13 @@ impl Aws {
 impl Provider for Aws {
     fn owns(&self, node: &NodeQuery) -> bool {
         // Until the metadata service has named the region, a lookup turns another region's Node away instead.
-        let region = self.configured_region.as_ref().or_else(|| Some(&self.searcher.get()?.region));
-        match (Identity::of(node), region) {
-            (Identity::Foreign, _) => false,
-            (Identity::ProviderId { zone: Some(zone), .. }, Some(region)) => !region::is_elsewhere(zone, region),
-            _ => true,
-        }
+        let identity = Identity::of(node);
+        let is_elsewhere = self.known_region().is_some_and(|ours| identity.other_region(ours).is_some());
+        identity != Identity::Foreign && !is_elsewhere
+    }
+
+    fn region(&self) -> Option<String> {
+        self.known_region().cloned()
     }
 
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
@@ -192,8 +202,10 @@ impl Provider for Aws {
 
 impl Failures {
     fn record(&self, answers: &[Answer]) {
+        // EC2 may answer for some zones only, and the next batch may lie in those.
+        let answered_in_part = answers.iter().any(|answer| matches!(answer, Answer::Found(_)));
         let failure = answers.iter().find_map(|answer| match answer {
-            Answer::Unknown(trouble) if trouble.kind.is_cloud_wide() => Some(trouble.clone()),
+            Answer::Unknown(trouble) if trouble.kind.is_cloud_wide() && !answered_in_part => Some(trouble.clone()),
             _ => None,
         });
         let mut last = lock(&self.0);

@@ -1,21 +1,34 @@
 //! One signed call in the Query protocol that EC2 and STS share, and what its errors mean.
 
-use aws_lc_rs::{digest, hmac};
+use std::error::Error;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use mooring_cloud::{Http, Trouble, TroubleKind};
-use reqsign_aws_v4::{Credential, PercentEncodingMode, RequestSigner};
-use reqsign_core::SignRequest;
-use reqsign_core::crypto::CryptoProvider;
 
+use crate::clock::Clock;
+use crate::credentials::Keys;
 use crate::endpoint::Endpoint;
 use crate::xml::{Malformed, Parsed, Xml};
 
 const THROTTLED: [&str; 5] =
     ["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "EC2ThrottledException"];
 const NOT_PERMITTED: [&str; 3] = ["UnauthorizedOperation", "AccessDenied", "AccessDeniedException"];
-const CREDENTIALS_REJECTED: [&str; 6] =
-    ["AuthFailure", "ExpiredToken", "RequestExpired", "InvalidClientTokenId", "InvalidToken", "SignatureDoesNotMatch"];
+const CREDENTIALS_REJECTED: [&str; 9] = [
+    "AuthFailure",
+    "ExpiredToken",
+    "RequestExpired",
+    "InvalidClientTokenId",
+    "InvalidToken",
+    "SignatureDoesNotMatch",
+    "RequestTimeTooSkewed",
+    "InvalidIdentityToken",
+    "ExpiredTokenException",
+];
 const LONGEST_MESSAGE: usize = 300;
 
 /// A call's name and parameters, already encoded.
@@ -28,8 +41,7 @@ pub(crate) struct Form {
 pub(crate) struct QueryClient {
     http: Http,
     pub endpoint: Endpoint,
-    signer: RequestSigner,
-    crypto: reqsign_core::Context,
+    clock: Arc<Clock>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +49,8 @@ pub(crate) struct Failure {
     /// The API's own error code. Empty if the API gave none.
     pub code: String,
     pub trouble: Trouble,
+    /// Asking for less may work.
+    pub is_too_large: bool,
 }
 
 impl Form {
@@ -57,34 +71,64 @@ impl Form {
 }
 
 impl QueryClient {
-    pub(crate) fn new(http: Http, endpoint: Endpoint) -> Self {
-        let signer = RequestSigner::new(&endpoint.signing_name, &endpoint.signing_region)
-            .with_percent_encoding_mode(PercentEncodingMode::Double);
-        Self { http, endpoint, signer, crypto: reqsign_core::Context::new().with_crypto(Ring) }
+    pub(crate) fn new(http: Http, endpoint: Endpoint, clock: Arc<Clock>) -> Self {
+        Self { http, endpoint, clock }
     }
 
-    /// Sends once, and gives the body of a successful reply.
+    /// Gives the body of a successful reply. It sends once, and once more if a wrong clock was the reason for a refusal.
     pub(crate) async fn send(
         &self,
         form: &Form,
         headers: &[(&'static str, String)],
-        credential: &Credential,
+        keys: &Keys,
     ) -> Result<Bytes, Failure> {
-        let unsigned = |error: &dyn std::error::Error| {
-            Trouble::new(TroubleKind::Denied, format!("{} cannot be signed: {error}", form.action))
-        };
-        let body_hash = reqsign_core::hash::hex_sha256(&Ring, form.body.as_bytes()).map_err(|e| unsigned(&e))?;
-        let request = Request::post(&self.endpoint.url)
-            .header(http::header::CONTENT_TYPE, "application/x-www-form-urlencoded; charset=utf-8")
-            .header("x-amz-content-sha256", body_hash);
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let (mut head, body) = request.body(Bytes::from(form.body.clone())).map_err(|e| unsigned(&e))?.into_parts();
-        self.signer.sign_request(&self.crypto, &mut head, Some(credential), None).await.map_err(|e| unsigned(&e))?;
-        let reply = self.http.send(form.action, Request::from_parts(head, body)).await?;
-        match reply.status() {
-            StatusCode::OK => Ok(reply.into_body()),
-            _ => Err(Failure::of_reply(form.action, &reply, credential)),
+        let mut is_first_try = true;
+        loop {
+            let signed_at = self.clock.now();
+            let request = self.signed(form, headers, keys, signed_at).map_err(|error| {
+                Trouble::new(TroubleKind::Denied, format!("{} cannot be signed: {error}", form.action))
+            })?;
+            let reply = self.http.send(form.action, request).await.map_err(Failure::of_transport)?;
+            if reply.status() == StatusCode::OK {
+                return Ok(reply.into_body());
+            }
+            // A complaint about a signature quotes the request, session token included.
+            let secrets = [keys.session_token().unwrap_or_default(), keys.secret_access_key()];
+            let failure = Failure::of_reply(form.action, &reply, &secrets);
+            let was_the_clock = failure.rejects_credentials() && self.clock.correct(reply.headers(), signed_at);
+            if !(was_the_clock && is_first_try) {
+                return Err(failure);
+            }
+            is_first_try = false;
         }
+    }
+
+    fn signed(
+        &self,
+        form: &Form,
+        own_headers: &[(&'static str, String)],
+        keys: &Keys,
+        time: SystemTime,
+    ) -> Result<Request<Bytes>, Box<dyn Error + Send + Sync>> {
+        let Endpoint { url, signing_name, signing_region } = &self.endpoint;
+        let identity = keys.clone().into();
+        let parameters = SigningParams::builder()
+            .identity(&identity)
+            .name(signing_name)
+            .region(signing_region)
+            .time(time)
+            .settings(SigningSettings::default())
+            .build()?;
+        let mut headers = vec![("content-type", "application/x-www-form-urlencoded; charset=utf-8")];
+        headers.extend(own_headers.iter().map(|(name, value)| (*name, value.as_str())));
+        let body = SignableBody::Bytes(form.body.as_bytes());
+        let signable = SignableRequest::new("POST", url.as_str(), headers.iter().copied(), body)?;
+        let (signature, _) = sign(signable, &parameters.into())?.into_parts();
+        let mut request = Request::post(url);
+        for (name, value) in headers.iter().copied().chain(signature.headers()) {
+            request = request.header(name, value);
+        }
+        Ok(request.body(Bytes::from(form.body.clone()))?)
     }
 }
 
@@ -101,34 +145,53 @@ impl Failure {
         CREDENTIALS_REJECTED.contains(&&*self.code)
     }
 
-    fn of_reply(action: &str, reply: &Response<Bytes>, credential: &Credential) -> Self {
+    /// EC2 itself says that it is in trouble, as opposed to a gateway or the network.
+    pub(crate) fn is_server_error(&self) -> bool {
+        self.trouble.kind == TroubleKind::Unreachable && !self.code.is_empty()
+    }
+
+    pub(crate) fn rejects_an_id(&self) -> bool {
+        self.code.starts_with("InvalidInstanceID.")
+    }
+
+    /// The only reply that the HTTP client itself calls bad is one over its limit.
+    fn of_transport(trouble: Trouble) -> Self {
+        Self { is_too_large: trouble.kind == TroubleKind::BadReply, ..trouble.into() }
+    }
+
+    pub(crate) fn of_reply(action: &str, reply: &Response<Bytes>, secrets: &[&str]) -> Self {
         let status = reply.status();
         let [code, mut message] =
             Xml::open(reply.body()).and_then(|(mut xml, _)| read_error(&mut xml)).unwrap_or_default();
         let code = brief(code.trim_start_matches("Client."));
-        let kind = match status.as_u16() {
-            _ if THROTTLED.contains(&&*code) => TroubleKind::Throttled,
-            _ if NOT_PERMITTED.contains(&&*code) || CREDENTIALS_REJECTED.contains(&&*code) => TroubleKind::Denied,
-            429 => TroubleKind::Throttled,
-            401 | 403 => TroubleKind::Denied,
-            500.. => TroubleKind::Unreachable,
-            _ => TroubleKind::BadReply,
+        let kind = match &*code {
+            code if THROTTLED.contains(&code) => TroubleKind::Throttled,
+            code if NOT_PERMITTED.contains(&code) || CREDENTIALS_REJECTED.contains(&code) => TroubleKind::Denied,
+            _ => kind_of_status(status),
         };
-        // A complaint about a signature quotes the request, session token included.
-        for secret in credential.session_token.iter().chain([&credential.secret_access_key]) {
+        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
             message = message.replace(secret, "[hidden]");
         }
         let text = match code.is_empty() {
             true => format!("{action} got HTTP {status}, in a reply that is not the API's own"),
             false => format!("{action} failed with {code}: {}", brief(&message)),
         };
-        Self { code, trouble: Trouble::new(kind, text) }
+        Self { code, trouble: Trouble::new(kind, text), is_too_large: false }
     }
 }
 
 impl From<Trouble> for Failure {
     fn from(trouble: Trouble) -> Self {
-        Self { code: String::new(), trouble }
+        Self { code: String::new(), trouble, is_too_large: false }
+    }
+}
+
+pub(crate) fn kind_of_status(status: StatusCode) -> TroubleKind {
+    match status.as_u16() {
+        429 => TroubleKind::Throttled,
+        401 | 403 => TroubleKind::Denied,
+        500.. => TroubleKind::Unreachable,
+        _ => TroubleKind::BadReply,
     }
 }
 
@@ -151,44 +214,13 @@ pub(crate) fn brief(message: &str) -> String {
     line.trim().chars().filter(|c| !c.is_control()).take(LONGEST_MESSAGE).collect()
 }
 
-/// Gives the signer the same cryptography that TLS uses.
-#[derive(Debug)]
-struct Ring;
-
-fn to_array<const N: usize>(bytes: impl AsRef<[u8]>) -> reqsign_core::Result<[u8; N]> {
-    bytes.as_ref().try_into().map_err(|_| reqsign_core::Error::unexpected("a digest has the wrong length"))
-}
-
-impl CryptoProvider for Ring {
-    fn sha1(&self, input: &[u8]) -> reqsign_core::Result<[u8; 20]> {
-        to_array(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input))
-    }
-
-    fn sha256(&self, input: &[u8]) -> reqsign_core::Result<[u8; 32]> {
-        to_array(digest::digest(&digest::SHA256, input))
-    }
-
-    fn hmac_sha1(&self, key: &[u8], input: &[u8]) -> reqsign_core::Result<[u8; 20]> {
-        to_array(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, key), input))
-    }
-
-    fn hmac_sha256(&self, key: &[u8], input: &[u8]) -> reqsign_core::Result<[u8; 32]> {
-        to_array(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), input))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn failure(status: u16, body: &str) -> Failure {
-        let credential = Credential {
-            secret_access_key: "s3cret".into(),
-            session_token: Some("t0ken".into()),
-            ..Default::default()
-        };
         let reply = Response::builder().status(status).body(Bytes::from(body.to_owned())).unwrap();
-        Failure::of_reply("Call", &reply, &credential)
+        Failure::of_reply("Call", &reply, &["t0ken", "s3cret"])
     }
 
     fn ec2_error(code: &str, message: &str) -> String {

@@ -25,6 +25,14 @@ pub(crate) fn of_zone(zone: &str) -> Option<&str> {
     words.strip_suffix('-')?.split('-').all(is_word).then(|| &zone[..words.len() + digits])
 }
 
+/// The region in a host name that EC2 gave: `HOST.REGION.compute.internal`, or `HOST.ec2.internal` in us-east-1.
+pub(crate) fn of_host_name(name: &str) -> Option<&str> {
+    match name.split_once('.')?.1 {
+        "ec2.internal" => Some("us-east-1"),
+        domain => domain.strip_suffix(".compute.internal").filter(|&label| of_zone(label) == Some(label)),
+    }
+}
+
 /// Checks a region as typed, since it becomes part of a host name. The error is the fix.
 pub(crate) fn parse(text: &str) -> Result<String, String> {
     let text = mooring_input::unquote(text);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use mooring_cloud::{Answer, Need, NodeQuery, Trouble, TroubleKind};
 
-use crate::ec2::{Ec2, Priority};
+use crate::ec2::{Ec2, Priority, Selection};
 use crate::identity::{Identity, is_instance_id};
 use crate::imds::Imds;
 use crate::instance::Instance;
 use crate::lazy::Lazy;
-use crate::region;
+use crate::listing::{ID_FILTER, Lister, Wanted};
 use crate::scope::Scope;
-use crate::translate::Translator;
+use crate::translate::{Translator, Unreadable};
 
 const LONGEST_FILTER_VALUE: usize = 255;
 
@@ -28,9 +28,20 @@ pub(crate) enum Key {
 pub(crate) struct Searcher {
     pub region: String,
     pub ec2: Ec2,
+    lister: Lister,
     imds: Option<Arc<Imds>>,
     configured: Scope,
     completed: Lazy<Scope>,
+}
+
+/// What one search brought.
+struct Results {
+    /// Without their ENIs, which can be a hundred times the rest.
+    instances: Vec<Instance>,
+    /// By instance id. Several Nodes may name one instance.
+    answers: HashMap<String, Arc<Answer>>,
+    /// The values that EC2 gave no answer for.
+    unanswered: HashMap<String, Trouble>,
 }
 
 impl Key {
@@ -44,13 +55,13 @@ impl Key {
 
     fn filter(self) -> &'static str {
         match self {
-            Self::Id => "instance-id",
+            Self::Id => ID_FILTER,
             Self::Address => "private-ip-address",
             Self::DnsName => "private-dns-name",
         }
     }
 
-    fn wanted_by(self, identity: &Identity) -> Option<String> {
+    fn wanted_by(self, identity: &Identity) -> Option<Wanted> {
         let value = match (self, identity) {
             (Self::Id, Identity::ProviderId { id, .. } | Identity::Name { id: Some(id), .. }) => {
                 id.to_ascii_lowercase()
@@ -59,7 +70,11 @@ impl Key {
             (Self::DnsName, Identity::Name { name, id: None, .. }) => (*name).to_owned(),
             _ => return None,
         };
-        (1..=LONGEST_FILTER_VALUE).contains(&value.len()).then_some(value)
+        let zone = match identity {
+            Identity::ProviderId { zone, .. } => zone.map(str::to_owned),
+            _ => None,
+        };
+        (1..=LONGEST_FILTER_VALUE).contains(&value.len()).then_some(Wanted { zone, value })
     }
 
     fn value_of(self, instance: &Instance) -> &str {
@@ -73,7 +88,7 @@ impl Key {
 
 impl Searcher {
     pub(crate) fn new(region: String, ec2: Ec2, imds: Option<Arc<Imds>>, configured: Scope) -> Self {
-        Self { region, ec2, imds, configured, completed: Lazy::new() }
+        Self { region, ec2, lister: Lister::new(), imds, configured, completed: Lazy::new() }
     }
 
     /// One answer for each Node, of which there may be as many as one filter takes values.
@@ -86,50 +101,69 @@ impl Searcher {
     ) -> Vec<Answer> {
         let identities: Vec<_> = nodes.iter().map(|node| Identity::of(node)).collect();
         let mut answers: Vec<_> = nodes.iter().zip(&identities).map(|(node, id)| self.refusal(node, id)).collect();
+        let mut doubts = vec![None; nodes.len()];
         for key in Key::ALL {
             let open = identities.iter().enumerate().filter(|&(index, _)| answers[index].is_none());
-            let wanted: Vec<_> = open.filter_map(|(index, identity)| Some((index, key.wanted_by(identity)?))).collect();
-            if wanted.is_empty() {
-                continue;
-            }
-            let values = Vec::from_iter(wanted.iter().map(|(_, value)| value.clone()).collect::<BTreeSet<_>>());
-            let instances = match self.ec2.instances(key.filter(), &values, priority).await {
-                Ok(instances) => instances,
-                Err(trouble) => {
-                    wanted.iter().for_each(|&(index, _)| answers[index] = Some(Answer::Unknown(trouble.clone())));
-                    continue;
+            let asking: Vec<_> = open.filter_map(|(index, identity)| Some((index, key.wanted_by(identity)?))).collect();
+            let wanted = Vec::from_iter(asking.iter().map(|(_, wanted)| wanted.clone()).collect::<BTreeSet<_>>());
+            let results = self.search(key, &wanted, need, priority, translator).await;
+            let by_value = group(key, &results.instances);
+            let doubt = unplaced_record(key, &wanted, &results.instances);
+            for (index, Wanted { value, .. }) in asking {
+                let candidates = by_value.get(&*value).map_or(&[][..], Vec::as_slice);
+                let chosen = match results.unanswered.get(&value) {
+                    Some(trouble) => Err(trouble.clone()),
+                    None if key == Key::Id || candidates.is_empty() => Ok(candidates.first().copied()),
+                    None => self.choose(&nodes[index].name, candidates).await,
+                };
+                match chosen {
+                    Ok(Some(instance)) => answers[index] = results.answers.get(&instance.instance_id).cloned(),
+                    Ok(None) if doubt.is_some() => doubts[index].clone_from(&doubt),
+                    Ok(None) => {}
+                    Err(trouble) => answers[index] = Some(Arc::new(Answer::Unknown(trouble))),
                 }
-            };
-            let by_value = group(key, &instances);
-            for (index, value) in wanted {
-                let Some(candidates) = by_value.get(&*value) else { continue };
-                let chosen = match key {
-                    Key::Id => Ok(candidates.first().copied()),
-                    _ => self.choose(&nodes[index].name, candidates).await,
-                };
-                answers[index] = match chosen {
-                    Ok(instance) => instance.map(|instance| answer(instance, need, translator)),
-                    Err(trouble) => Some(Answer::Unknown(trouble)),
-                };
             }
         }
-        answers.into_iter().map(|answer| answer.unwrap_or(Answer::NotFound)).collect()
+        let settle = |(answer, doubt): (Option<Arc<Answer>>, Option<Trouble>)| match answer {
+            Some(answer) => Arc::unwrap_or_clone(answer),
+            None => doubt.map_or(Answer::NotFound, Answer::Unknown),
+        };
+        answers.into_iter().zip(doubts).map(settle).collect()
+    }
+
+    async fn search(
+        &self,
+        key: Key,
+        wanted: &[Wanted],
+        need: Need,
+        priority: Priority,
+        translator: &mut Translator<'_>,
+    ) -> Results {
+        let (mut instances, mut answers) = (Vec::new(), HashMap::new());
+        let mut keep = |listed: Vec<Instance>| {
+            for instance in listed {
+                answers.insert(instance.instance_id.clone(), Arc::new(answer(&instance, need, translator)));
+                instances.push(Instance { network_interfaces: Vec::new(), ..instance });
+            }
+        };
+        let unanswered = self.lister.list(&self.ec2, key.filter(), wanted, priority, &mut keep).await;
+        Results { instances, answers, unanswered }
     }
 
     /// The answer for a Node that EC2 must not be asked about, since its "not found" would mean nothing.
-    fn refusal(&self, node: &NodeQuery, identity: &Identity) -> Option<Answer> {
+    fn refusal(&self, node: &NodeQuery, identity: &Identity) -> Option<Arc<Answer>> {
         let provider_id = node.provider_id.as_deref().unwrap_or_default();
         let message = match identity {
-            Identity::ProviderId { zone: Some(zone), .. } if region::is_elsewhere(zone, &self.region) => {
-                format!("the providerID {provider_id:.200?} lies outside {}", self.region)
-            }
             Identity::Unreadable => {
                 format!("the providerID {provider_id:.200?} names no instance: it should read aws:///ZONE/INSTANCE-ID")
             }
             Identity::Foreign => "this Node is not an EC2 instance".to_owned(),
-            _ => return None,
+            _ => {
+                let theirs = identity.other_region(&self.region)?;
+                format!("this Node's providerID or name puts it in {theirs:.63}, outside {}", self.region)
+            }
         };
-        Some(Answer::Unknown(Trouble::new(TroubleKind::BadProviderId, message)))
+        Some(Arc::new(Answer::Unknown(Trouble::new(TroubleKind::BadProviderId, message))))
     }
 
     async fn choose<'a>(&self, name: &str, candidates: &[&'a Instance]) -> Result<Option<&'a Instance>, Trouble> {
@@ -153,7 +187,8 @@ impl Searcher {
             ([], Ok(_)) if *scope == Scope::default() => {
                 Err(unclear("but nothing says which cluster or VPC is ours", candidates, set_scope))
             }
-            ([], Ok(_)) => Ok(None),
+            // What cannot be read may be just what would have made it fit.
+            ([], Ok(_)) => Ok(candidates.iter().copied().find(|instance| instance.unreadable_field().is_some())),
             (several, _) => Err(unclear("all in this cluster", several, "give kubelet --provider-id")),
         }
     }
@@ -163,14 +198,21 @@ impl Searcher {
         let Some(imds) = self.imds.as_ref().filter(|_| !is_complete) else { return Ok(&self.configured) };
         let fetch = async {
             let id = &imds.identity().await?.instance_id;
+            let selection = Selection::Filter { name: ID_FILTER, values: vec![id.as_str()] };
             let listed = match is_instance_id(id) {
-                true => self.ec2.instances(Key::Id.filter(), std::slice::from_ref(id), Priority::Urgent).await?,
+                true => {
+                    self.ec2.instances(&selection, Priority::Urgent).await.map_err(|failure| failure.trouble)?.items
+                }
                 false => Vec::new(),
             };
-            let own = listed.iter().find(|instance| instance.instance_id == *id).ok_or_else(|| {
-                Trouble::new(TroubleKind::MachineUnreadable, format!("EC2 does not show {id:.40}, on which it runs"))
-            })?;
-            Ok(self.configured.completed_by(own))
+            let own = listed
+                .iter()
+                .find(|instance| instance.instance_id == *id)
+                .ok_or_else(|| unreadable(format!("EC2 does not show {id:.40}, on which it runs")))?;
+            match own.unreadable_field() {
+                Some(field) => Err(unreadable(Unreadable::field(own, field).to_string())),
+                None => Ok(self.configured.completed_by(own)),
+            }
         };
         self.completed.get_or(fetch).await
     }
@@ -188,17 +230,35 @@ fn group(key: Key, instances: &[Instance]) -> HashMap<&str, Vec<&Instance>> {
     groups
 }
 
+/// A listed instance that cannot be matched with any Node may be that of each Node which was not found.
+fn unplaced_record(key: Key, wanted: &[Wanted], instances: &[Instance]) -> Option<Trouble> {
+    instances.iter().find_map(|instance| {
+        let fault = Unreadable::field(instance, instance.unreadable_field()?);
+        let is_placed = wanted.iter().any(|each| each.value == key.value_of(instance));
+        (!is_placed).then(|| unreadable(format!("{fault}, and it may be this Node's")))
+    })
+}
+
 fn answer(instance: &Instance, need: Need, translator: &mut Translator) -> Answer {
-    let unreadable = |message| Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, message));
-    let lacking = |what| unreadable(format!("EC2 shows no {what} for {}", instance.instance_id));
+    let unknown = |message| Answer::Unknown(unreadable(message));
+    let lacking = |what| unknown(format!("EC2 shows no {what} for {}", instance.instance_id));
+    if instance.is_terminated() {
+        return Answer::Gone;
+    }
+    if let Some(field) = instance.unreadable_field() {
+        return unknown(Unreadable::field(instance, field).to_string());
+    }
     match &*instance.state.name {
-        "terminated" => Answer::Gone,
         "" => lacking("state"),
         _ if need == Need::Existence => translator.outline(instance).into(),
         _ if instance.placement.availability_zone.is_empty() => lacking("zone"),
         _ if instance.network_interfaces.is_empty() => lacking("network interface"),
         // The name would follow a moment later, and cost the Node a second serving certificate.
         "pending" if instance.private_dns_name.is_empty() => lacking("private DNS name yet"),
-        _ => translator.machine(instance).map_or_else(|error| unreadable(error.to_string()), Answer::from),
+        _ => translator.machine(instance).map_or_else(|error| unknown(error.to_string()), Answer::from),
     }
+}
+
+fn unreadable(message: String) -> Trouble {
+    Trouble::new(TroubleKind::MachineUnreadable, message)
 }

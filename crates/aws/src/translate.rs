@@ -16,10 +16,17 @@ use crate::region;
 const CNI_DESCRIPTIONS: [&str; 2] = ["aws-k8s-", "cilium-cni"];
 
 #[derive(Debug, thiserror::Error)]
-#[error("{instance} has the address {text:.60?}, which is not an IP address")]
-pub(crate) struct BadAddress {
-    instance: String,
-    pub text: String,
+pub(crate) enum Unreadable {
+    #[error("{instance} has the address {text:.60?}, which is not an IP address")]
+    Address { instance: String, text: String },
+    #[error("the field {field} of the instance {instance:.80?} cannot be read")]
+    Field { instance: String, field: &'static str },
+}
+
+impl Unreadable {
+    pub(crate) fn field(instance: &Instance, field: &'static str) -> Self {
+        Self::Field { instance: instance.instance_id.clone(), field }
+    }
 }
 
 /// Translates many instances, which then share one copy of each VPC and subnet.
@@ -46,8 +53,11 @@ impl<'a> Translator<'a> {
         }
     }
 
-    pub(crate) fn machine(&mut self, instance: &Instance) -> Result<Machine, BadAddress> {
+    pub(crate) fn machine(&mut self, instance: &Instance) -> Result<Machine, Unreadable> {
         let mut enis: Vec<&Eni> = instance.network_interfaces.iter().filter(|eni| carries_ip(eni)).collect();
+        if let Some(field) = enis.iter().find_map(|eni| eni.attachment.unreadable_index) {
+            return Err(Unreadable::field(instance, field));
+        }
         enis.sort_by_key(|eni| (slot(eni), &eni.network_interface_id));
         let mut nics = Vec::with_capacity(enis.len());
         for eni in enis {
@@ -79,7 +89,7 @@ impl<'a> Translator<'a> {
         })
     }
 
-    fn nic(&mut self, instance: &Instance, eni: &Eni) -> Result<Nic, BadAddress> {
+    fn nic(&mut self, instance: &Instance, eni: &Eni) -> Result<Nic, Unreadable> {
         let subnet = self.named(&eni.subnet_id);
         let mut addresses: Vec<Address> = Vec::with_capacity(eni.private_ip_addresses.len() + eni.ipv6_addresses.len());
         let mut add = |text: &str, primary, public, borrowed| {
@@ -141,8 +151,8 @@ fn is_for_pods(eni: &Eni) -> bool {
     slot(eni) != (0, 0) && (matches!(&*eni.interface_type, "trunk" | "branch") || CNI_DESCRIPTIONS.iter().any(begins))
 }
 
-fn optional_ip(instance: &Instance, text: &str) -> Result<Option<IpAddr>, BadAddress> {
-    let bad = || BadAddress { instance: instance.instance_id.clone(), text: text.to_owned() };
+fn optional_ip(instance: &Instance, text: &str) -> Result<Option<IpAddr>, Unreadable> {
+    let bad = || Unreadable::Address { instance: instance.instance_id.clone(), text: text.to_owned() };
     (!text.is_empty()).then(|| parse_ip(text).ok_or_else(bad)).transpose()
 }
 
@@ -156,7 +166,7 @@ mod tests {
 
     use super::*;
 
-    fn translate(instance: Value) -> Result<Machine, BadAddress> {
+    fn translate(instance: Value) -> Result<Machine, Unreadable> {
         Translator::new(&Arc::default(), None).machine(&serde_json::from_value(instance).unwrap())
     }
 

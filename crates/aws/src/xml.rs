@@ -27,6 +27,7 @@ impl<'a> Xml<'a> {
     pub(crate) fn open(body: &'a [u8]) -> Parsed<(Self, String)> {
         let mut reader = Reader::from_str(std::str::from_utf8(body).map_err(|_| Malformed::Syntax)?);
         reader.config_mut().expand_empty_elements = true;
+        reader.config_mut().allow_dangling_amp = true;
         let mut xml = Self { reader, depth: 0 };
         loop {
             if let Event::Start(root) = xml.next()? {
@@ -72,16 +73,17 @@ impl<'a> Xml<'a> {
         Ok(texts)
     }
 
-    /// The present element's text, trimmed.
+    /// The present element's text, trimmed. A reference to no character, as a tag may hold, reads as U+FFFD.
     pub(crate) fn text(&mut self) -> Parsed<String> {
         let (depth, mut text) = (self.depth, String::new());
         while self.depth >= depth {
             match self.next()? {
                 Event::Text(part) => text.push_str(&part),
                 Event::CData(part) => text.push_str(&part),
-                Event::GeneralRef(name) => match name.resolve_char_ref().map_err(|_| Malformed::Syntax)? {
-                    Some(c) => text.push(c),
-                    None => text.push_str(resolve_xml_entity(&name).ok_or(Malformed::Syntax)?),
+                Event::GeneralRef(name) => match (name.resolve_char_ref(), resolve_xml_entity(&name)) {
+                    (Ok(Some(character)), _) => text.push(character),
+                    (_, Some(entity)) => text.push_str(entity),
+                    _ => text.push(char::REPLACEMENT_CHARACTER),
                 },
                 _ => {}
             }

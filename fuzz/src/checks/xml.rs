@@ -24,9 +24,16 @@ pub fn ec2(data: &[u8]) {
 
     let Some(machines) = machines else { return };
     let instances = named(root, "reservationSet").flat_map(elements).flat_map(|it| named(it, "instancesSet"));
-    let is_live = |it: &Node| !named(*it, "instanceState").any(|state| text_of(state).contains("terminated"));
-    assert!(machines.len() >= instances.flat_map(elements).filter(is_live).count(), "an instance was lost");
+    // Only a terminated or unreadable instance may be left out, and it must cost no other its place.
+    let reads_alone = |instance: &Node| read(&reply_of(&data[instance.range()])).is_some();
+    assert!(machines.len() >= instances.flat_map(elements).filter(reads_alone).count(), "an instance was lost");
     assert!(read(cut_short(data, root)).is_none(), "part of a reply passed for the whole");
+}
+
+fn reply_of(instance: &[u8]) -> Vec<u8> {
+    let before = b"<DescribeInstancesResponse><reservationSet><item><instancesSet>";
+    let after = b"</instancesSet></item></reservationSet></DescribeInstancesResponse>";
+    [&before[..], instance, after].concat()
 }
 
 fn compare_ec2(xml: &mut Xml, expected: Node) -> Parsed {

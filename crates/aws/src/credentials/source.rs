@@ -3,12 +3,15 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use mooring_input::{Diagnostic, same_key};
-use reqsign_aws_v4::Credential;
 use url::{Host, Url};
 
+use super::Keys;
+use crate::imds::Imds;
 use crate::profile::{Profile, Setting, Settings};
+use crate::region;
 
 const ECS_AGENT: &str = "169.254.170.2";
 /// The ECS agent, and the EKS Pod Identity agent on both families.
@@ -23,11 +26,23 @@ pub(crate) struct Chain {
 
 #[derive(Clone)]
 pub(super) enum Source {
-    Keys { credential: Credential, from: String },
+    Keys { keys: Keys, from: String },
     WebIdentity { token_file: PathBuf, role: Role },
     Container { url: String, token_file: Option<String>, token: Option<String> },
     Process { program: String, args: Vec<String> },
-    Imds { url: String },
+    Sso(Sso),
+    Imds(Arc<Imds>),
+}
+
+#[derive(Clone)]
+pub(super) struct Sso {
+    pub profile: String,
+    /// The name of its `[sso-session]`, which older profiles do without.
+    pub session: Option<String>,
+    pub start_url: String,
+    pub region: String,
+    pub account_id: String,
+    pub role_name: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,12 +56,18 @@ pub(crate) struct Role {
 
 struct Chooser<'a> {
     settings: &'a Settings<'a>,
-    imds_url: Option<&'a str>,
+    imds: Option<&'a Arc<Imds>>,
+}
+
+impl Role {
+    pub(super) fn session_name(&self) -> &str {
+        self.session_name.as_deref().unwrap_or("mooring")
+    }
 }
 
 impl Chain {
-    pub(crate) fn choose(settings: &Settings, imds_url: Option<&str>) -> Result<Self, Diagnostic> {
-        let chooser = Chooser { settings, imds_url };
+    pub(crate) fn choose(settings: &Settings, imds: Option<&Arc<Imds>>) -> Result<Self, Diagnostic> {
+        let chooser = Chooser { settings, imds };
         if let Some(source) = chooser.environment_keys()? {
             return Ok(source.into());
         }
@@ -87,7 +108,8 @@ impl fmt::Display for Source {
             Self::WebIdentity { token_file, role } => write!(f, "the token {} for {}", token_file.display(), role.arn),
             Self::Container { .. } => f.write_str("the Pod Identity or container agent"),
             Self::Process { .. } => f.write_str("the profile's credential_process"),
-            Self::Imds { .. } => f.write_str("the instance's role"),
+            Self::Sso(sso) => write!(f, "the SSO login of the profile {}", sso.profile),
+            Self::Imds(_) => f.write_str("the instance's role"),
         }
     }
 }
@@ -129,10 +151,12 @@ impl Chooser<'_> {
             if let Some(setting) = needs_role.iter().find_map(|&key| profile.get(key)) {
                 return Err(setting.error("this key has no effect without role_arn", "add role_arn, or remove it"));
             }
-            let source = own_keys.map(Ok).or_else(|| profile.get("credential_process").map(process)).transpose()?;
-            let interactive =
-                ["sso_session", "sso_start_url", "login_session"].iter().find_map(|&key| profile.get(key));
-            return match (source, interactive) {
+            let source = match (own_keys, profile.get("credential_process")) {
+                (Some(keys), _) => Some(keys),
+                (None, Some(command)) => Some(process(command)?),
+                (None, None) => self.sso(name, profile)?,
+            };
+            return match (source, profile.get("login_session")) {
                 (None, Some(setting)) => Err(needs_a_person(setting)),
                 (source, _) => Ok(source.map(Chain::from)),
             };
@@ -161,6 +185,29 @@ impl Chooser<'_> {
         };
         chain.roles.push(role);
         Ok(Some(chain))
+    }
+
+    fn sso(&self, name: &str, profile: &Profile) -> Result<Option<Source>, Diagnostic> {
+        let Some(first) = profile.get("sso_session").or_else(|| profile.get("sso_start_url")) else { return Ok(None) };
+        let fix = "run aws configure sso";
+        let session = profile.get("sso_session").map(|session| session.text.clone());
+        let login = match &session {
+            Some(session) => self.settings.section("sso-session", session),
+            None => Some(profile),
+        };
+        let login = login.ok_or_else(|| first.error("there is no [sso-session] of that name", fix))?;
+        let required = |section: &Profile, key: &str| {
+            section.get(key).cloned().ok_or_else(|| first.error(format!("this SSO login has no {key}"), fix))
+        };
+        let sso_region = required(login, "sso_region")?;
+        Ok(Some(Source::Sso(Sso {
+            profile: name.to_owned(),
+            session,
+            start_url: required(login, "sso_start_url")?.text,
+            region: region::parse(&sso_region.text).map_err(|fix| sso_region.error("not a region", fix))?,
+            account_id: required(profile, "sso_account_id")?.text,
+            role_name: required(profile, "sso_role_name")?.text,
+        })))
     }
 
     fn source_profile(&self, name: &Setting, path: &mut Vec<String>) -> Result<Chain, Diagnostic> {
@@ -204,7 +251,7 @@ impl Chooser<'_> {
     }
 
     fn imds(&self) -> Option<Source> {
-        self.imds_url.map(|url| Source::Imds { url: url.to_owned() })
+        self.imds.cloned().map(Source::Imds)
     }
 }
 
@@ -214,10 +261,8 @@ fn keys([id, secret, token]: [Option<Setting>; 3], from: String) -> Result<Optio
     }
     match (id, secret) {
         (Some(id), Some(secret)) => {
-            let session_token = token.map(|token| token.text);
-            let credential =
-                Credential { access_key_id: id.text, secret_access_key: secret.text, session_token, expires_in: None };
-            Ok(Some(Source::Keys { credential, from }))
+            let keys = Keys::new(id.text, secret.text, token.map(|token| token.text), None, "mooring");
+            Ok(Some(Source::Keys { keys, from }))
         }
         (Some(half), None) | (None, Some(half)) => {
             Err(half.error("only half of the access key is set", "set both the key id and the secret key, or neither"))
@@ -235,7 +280,7 @@ fn process(command: &Setting) -> Result<Source, Diagnostic> {
 
 fn needs_a_person(setting: &Setting) -> Diagnostic {
     let fix = "run eval \"$(aws configure export-credentials --format env)\" first";
-    setting.error("Mooring cannot sign in by SSO, browser or MFA", fix)
+    setting.error("Mooring cannot sign in by browser or MFA", fix)
 }
 
 fn may_carry_a_token(url: &Url) -> bool {
@@ -250,6 +295,8 @@ fn may_carry_a_token(url: &Url) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use mooring_cloud::{Http, HttpOptions};
+
     use super::*;
     use crate::testing::{context, write};
 
@@ -260,7 +307,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = write(dir.path(), "config", config);
         let context = context(&[vars, &[("AWS_CONFIG_FILE", &path)]].concat());
-        let chain = Settings::read(&context).and_then(|settings| Chain::choose(&settings, Some("http://127.0.0.1:9")));
+        let http = Http::new(&context, HttpOptions::default()).unwrap();
+        let imds = Arc::new(Imds::new(http, "http://127.0.0.1:9".to_owned(), true));
+        let chain = Settings::read(&context).and_then(|settings| Chain::choose(&settings, Some(&imds)));
         chain.map(|chain| chain.to_string()).map_err(|error| error.to_string())
     }
 
@@ -306,7 +355,9 @@ mod tests {
             ("[default]\nrole_arn = r", None, "who assumes"),
             ("[default]\nrole_arn = r\nsource_profile = default", None, "never end"),
             ("[default]\ncredential_process = tool 'a", None, "config:2: the command cannot be read"),
-            ("[default]\nsso_session = s", None, "export-credentials"),
+            ("[default]\nsso_session = s", None, "config:2: there is no [sso-session]"),
+            ("[default]\nsso_start_url = u\nsso_region = us-east-1", None, "no sso_account_id"),
+            ("[default]\nlogin_session = s", None, "export-credentials"),
         ] {
             let error = choose(config, var.as_slice()).unwrap_err();
             assert!(error.contains(problem), "{error}");

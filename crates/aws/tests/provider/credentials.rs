@@ -185,3 +185,63 @@ async fn a_service_override_in_lower_case_is_used_with_its_path_and_ca() {
     found(ask(&bench.connect(&config), node()).await);
     assert_eq!(bench.ec2.server().requests()[0].path(), "/compute");
 }
+
+#[tokio::test]
+async fn expired_instance_keys_are_used_for_as_long_as_ec2_takes_them() {
+    let mut bench = Bench::new().await;
+    let imds = bench.imds_of(&instance(1)).await;
+    bench.drop_keys();
+    bench.ec2.iam().honour_expired_keys();
+    let provider = bench.connect("");
+    bench.assert_calls_as(&provider, "instance-role").await;
+    imds.clear_log();
+    bench.assert_calls_as(&provider, "instance-role").await;
+    assert_eq!(imds.calls(), 0, "the metadata service is asked every few minutes, not for every call");
+}
+
+#[tokio::test]
+async fn the_metadata_service_is_read_without_a_token_unless_that_is_forbidden() {
+    let check = async |fault: Fault| {
+        let mut bench = Bench::new().await;
+        let imds = bench.ec2.iam().imds_with_optional_tokens(&instance(1).id).await;
+        bench.use_imds(&imds);
+        bench.drop_keys();
+        bench.env.remove("AWS_REGION");
+        let token_calls = imds.inject(Rule::new(fault.clone()).on("PUT", "/latest/api/token"));
+        bench.assert_calls_as(&bench.connect(""), "instance-role").await;
+        assert_eq!(token_calls.hits(), 1, "{fault:?}");
+
+        imds.clear_log();
+        bench.set("AWS_EC2_METADATA_V1_DISABLED", "true");
+        unknown(ask_for_first(&bench.connect("")).await);
+        assert_eq!(imds.count(|request| request.method == "GET"), 0, "{fault:?}");
+    };
+    futures::future::join_all([Fault::Hang, Fault::Status(403), Fault::Status(404), Fault::Status(405)].map(check))
+        .await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_required_but_cannot_be_had_points_to_the_hop_limit() {
+    let mut bench = Bench::new().await;
+    let imds = bench.imds_of(&instance(1)).await;
+    imds.inject(Rule::new(Fault::Reset).on("PUT", "/latest/api/token"));
+    bench.drop_keys();
+    let trouble = unknown(ask_for_first(&bench.connect("")).await);
+    assert!(trouble.to_string().contains("hop limit"), "{trouble}");
+}
+
+#[tokio::test]
+async fn a_wrong_clock_costs_one_refused_call() {
+    for (minutes_ahead, config) in [(20, String::new()), (-20, String::new()), (-180, format!("RoleARN = {ROLE}"))] {
+        let bench = Bench::new().await;
+        bench.ec2.iam().set_clock_ahead(minutes_ahead);
+        let provider = bench.connect(&config);
+        found(ask_for_first(&provider).await);
+        found(ask_for_first(&provider).await);
+        let needed = if config.is_empty() { 2 } else { 3 };
+        assert_eq!(bench.ec2.server().calls() + bench.ec2.sts().calls(), needed + 1, "{minutes_ahead}");
+
+        bench.ec2.iam().set_clock_ahead(0);
+        found(ask_for_first(&provider).await);
+    }
+}

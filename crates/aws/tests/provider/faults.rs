@@ -58,3 +58,40 @@ async fn a_failing_cloud_is_not_asked_about_every_batch() {
     }
     assert!(bench.ec2.server().calls() <= 4);
 }
+
+#[tokio::test]
+async fn a_disrupted_zone_hides_only_its_own_instances() {
+    let bench = Bench::new().await;
+    let zones = ["us-east-1a", "us-east-1b", "us-east-1c"];
+    let instances = Vec::from_iter((0..900).map(|n| Instance { zone: zones[n as usize % 3].into(), ..instance(n) }));
+    let (absent, present) = instances.split_first().unwrap();
+    present.iter().for_each(|instance| bench.ec2.put_instance(instance));
+    bench.ec2.disrupt_zone(Some("us-east-1c"));
+    let provider = bench.connect("");
+
+    let with_provider_ids = Vec::from_iter(instances.iter().map(by_id));
+    let named_by_id = Vec::from_iter(instances[..12].iter().map(|instance| by_name(&instance.id)));
+    for nodes in [with_provider_ids, named_by_id] {
+        for (instance, answer) in instances.iter().zip(provider.lookup(&nodes, Need::Addresses).await) {
+            if instance.zone == "us-east-1c" || instance.id == absent.id {
+                assert_eq!(unknown(answer).kind, TroubleKind::Unreachable);
+            } else {
+                assert_eq!(found(answer).name, instance.id);
+            }
+        }
+    }
+    assert!(bench.ec2.server().calls() <= 80, "{} calls", bench.ec2.server().calls());
+}
+
+#[tokio::test]
+async fn empty_pages_are_followed_up_to_a_limit_that_is_named() {
+    let bench = Bench::new().await;
+    let provider = bench.connect("");
+    bench.ec2.set_empty_pages(300);
+    found(ask_for_first(&provider).await);
+    assert_eq!(bench.ec2.server().calls(), 301);
+
+    bench.ec2.set_empty_pages(usize::MAX);
+    let endless = unknown(ask_for_first(&provider).await).to_string();
+    assert!(endless.starts_with("DescribeInstances") && endless.contains("limit of 5000 pages"), "{endless}");
+}

@@ -126,3 +126,61 @@ async fn the_order_of_ec2s_lists_changes_no_fact() {
         assert_eq!(primaries, ["10.0.0.9", "2001:db8::9", "10.0.1.4", "192.0.2.1", "10.0.2.4"]);
     }
 }
+
+#[tokio::test]
+async fn an_instance_that_an_aws_service_manages_is_found() {
+    let bench = Bench::new().await;
+    bench.ec2.put_instance(&Instance { managed: true, ..instance(1) });
+    let provider = bench.connect("KubernetesClusterID = lab");
+    found(ask_for_first(&provider).await);
+    found(ask(&provider, by_name("ip-10-80-0-5")).await);
+}
+
+#[tokio::test]
+async fn an_endpoint_that_knows_no_managed_instances_refuses_one_call() {
+    let bench = Bench::new().await;
+    bench.ec2.lack_managed_resources();
+    let provider = bench.connect("");
+    found(ask_for_first(&provider).await);
+    found(ask_for_first(&provider).await);
+    assert_eq!(bench.ec2.server().calls(), 3);
+}
+
+#[tokio::test]
+async fn a_name_of_another_region_is_not_given_the_local_instance_with_its_address() {
+    let bench = Bench::new().await;
+    let provider = bench.connect("KubernetesClusterID = lab");
+    let abroad = by_name("ip-10-80-0-5.ap-southeast-2.compute.internal");
+    assert!(!provider.owns(&abroad));
+    assert!(unknown(ask(&provider, abroad).await).to_string().contains("ap-southeast-2"));
+    for name in ["ip-10-80-0-5.us-east-1.compute.internal", "ip-10-80-0-5.corp.compute.internal"] {
+        assert!(provider.owns(&by_name(name)));
+        found(ask(&provider, by_name(name)).await);
+    }
+    assert!(!bench.connect("Region = eu-west-1").owns(&by_name("ip-10-80-0-5.ec2.internal")));
+}
+
+#[tokio::test]
+async fn the_region_is_told_once_it_is_known() {
+    let mut bench = Bench::new().await;
+    assert_eq!(bench.connect("Zone = eu-west-1a").region().as_deref(), Some("eu-west-1"));
+    let _imds = bench.imds_of(&instance(1)).await;
+    bench.env.remove("AWS_REGION");
+    let provider = bench.connect("Region =");
+    assert_eq!(provider.region(), None);
+    found(ask_for_first(&provider).await);
+    assert_eq!(provider.region().as_deref(), Some(REGION));
+}
+
+#[tokio::test]
+async fn without_a_provider_id_any_name_shows_a_stop_and_only_an_id_proves_termination() {
+    let bench = Bench::new().await;
+    let provider = bench.connect("KubernetesClusterID = lab");
+    let nodes = [by_name(&instance(1).id), by_name(&instance(1).private_dns_name)];
+    bench.ec2.put_instance(&Instance { state: "stopped", ..instance(1) });
+    for answer in provider.lookup(&nodes, Need::Existence).await {
+        assert!(found(answer).stopped);
+    }
+    bench.ec2.put_instance(&Instance { state: "terminated", ..instance(1) });
+    assert_eq!(provider.lookup(&nodes, Need::Existence).await, [Answer::Gone, Answer::NotFound]);
+}

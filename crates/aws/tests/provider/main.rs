@@ -4,6 +4,7 @@ mod credentials;
 mod faults;
 mod finding;
 mod labels;
+mod records;
 mod scale;
 
 use std::collections::BTreeMap;
@@ -45,9 +46,13 @@ impl Bench {
     /// Switches the metadata service on, at a stand-in.
     async fn imds_of(&mut self, own: &Instance) -> mooring_lab::fake::FakeServer {
         let imds = self.ec2.iam().imds(&own.id).await;
+        self.use_imds(&imds);
+        imds
+    }
+
+    fn use_imds(&mut self, imds: &mooring_lab::fake::FakeServer) {
         self.set("AWS_EC2_METADATA_SERVICE_ENDPOINT", imds.url());
         self.env.remove("AWS_EC2_METADATA_DISABLED");
-        imds
     }
 
     fn write(&self, name: &str, text: &str) -> String {

@@ -63,3 +63,30 @@ async fn new_nodes_do_not_wait_behind_a_refresh_that_hangs() {
     }
     assert!(!refresh.is_finished());
 }
+
+/// 15 ENIs of 50 addresses, which take about 115 kB of a reply.
+fn dense(number: u64) -> Instance {
+    let eni = |device: u32| {
+        let addresses = (4..54).map(|host| [10, number as u8, device as u8, host].into()).collect();
+        Eni { addresses, ..Eni::new(device, &[]) }
+    };
+    Instance::new(number, (0..15).map(eni))
+}
+
+#[tokio::test]
+async fn large_instances_are_asked_for_a_few_at_a_time_and_small_ones_by_the_hundred() {
+    let bench = bench_of(1000).await;
+    (0..60).for_each(|number| bench.ec2.put_instance(&dense(number)));
+    let (provider, nodes) = (bench.connect(""), Vec::from_iter((0..1000).map(|number| by_id(&instance(number)))));
+    let (large, small) = nodes.split_at(60);
+    for answer in provider.lookup(large, Need::Addresses).await {
+        assert_eq!(found(answer).nics.iter().map(|nic| nic.addresses.len()).sum::<usize>(), 750);
+    }
+    bench.ec2.server().clear_log();
+    assert_eq!(count_found(&provider.lookup(&large[..40], Need::Existence).await), 40);
+    assert_eq!(bench.ec2.server().count(|request| parameter(request, "Filter.1.Value.20").is_some()), 0);
+
+    bench.ec2.server().clear_log();
+    assert_eq!(count_found(&provider.lookup(small, Need::Existence).await), 940);
+    assert!(bench.ec2.server().calls() <= 7, "{} calls", bench.ec2.server().calls());
+}
