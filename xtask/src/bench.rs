@@ -3,6 +3,7 @@
 mod audit;
 mod chart;
 mod cold;
+mod dense;
 mod report;
 mod results;
 mod stage;
@@ -48,7 +49,11 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
 
-    /// Only check that the benchmark works, with 20 Nodes and debug builds
+    /// Run only the case of 600 EC2 instances with 750 addresses each, which otherwise ends a run that includes AWS
+    #[arg(long, conflicts_with_all = ["nodes", "clouds", "rounds", "peer", "chart"])]
+    dense: bool,
+
+    /// Only check that the benchmark works, with debug builds and, except under --dense, 20 Nodes
     #[arg(long, conflicts_with_all = ["nodes", "rounds"])]
     quick: bool,
 }
@@ -69,6 +74,10 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let programs = Programs { mooring, peer: args.peer.as_deref().map(std::path::absolute).transpose()? };
 
+    if args.dense {
+        return dense::measure(&programs, args.quick).await;
+    }
+
     let mut results = Results::default();
     let plan = plan(&args);
     let mut outcome = Ok(());
@@ -84,6 +93,10 @@ pub async fn run(args: Args) -> Result<()> {
     outcome?;
     std::fs::write(&chart, chart::svg(&results))?;
     eprintln!("The chart is in {}", chart.display());
+    if !args.quick && (args.clouds.is_empty() || args.clouds.contains(&Cloud::Aws)) {
+        println!();
+        dense::measure(&programs, false).await?;
+    }
     Ok(())
 }
 

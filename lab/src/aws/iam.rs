@@ -39,7 +39,13 @@ struct State {
 
 impl Default for Iam {
     fn default() -> Self {
-        let state = State { keys: HashMap::new(), lifetime: Duration::from_secs(3600), web_token: unique("token-"), clock_ahead: SignedDuration::ZERO, honours_expired: false };
+        let state = State {
+            keys: HashMap::new(),
+            lifetime: Duration::from_secs(3600),
+            web_token: unique("token-"),
+            clock_ahead: SignedDuration::ZERO,
+            honours_expired: false,
+        };
         Self(Arc::new(Mutex::new(state)))
     }
 }
@@ -105,7 +111,8 @@ impl Iam {
             return Err("AuthFailure");
         }
         let now = self.now();
-        let signed_at: Timestamp = request.header("x-amz-date").and_then(|time| time.parse().ok()).ok_or("AuthFailure")?;
+        let signed_at: Timestamp =
+            request.header("x-amz-date").and_then(|time| time.parse().ok()).ok_or("AuthFailure")?;
         let is_skewed = signed_at.duration_since(now).abs() > SKEW_ALLOWED;
         let has_expired = key.session.as_ref().is_some_and(|(_, expiry)| *expiry < now);
         if is_skewed || (has_expired && !self.state().honours_expired) { Err("RequestExpired") } else { Ok(key) }
@@ -158,7 +165,9 @@ impl Iam {
                 request.method == "PUT" && request.header("x-aws-ec2-metadata-token-ttl-seconds").is_some();
             match request.path() {
                 "/latest/api/token" if asks_for_session => text(200, &session),
-                _ if request.header("x-aws-ec2-metadata-token").map_or(requires_token, |token| token != session) => text(401, ""),
+                _ if request.header("x-aws-ec2-metadata-token").map_or(requires_token, |token| token != session) => {
+                    text(401, "")
+                }
                 "/latest/dynamic/instance-identity/document" => {
                     Response::json(200, &json!({"instanceId": instance_id, "region": REGION}))
                 }

@@ -2,7 +2,8 @@
 
 use mooring_lab::aws::{Eni, FakeEc2, Instance, REGION};
 use mooring_lab::fake::FakeCloud;
-use mooring_lab::{Launch, NodeSpec, Scope, tools};
+use mooring_lab::process::memory_kib;
+use mooring_lab::{Controller, Launch, NodeSpec, Scope, tools, wait};
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = include_str!("../../../examples/aws/describe-instances.json");
@@ -21,6 +22,37 @@ async fn each_instance_of_a_saved_reply_is_explained() {
     for expected in ["i-0a97c3e1b5d2f4068", "10.0.1.97", "i-0b49d8f2a6c1e3057", "2001:db8:15::49"] {
         assert!(output.stdout.contains(expected), "no {expected} in {}", output.stdout);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn an_unreadable_instance_is_named_in_a_warning_and_the_other_is_explained() {
+    let output = explain(&EXAMPLE.replacen("\"DeviceIndex\": ", "\"DeviceIndex\": -1, \"Was\": ", 1)).run().await;
+    let output = output.expect_code(0);
+    assert!(output.stdout.contains("i-0b49d8f2a6c1e3057") && !output.stdout.contains("i-0a97c3e1b5d2f4068"));
+    for expected in ["saved.json:", "i-0a97c3e1b5d2f4068", "Attachment.DeviceIndex", "left out"] {
+        assert!(output.stderr.contains(expected), "no {expected} in {}", output.stderr);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_large_saved_reply_takes_less_than_four_times_its_size() {
+    let example: Value = serde_json::from_str(EXAMPLE).unwrap();
+    let reservation = example["Reservations"][0].to_string();
+    let copies =
+        (0..(24 << 20) / reservation.len()).map(|number| reservation.replace("\"i-", &format!("\"i-{number}-")));
+    let saved = format!("{{\"Reservations\": [{}]}}", copies.collect::<Vec<_>>().join(","));
+    let mut explaining = Controller::start(explain(&saved).arg("--machine=i-7-0a97c3e1b5d2f4068"));
+    let mut peak_kib = 0;
+    wait::until("explain to end", async || {
+        peak_kib = memory_kib(explaining.pid(), "VmHWM").unwrap_or(peak_kib);
+        !explaining.is_running()
+    })
+    .await;
+    assert!(explaining.exited().await.success(), "{}", explaining.tail());
+    let times_its_size = (peak_kib * 1024) as f64 / saved.len() as f64;
+    assert!((1.0..4.0).contains(&times_its_size), "{times_its_size:.1} times");
 }
 
 /// The SDK parses by AWS's own API model, so this checks the fake's XML as well as both of Mooring's readers.

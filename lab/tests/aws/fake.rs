@@ -132,3 +132,16 @@ async fn nodes_that_join_at_once_under_throttling_each_initialise_once() {
     assert_eq!(writes().await, 2 * 199);
     assert!(ec2.server().calls() < 200, "{} calls", ec2.server().calls());
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_node_whose_record_is_unreadable_gets_a_warning_and_holds_up_no_other() {
+    let (scope, ec2) = (Scope::new().await, FakeEc2::start().await);
+    let odd = join(&scope, &ec2, "odd", Instance::new(1, [Eni::new(0, &["10.0.0.5"])])).await;
+    let sound = join(&scope, &ec2, "sound", Instance::new(2, [Eni::new(0, &["10.0.0.6"])])).await;
+    ec2.garble(&odd.id, "<deviceIndex>0<", "<deviceIndex>-1<");
+    let _controller = scope.start(ec2.launch()).await;
+    scope.wait_initialised(&sound.private_dns_name).await;
+    let warning = scope.wait_event(&odd.private_dns_name, &format!("deviceIndex of the instance \"{}\"", odd.id)).await;
+    assert_eq!(warning.reason, "MachineUnknown");
+}

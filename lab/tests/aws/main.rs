@@ -5,6 +5,7 @@
 mod explain;
 mod fake;
 mod moto;
+mod sso;
 
 use mooring_lab::fake::FakeServer;
 use mooring_lab::wait;

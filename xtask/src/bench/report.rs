@@ -56,7 +56,7 @@ fn steady_row(case: &Case, measured: &Measured) -> Option<[String; 7]> {
 }
 
 /// The first two columns are text, and the rest figures.
-fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rule = std::array::from_fn(|column| if column < 2 { "---" } else { "---:" }.to_owned());
     let lines = [head.map(str::to_owned), rule].into_iter().chain(rows);
     lines.map(|cells| format!("| {} |\n", cells.join(" | "))).collect()

@@ -200,6 +200,21 @@ async fn expired_instance_keys_are_used_for_as_long_as_ec2_takes_them() {
 }
 
 #[tokio::test]
+async fn keys_outlast_a_source_that_has_gone_down() {
+    let mut bench = Bench::new().await;
+    let imds = bench.imds_of(&instance(1)).await;
+    bench.drop_keys();
+    bench.ec2.iam().honour_expired_keys();
+    // Keys count as expired 15 s early, so these do within a second.
+    bench.ec2.iam().set_lifetime(Duration::from_secs(16));
+    let provider = bench.connect("");
+    found(ask_for_first(&provider).await);
+    imds.inject(Rule::new(Fault::Status(500)));
+    let is_served = async || matches!(ask_for_first(&provider).await, Answer::Found(_));
+    wait::holds(Duration::from_secs(2), "lookups to work", is_served).await;
+}
+
+#[tokio::test]
 async fn the_metadata_service_is_read_without_a_token_unless_that_is_forbidden() {
     let check = async |fault: Fault| {
         let mut bench = Bench::new().await;

@@ -90,3 +90,19 @@ async fn large_instances_are_asked_for_a_few_at_a_time_and_small_ones_by_the_hun
     assert_eq!(count_found(&provider.lookup(small, Need::Existence).await), 940);
     assert!(bench.ec2.server().calls() <= 7, "{} calls", bench.ec2.server().calls());
 }
+
+#[tokio::test]
+async fn the_limit_on_a_reply_holds_across_pages_and_costs_only_the_instance_that_is_over_it() {
+    let bench = bench_of(5).await;
+    bench.ec2.set_page_size(Some(1));
+    for (number, kib) in [(0, 1500), (1, 1500), (2, 1500), (3, 4200)] {
+        bench.ec2.garble(&instance(number).id, "<reason/>", &format!("<reason>{}</reason>", "x".repeat(kib << 10)));
+    }
+    let nodes = Vec::from_iter((0..5).map(|number| by_id(&instance(number))));
+    let mut answers = bench.connect("").lookup(&nodes, Need::Addresses).await;
+    let too_large = unknown(answers.remove(3)).to_string();
+    assert!(too_large.contains("larger than the limit"), "{too_large}");
+    assert_eq!(count_found(&answers), 4);
+    let asks_for_all = |request: &_| parameter(request, "Filter.1.Value.5").is_some();
+    assert_eq!(bench.ec2.server().count(asks_for_all), 3, "the third page passes the limit");
+}
