@@ -21,6 +21,8 @@ pub struct Node {
 enum Value {
     Null,
     Text(Box<str>),
+    /// A scalar that starts with an unquoted `!`. Only [`Node::parse_lenient`] keeps one.
+    Tagged,
     List(Arc<[Node]>),
     Map(Arc<[Entry]>),
 }
@@ -43,7 +45,7 @@ pub struct Fields<'a> {
 impl Node {
     /// Reads one document. An empty file gives a null.
     pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
-        build::document(source, None)
+        build::document(source, None, None)
     }
 
     /// As [`parse`](Self::parse), for a file that is mostly one long list. Each item of the list under the top-level
@@ -53,7 +55,13 @@ impl Node {
         key: &str,
         mut take: impl FnMut(&Self) -> Result<(), Diagnostic>,
     ) -> Result<Self, Diagnostic> {
-        build::document(source, Some(build::StreamedList { key, take: &mut take }))
+        build::document(source, Some(build::StreamedList { key, take: &mut take }), None)
+    }
+
+    /// Reads a file that a stock controller reads too, so that what its reader lets pass only adds a warning: the last
+    /// of a repeated key counts, and so does the first document. A value with an unquoted `!` fails only when it is used.
+    pub fn parse_lenient(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
+        build::document(source, None, Some(warnings))
     }
 
     pub fn line(&self) -> usize {
@@ -72,9 +80,15 @@ impl Node {
         matches!(self.value, Value::Map(_))
     }
 
+    /// Whether it starts with an unquoted `!`, which makes it a YAML tag and loses its text.
+    pub fn is_tagged(&self) -> bool {
+        matches!(self.value, Value::Tagged)
+    }
+
     pub fn text(&self) -> Result<&str, Diagnostic> {
         match &self.value {
             Value::Text(text) => Ok(text),
+            Value::Tagged => Err(self.error(build::TAG_PROBLEM, build::TAG_FIX)),
             Value::Null => Err(self.error("a value is missing", "write one, or remove the line")),
             Value::List(_) => Err(self.error("expected one value, found a list", "write a single value")),
             Value::Map(_) => Err(self.error(
@@ -119,18 +133,43 @@ impl Node {
 
     /// A mapping that other programs may share, where a key that is not in `known` adds a warning.
     pub fn fields(&self, known: &[&str], warnings: &mut Vec<Diagnostic>) -> Result<Fields<'_>, Diagnostic> {
+        let mut repeats = Vec::new();
+        let fields = self.check_keys(known, &[], warnings, &mut repeats)?;
+        repeats.into_iter().next().map_or(Ok(fields), Err)
+    }
+
+    /// As [`fields`](Self::fields), but the keys in `foreign` are passed over and never suggested, and a key in two
+    /// spellings only adds a warning.
+    pub fn lenient_fields(
+        &self,
+        known: &[&str],
+        foreign: &[&str],
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Fields<'_>, Diagnostic> {
+        let mut repeats = Vec::new();
+        let fields = self.check_keys(known, foreign, warnings, &mut repeats)?;
+        warnings.append(&mut repeats);
+        Ok(fields)
+    }
+
+    fn check_keys(
+        &self,
+        known: &[&str],
+        foreign: &[&str],
+        unknown: &mut Vec<Diagnostic>,
+        repeats: &mut Vec<Diagnostic>,
+    ) -> Result<Fields<'_>, Diagnostic> {
         let entries = self.entries()?;
         let mut first_lines = vec![None; known.len()];
-        for entry in entries {
+        for entry in entries.iter().filter(|entry| !foreign.iter().any(|key| same_key(key, &entry.key))) {
             let Some(index) = known.iter().position(|key| same_key(key, &entry.key)) else {
                 let (problem, fix) = unknown_key(&entry.key, !entry.value.is_null(), known);
-                warnings.push(entry.error(problem, fix));
+                unknown.push(entry.error(problem, fix));
                 continue;
             };
             if let Some(first) = first_lines[index].replace(entry.line) {
-                return Err(
-                    entry.error(format!("{} is already set on line {first}", known[index]), "keep one of the two")
-                );
+                let problem = format!("{} is already set on line {first}", known[index]);
+                repeats.push(entry.error(problem, "keep one of the two"));
             }
         }
         Ok(Fields { node: self, entries })
@@ -144,9 +183,9 @@ impl Entry {
 }
 
 impl<'a> Fields<'a> {
-    /// The entry of a key, with the spelling that the file used.
+    /// The entry of a key, with the spelling that the file used. Of two spellings, the exact one counts.
     pub fn entry(&self, key: &str) -> Option<&'a Entry> {
-        self.entries.iter().find(|entry| same_key(&entry.key, key))
+        self.entries.iter().filter(|entry| same_key(&entry.key, key)).min_by_key(|entry| &*entry.key != key)
     }
 
     /// The value of a key. A key with no value counts as absent.
@@ -239,6 +278,20 @@ mod tests {
         assert!(error(&format!("k0: &a0 x\n{}", chain.collect::<String>())).contains("nested more"));
         let copies = format!("a: &a {}\nb: [{}]", "x".repeat(200_000), "*a,".repeat(1000));
         assert!(error(&copies).contains("values"));
+    }
+
+    #[test]
+    fn aliases_are_limited_by_what_they_expand_to_and_plain_text_is_not() {
+        let addresses = "10.0.0.1,".repeat(1000);
+        for anchored in [format!("[{addresses}]"), format!("'{addresses}'"), format!("[{}]", "{},".repeat(1000))] {
+            let message = error(&format!("a: &a {anchored}\nb: [{}]", "*a,".repeat(2000)));
+            assert!(message.starts_with("f.yaml:2: the aliases expand"), "{message}");
+        }
+        let machine = "- {name: worker-0001, <<: *common, nics: [{addresses: [10.0.0.1/24]}]}\n";
+        let common = "- &common {zone: rack-4, region: ams, type: r650, labels: {example.com/team: blue}}\n";
+        assert_eq!(parse(&(common.to_owned() + &machine.repeat(20_000))).unwrap().items().len(), 20_001);
+        let written_out = format!("- {}\n", "x".repeat(997)).repeat(10_000);
+        assert_eq!(parse(&written_out).unwrap().items().len(), 10_000);
     }
 
     #[test]

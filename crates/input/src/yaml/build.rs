@@ -6,13 +6,20 @@ use std::sync::Arc;
 use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::{Entry, Node, Value};
-use crate::{Diagnostic, Source, same_key};
+use crate::{Diagnostic, MIB, Source, same_key};
 
 const MAX_DEPTH: usize = 64;
 /// Counted with aliases expanded, which is what a reader of the tree would walk.
 const MAX_VALUES: usize = 5_000_000;
-/// A long text counts as several values, since each alias of it is a copy.
-const BYTES_PER_VALUE: usize = 32;
+/// A reader of the tree makes a copy for each alias, so together they may stand for only this many bytes, plus
+/// [`ALIASED_PER_BYTE`] for each byte of the file.
+const ALIASED_ALLOWANCE: usize = MIB;
+const ALIASED_PER_BYTE: usize = 4;
+/// What a value counts for besides its text, so that empty ones are not free.
+const BYTES_PER_VALUE: usize = 8;
+
+pub(super) const TAG_PROBLEM: &str = "an unquoted ! starts a YAML tag";
+pub(super) const TAG_FIX: &str = "put the value in quotes, as in \"!192.0.2.1\"";
 
 /// A top-level list whose items are handed over one by one, and not kept.
 pub(super) struct StreamedList<'a> {
@@ -20,7 +27,12 @@ pub(super) struct StreamedList<'a> {
     pub take: &'a mut dyn FnMut(&Node) -> Result<(), Diagnostic>,
 }
 
-pub(super) fn document<'a>(source: &'a Source, streamed: Option<StreamedList<'a>>) -> Result<Node, Diagnostic> {
+/// With `warnings`, it reads as [`Node::parse_lenient`] says.
+pub(super) fn document<'a>(
+    source: &'a Source,
+    streamed: Option<StreamedList<'a>>,
+    warnings: Option<&'a mut Vec<Diagnostic>>,
+) -> Result<Node, Diagnostic> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut builder = Builder {
@@ -30,7 +42,10 @@ pub(super) fn document<'a>(source: &'a Source, streamed: Option<StreamedList<'a>
         file: source.name().into(),
         events: Parser::new_from_str_with_options(source.text(), options),
         anchors: HashMap::new(),
+        warnings,
         values: 0,
+        bytes: 0,
+        aliased_bytes: 0,
         deepest: 0,
     };
     let mut root = builder.node(1, Value::Null);
@@ -42,7 +57,8 @@ pub(super) fn document<'a>(source: &'a Source, streamed: Option<StreamedList<'a>
                 document if document.is_null() => {}
                 document if root.is_null() => root = document,
                 document => {
-                    return Err(document.error("a second YAML document", "remove the --- line and merge the two"));
+                    builder
+                        .tolerate(document.error("a second YAML document", "remove the --- line and merge the two"))?;
                 }
             },
         }
@@ -56,7 +72,12 @@ struct Builder<'a> {
     file: Arc<str>,
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored>,
+    /// `None` for a strict reading.
+    warnings: Option<&'a mut Vec<Diagnostic>>,
     values: usize,
+    /// The size of the values so far with aliases expanded, and the part of it that aliases stand for.
+    bytes: usize,
+    aliased_bytes: usize,
     /// The greatest depth within the value that is being read, with aliases expanded.
     deepest: usize,
 }
@@ -64,6 +85,7 @@ struct Builder<'a> {
 struct Anchored {
     value: Value,
     values: usize,
+    bytes: usize,
     height: usize,
 }
 
@@ -74,6 +96,13 @@ impl<'a> Builder<'a> {
 
     fn error(&self, line: usize, problem: impl Into<String>, fix: &str) -> Diagnostic {
         self.source.error(problem, fix).at_line(line)
+    }
+
+    /// A warning in a lenient reading, and an error in a strict one.
+    fn tolerate(&mut self, fault: Diagnostic) -> Result<(), Diagnostic> {
+        let Some(warnings) = &mut self.warnings else { return Err(fault) };
+        warnings.push(fault);
+        Ok(())
     }
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Diagnostic> {
@@ -112,45 +141,74 @@ impl<'a> Builder<'a> {
     }
 
     fn tag_error(&self, line: usize) -> Diagnostic {
-        self.error(line, "an unquoted ! starts a YAML tag", "put the value in quotes, as in \"!192.0.2.1\"")
+        self.error(line, TAG_PROBLEM, TAG_FIX)
+    }
+
+    fn check_limits(&self, line: usize) -> Result<(), Diagnostic> {
+        let aliased_limit = ALIASED_ALLOWANCE + ALIASED_PER_BYTE * self.source.text().len();
+        if self.aliased_bytes > aliased_limit {
+            let problem = format!(
+                "the aliases expand to more than {} KiB of values, the limit for a file of this size",
+                aliased_limit / 1024
+            );
+            return Err(self.error(line, problem, "use fewer or smaller aliases, or write the values out"));
+        }
+        if self.values > MAX_VALUES {
+            return Err(self.error(
+                line,
+                format!("more than {MAX_VALUES} values"),
+                "check that this is the file you meant",
+            ));
+        }
+        if self.deepest > MAX_DEPTH {
+            return Err(self.too_deep(line));
+        }
+        Ok(())
     }
 
     fn value(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Diagnostic> {
         if depth > MAX_DEPTH {
             return Err(self.too_deep(line));
         }
-        if event.tag().is_some_and(|tag| !Tag::is_yaml_core_schema(tag)) {
+        let is_tagged = event.tag().is_some_and(|tag| !Tag::is_yaml_core_schema(tag));
+        let may_be_tagged = self.warnings.is_some() && matches!(event, Event::Scalar(..));
+        if is_tagged && !may_be_tagged {
             return Err(self.tag_error(line));
         }
-        let (values_before, deepest_before) = (self.values, std::mem::replace(&mut self.deepest, depth));
+        let (values_before, bytes_before) = (self.values, self.bytes);
+        let deepest_before = std::mem::replace(&mut self.deepest, depth);
         self.values += 1;
+        self.bytes += BYTES_PER_VALUE;
         let anchor = event.anchor_id();
         let value = match event {
+            Event::Scalar(..) if is_tagged => Value::Tagged,
             Event::Scalar(text, ScalarStyle::Plain, ..) if matches!(&*text, "" | "~" | "null" | "Null" | "NULL") => {
                 Value::Null
             }
             Event::Scalar(text, ..) => {
-                self.values += text.len() / BYTES_PER_VALUE;
+                self.bytes += text.len();
                 Value::Text(text.into())
             }
             Event::SequenceStart(..) => self.list(depth)?,
             Event::MappingStart(..) => self.map(depth)?,
             Event::Alias(id) if let Some(anchored) = self.anchors.get(&id) => {
                 self.values += anchored.values;
+                self.bytes += anchored.bytes;
+                self.aliased_bytes += anchored.bytes;
                 self.deepest += anchored.height;
                 anchored.value.clone()
             }
             _ => return Err(self.error(line, "an alias with no finished anchor", "quote a value that starts with *")),
         };
-        if self.values > MAX_VALUES {
-            return Err(self.error(line, format!("more than {MAX_VALUES} values"), "use fewer nested aliases"));
-        }
-        if self.deepest > MAX_DEPTH {
-            return Err(self.too_deep(line));
-        }
+        self.check_limits(line)?;
         if let Some(id) = anchor {
-            let (values, height) = (self.values - values_before, self.deepest - depth);
-            self.anchors.insert(id, Anchored { value: value.clone(), values, height });
+            let anchored = Anchored {
+                value: value.clone(),
+                values: self.values - values_before,
+                bytes: self.bytes - bytes_before,
+                height: self.deepest - depth,
+            };
+            self.anchors.insert(id, anchored);
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(self.node(line, value))
@@ -173,9 +231,9 @@ impl<'a> Builder<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Diagnostic> {
-        let mut entries = Vec::new();
+        let mut entries: Vec<Entry> = Vec::new();
         let mut merged = Vec::new();
-        let mut lines: HashMap<Box<str>, u32> = HashMap::new();
+        let mut positions: HashMap<Box<str>, usize> = HashMap::new();
         loop {
             let key = match self.next()? {
                 (Event::MappingEnd, _) => break,
@@ -195,13 +253,20 @@ impl<'a> Builder<'a> {
                 for base in value.items() {
                     merged.extend_from_slice(base.entries()?);
                 }
-            } else if let Some(first) = lines.insert(name.into(), key.line) {
-                return Err(key.error(format!("this key is already set on line {first}"), "keep one of the two"));
+            } else if let Some(&position) = positions.get(name) {
+                let problem = format!("this key is already set on line {}", entries[position].line);
+                self.tolerate(key.error(problem, "keep one of the two"))?;
+                entries[position] = Entry { key: name.into(), line: key.line, value };
             } else {
+                positions.insert(name.into(), entries.len());
                 entries.push(Entry { key: name.into(), line: key.line, value });
             }
         }
-        entries.extend(merged.into_iter().filter(|entry| lines.insert(entry.key.clone(), entry.line).is_none()));
+        for entry in merged {
+            if positions.insert(entry.key.clone(), entries.len()).is_none() {
+                entries.push(entry);
+            }
+        }
         Ok(Value::Map(entries.into()))
     }
 }
