@@ -1,6 +1,8 @@
 //! The decision for one Node: which addresses it gets, or why it is left alone.
 
 mod compose;
+mod fallback;
+mod names;
 mod rank;
 mod roles;
 mod steady;
@@ -49,6 +51,7 @@ pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet
         }
     };
     let mut facts = Facts { node, machine, policy, fleet, pins: Vec::new() };
+    facts.policy.fallback_families = fallback::families(&facts);
     let access_ip = |&ip| Extra { address: Address { public: true, ..Address::new(ip) }, nic: None, unseen_pin: false };
     let mut extras: Vec<Extra> = machine.public_addresses.iter().map(access_ip).collect();
     let pin_refusal = match accept_pins(&facts) {
@@ -68,6 +71,8 @@ pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet
     if let Outcome::Publish(addresses) = &decision.outcome {
         decision.moves = steady::moves(&facts, &choice, &decision.candidates, addresses);
         decision.warnings.extend(choice_warnings(&facts, &entrants, &choice));
+        decision.warnings.extend(fallback::warnings(&facts, &choice));
+        decision.warnings.extend(names::warnings(&facts));
     }
     decision.warnings.extend(machine.notes.iter().cloned().map(Warning::Provider));
     decision
@@ -119,7 +124,7 @@ fn outcome(facts: &Facts<'_>, entrants: &[Entrant<'_>], choice: &Choice<'_>, pin
     // ExternalIPs alone will do only where the machine has nothing else, or the pin asks for one.
     let external_suffices = !facts.pins.is_empty() || ruled_out.is_empty();
     if choice.leader().is_some() || (has_ip && external_suffices) {
-        Outcome::Publish(addresses)
+        steady::hold_for_taken_primary(facts, &addresses).map_or(Outcome::Publish(addresses), Outcome::Hold)
     } else if ruled_out.is_empty() {
         Outcome::Hold(Hold::NoAddress { agent: facts.machine.guest_agent })
     } else {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use crate::reason::{join, list_rules};
-use crate::{AddressType, Exclusion, NodeAddress, PREFER_ANNOTATION, Reason, Rule, Suspicion, Test};
+use crate::{AddressType, Exclusion, Family, NodeAddress, PREFER_ANNOTATION, Reason, Rule, Suspicion, Test};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -64,6 +64,8 @@ pub enum Hold {
     AwaitingNic { nic: String },
     /// A published address is missing, but its NIC is still attached and shows no other.
     Partial { ip: IpAddr, nic: String, agent: Option<&'static str> },
+    /// The primary would move to an address that is the primary of the Node `by`.
+    PrimaryTaken { from: IpAddr, to: IpAddr, by: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +97,15 @@ pub enum Warning {
     },
     PreferUnmatched {
         rules: Vec<Rule>,
+    },
+    /// A stock config's rules match no address of a family, which falls back to `chosen`.
+    RulesUnmatched {
+        rules: Vec<Rule>,
+        chosen: IpAddr,
+    },
+    InvalidName {
+        kind: AddressType,
+        name: String,
     },
     /// One of [`crate::Machine::notes`].
     Provider(String),
@@ -151,6 +162,7 @@ impl Hold {
             Self::NoAddress { .. } => "NoAddressReported",
             Self::AwaitingDeclared { .. } | Self::AwaitingNic { .. } => "WaitingForAddress",
             Self::Partial { .. } => "AddressReportIncomplete",
+            Self::PrimaryTaken { .. } => "PrimaryAddressTaken",
         }
     }
 
@@ -184,6 +196,12 @@ impl fmt::Display for Hold {
                 }
                 write!(f, "If the address is gone for good, detach the NIC or add {ip} to the policy's exclude")
             }
+            Self::PrimaryTaken { from, to, by } => write!(
+                f,
+                "The primary address would move from {from} to {to}, which is the primary of Node {by}, \
+                 so the Node keeps its addresses. Fix: correct the machine's address in the cloud or the inventory; \
+                 if {to} is this machine's, delete Node {by} or set kubelet's --node-ip"
+            ),
         }
     }
 }
@@ -262,8 +280,8 @@ impl Warning {
             Self::PinOverrides { .. } => "NodeIPOverridesPolicy",
             Self::AmbiguousNetwork { .. } => "AmbiguousNetworkName",
             Self::Guess { .. } => "PrimaryAddressGuessed",
-            Self::PreferUnmatched { .. } => "PreferenceUnmatched",
-            Self::Provider(_) => "ProviderWarning",
+            Self::PreferUnmatched { .. } | Self::RulesUnmatched { .. } => "PreferenceUnmatched",
+            Self::InvalidName { .. } | Self::Provider(_) => "ProviderWarning",
         }
     }
 }
@@ -291,6 +309,18 @@ impl fmt::Display for Warning {
                 f,
                 "No eligible address matches {}, so it has no effect on this Node. Fix: check the name or range",
                 list_rules(rules)
+            ),
+            Self::RulesUnmatched { rules, chosen } => write!(
+                f,
+                "No {} address matches {}, so the Node gets {chosen} as if there were no such rule. \
+                 Fix: check the name or range",
+                Family::of(*chosen),
+                list_rules(rules)
+            ),
+            Self::InvalidName { kind, name } => write!(
+                f,
+                "The machine's {kind} {name:?} is not a DNS name, so it is not published. \
+                 Fix: use only letters, digits, hyphens and dots, or add {kind} to the policy's omit"
             ),
             Self::Provider(note) => f.write_str(note),
         }

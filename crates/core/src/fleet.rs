@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::IpAddr;
 
-use crate::{Address, Machine, Nic, NicKind, Node, NodeAddress, parse_pin};
+use crate::{Address, Family, Machine, Nic, NicKind, Node, NodeAddress, parse_pin, primary_of};
 
 /// A compact index of the cluster. An empty one suits a machine that is looked at alone.
 #[derive(Debug, Default)]
@@ -20,7 +20,10 @@ pub struct Fleet {
 #[derive(Debug, Default)]
 struct Member {
     sightings: Box<[Sighting]>,
+    /// Its machine has been read, so what `sightings` lacks is not on it.
+    observed: bool,
     published: Box<[IpAddr]>,
+    primaries: [Option<IpAddr>; 2],
     pinned_networks: Box<[u64]>,
 }
 
@@ -34,6 +37,8 @@ struct Sighting {
 
 impl Fleet {
     /// Records a Node's machine as just read. Call it for a whole batch before deciding for any of them.
+    ///
+    /// For a machine that is known to be gone, pass an empty one: that frees its addresses for other Nodes.
     pub fn observe(&mut self, node: &Node<'_>, machine: &Machine) {
         let pins = node.pin.and_then(|text| parse_pin(text).ok()).unwrap_or_default();
         let member = self.members.entry(node.name.into()).or_default();
@@ -61,6 +66,7 @@ impl Fleet {
         self.on_machines.replace(present(&member.sightings), present(&sightings));
         self.pinned_networks.replace(member.pinned_networks.iter().copied(), networks.iter().copied());
         member.sightings = sightings.into();
+        member.observed = true;
         member.pinned_networks = networks.into();
     }
 
@@ -72,6 +78,7 @@ impl Fleet {
         let member = self.members.entry(node.into()).or_default();
         self.on_nodes.replace(member.published.iter().copied(), ips.iter().copied());
         member.published = ips.into();
+        member.primaries = Family::BOTH.map(|family| primary_of(addresses, Some(family)));
     }
 
     pub fn forget(&mut self, node: &str) {
@@ -102,8 +109,22 @@ impl Fleet {
         if self.on_nodes.count(&ip) <= u32::from(own) && !self.is_on_another_machine(ip, node) {
             return None;
         }
-        let holds = |member: &Member| member.published.contains(&ip) || member.has_on_machine(ip);
-        self.members.iter().filter(|(name, member)| &***name != node && holds(member)).map(|(name, _)| &**name).min()
+        self.first_other(node, |member| member.published.contains(&ip) || member.has_on_machine(ip))
+    }
+
+    /// Another Node whose primary this is, unless its machine was read and lacks the address. That exception lets two
+    /// Nodes swap addresses, and one take over a dead Node's.
+    pub(crate) fn other_primary_holder(&self, ip: IpAddr, node: &str) -> Option<&str> {
+        if self.on_nodes.count(&ip) == 0 {
+            return None;
+        }
+        let holds =
+            |member: &Member| member.primaries.contains(&Some(ip)) && (!member.observed || member.has_on_machine(ip));
+        self.first_other(node, holds)
+    }
+
+    fn first_other(&self, node: &str, fits: impl Fn(&Member) -> bool) -> Option<&str> {
+        self.members.iter().filter(|(name, member)| &***name != node && fits(member)).map(|(name, _)| &**name).min()
     }
 
     /// Whether this is the NIC on which the address was last seen; `None` if it never was seen.

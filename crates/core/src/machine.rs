@@ -1,12 +1,17 @@
 //! The facts that a provider reports about one machine.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 
 use crate::{NodeAddress, StockRules};
+
+/// OVN-Kubernetes' default masquerade range, which is a /125 at its start in older clusters. Its IPv4 ones are link-local.
+const OVN_MASQUERADE_RANGE: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfd69, 0, 0, 0, 0, 0, 0, 0), 112);
+/// The address of that range that it puts on every Node's uplink bridge.
+pub(crate) const OVN_MASQUERADE_HOST: Ipv6Addr = Ipv6Addr::new(0xfd69, 0, 0, 0, 0, 0, 0, 2);
 
 /// A machine as its provider sees it. Build one with `..Machine::default()`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -142,7 +147,8 @@ impl Nic {
     /// Whether it has a usable address of its own: of one family, or of any.
     pub(crate) fn shows(&self, family: Option<Family>) -> bool {
         let fits = |address: &Address| !address.public && family.is_none_or(|family| Family::of(address.ip) == family);
-        self.kind != NicKind::Guest && self.addresses.iter().any(|address| fits(address) && address.is_usable())
+        self.kind != NicKind::Guest
+            && self.addresses.iter().any(|address| fits(address) && address.is_usable() && !address.is_ovn_masquerade())
     }
 
     /// `NIC 1 (storage)`.
@@ -189,6 +195,11 @@ impl Address {
 
     pub(crate) fn is_usable(&self) -> bool {
         self.state == AddressState::Usable && unusable_scope(self.ip).is_none()
+    }
+
+    /// The prefix length tells it from a real network that starts alike, such as `fd69::/64`, and from a lease's /128.
+    pub(crate) fn is_ovn_masquerade(&self) -> bool {
+        matches!(self.range(), Some(IpNet::V6(range)) if OVN_MASQUERADE_RANGE.contains(&range) && range.prefix_len() < 128)
     }
 
     /// The range that the prefix length gives, without host bits.

@@ -45,7 +45,7 @@ pub enum Suspicion {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Exclusion {
-    /// Loopback, link-local, unspecified or multicast.
+    /// Loopback, link-local, unspecified, multicast, or one that a CNI gives to every Node.
     Scope(&'static str),
     /// Temporary, deprecated or tentative.
     State(&'static str),

@@ -104,7 +104,9 @@ impl Selector {
     pub(crate) fn matches_nic(&self, position: usize, nic: &Nic) -> bool {
         let network = nic.network.as_deref();
         match self {
-            Self::Network(wanted) => network.is_some_and(|network| is_called(network, wanted)),
+            Self::Network(wanted) => {
+                network.is_some_and(|network| is_called(network, wanted) || differ_by_escapes(&network.name, wanted))
+            }
             Self::NetworkExact(wanted) => {
                 network.is_some_and(|network| network.name == *wanted || network.id == *wanted)
             }
@@ -138,6 +140,16 @@ fn lowercase(text: &str) -> impl Iterator<Item = char> {
 
 fn is_called(named: &Named, wanted: &str) -> bool {
     named.id.eq_ignore_ascii_case(wanted) || lowercase(&named.name).eq(lowercase(wanted))
+}
+
+/// vCenter spells `/`, `\` and `%` in a name as `%2f`, `%5c` and `%25`. Either side may be spelt so.
+fn differ_by_escapes(a: &str, b: &str) -> bool {
+    let unescapes_to = |escaped: &str, plain: &str| {
+        escaped.contains('%')
+            && escaped.to_lowercase().replace("%2f", "/").replace("%5c", "\\").replace("%25", "%")
+                == plain.to_lowercase()
+    };
+    unescapes_to(a, b) || unescapes_to(b, a)
 }
 
 /// Matches `*` and `?` in any letter case. It backtracks to the last `*` only, so no pattern is slow.

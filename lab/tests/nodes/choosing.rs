@@ -150,3 +150,25 @@ async fn nodes_outside_the_selector_or_of_another_provider_are_left_alone() {
     scope.patch_node(&unselected, json!({"metadata": {"labels": {"site": "ams"}}})).await;
     assert_eq!(scope.wait_initialised(&unselected).await.primary(), Some("10.2.0.2"));
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_node_does_not_move_to_another_node_s_primary_but_two_may_swap() {
+    let scope = Scope::new().await;
+    let [ash, elm] = ["ash", "elm"].map(|short| scope.name(short));
+    let (one, twelve) = ("[{addresses: [10.71.0.1]}]", "[{addresses: [10.71.0.12]}]");
+    let controller = scope.start(metal(&[(&ash, one), (&elm, twelve)], "{}")).await;
+    for name in [&ash, &elm] {
+        scope.add(NodeSpec::new(name)).await;
+        scope.wait_initialised(name).await;
+    }
+
+    controller.write_file("inventory.yaml", inventory(&[(&ash, one), (&elm, one)]));
+    let held = scope.wait_event(&elm, "PrimaryAddressTaken").await;
+    assert!(held.kind == "Warning" && held.message.contains(&ash), "{held:?}");
+    assert_eq!(scope.node(&elm).await.primary(), Some("10.71.0.12"));
+
+    controller.write_file("inventory.yaml", inventory(&[(&ash, twelve), (&elm, one)]));
+    scope.wait_ips(&elm, &["InternalIP 10.71.0.1"]).await;
+    scope.wait_ips(&ash, &["InternalIP 10.71.0.12"]).await;
+}

@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use super::Facts;
 use super::rank::{Ranked, rank};
 use super::roles::Entrant;
+use super::{Facts, names};
 use crate::policy::Role;
 use crate::{AddressType, Candidate, Dialect, Exclusion, Family, NodeAddress, Publish, Reason, Verdict, primary_of};
 
@@ -108,7 +108,7 @@ impl<'a> Choice<'a> {
     }
 
     pub fn addresses(&self) -> Vec<NodeAddress> {
-        let Facts { node, machine, policy, pins, .. } = self.facts;
+        let pins = &self.facts.pins;
         let mut ips: Vec<(AddressType, &Ranked<'_>)> = self.published().collect();
         // As with the stock controller, a pin leads the list even if it is only an ExternalIP.
         let is_internal = |ip| self.internal.published().any(|each| each.ip() == ip);
@@ -117,15 +117,7 @@ impl<'a> Choice<'a> {
         }
         let mut addresses: Vec<NodeAddress> =
             ips.into_iter().map(|(kind, each)| NodeAddress::new(kind, each.ip())).collect();
-
-        let is_hostname = |entry: &&NodeAddress| entry.kind == AddressType::Hostname && !entry.address.is_empty();
-        let provider_has_hostname = machine.names.iter().any(|entry| is_hostname(&entry));
-        let kubelet_hostnames = node.addresses.iter().filter(is_hostname).filter(|_| !provider_has_hostname);
-        for name in machine.names.iter().chain(kubelet_hostnames) {
-            if !name.address.is_empty() && !policy.omit.contains(&name.kind) && !addresses.contains(name) {
-                addresses.push(name.clone());
-            }
-        }
+        addresses.extend(names::published(self.facts));
         addresses
     }
 

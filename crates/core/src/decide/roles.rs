@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Extra, Facts};
-use crate::machine::unusable_scope;
+use crate::machine::{OVN_MASQUERADE_HOST, unusable_scope};
 use crate::policy::{Effective, Role};
 use crate::selector::Place;
 use crate::{AddressState, Dialect, Exclusion, Family, NicKind, Origin, Rule, Selector, Suspicion};
@@ -75,7 +75,7 @@ pub(super) fn entrants<'a>(facts: &Facts<'a>, extras: &'a [Extra]) -> Vec<Entran
     let beside = extras.iter().map(|extra| (extra.place(facts.machine), extra.unseen_pin));
     let mut entrants: Vec<Entrant<'a>> =
         on_nics.chain(beside).map(|(place, unseen)| entrant(facts, place, unseen)).collect();
-    keep_an_internal_address(&facts.policy, &mut entrants);
+    keep_an_internal_address(facts, &mut entrants);
     for &pin in &facts.pins {
         force_pin(pin, &facts.policy, &mut entrants);
     }
@@ -86,7 +86,7 @@ fn entrant<'a>(facts: &Facts<'_>, place: Place<'a>, unseen_pin: bool) -> Entrant
     let [internal, external] =
         [Role::Internal, Role::External].map(|role| match by_role_rules(&facts.policy, place, role) {
             Standing::Other => Standing::Other,
-            standing => inherent_exclusion(place)
+            standing => inherent_exclusion(facts, place)
                 .or_else(|| facts.policy.exclusion(place, role))
                 .map_or(standing, Standing::Excluded),
         });
@@ -122,8 +122,12 @@ fn by_role_rules(policy: &Effective, place: Place<'_>, role: Role) -> Standing {
     }
 }
 
-fn inherent_exclusion(place: Place<'_>) -> Option<Exclusion> {
-    scope_exclusion(place.address.ip).or(match place.address.state {
+pub(super) fn inherent_exclusion(facts: &Facts<'_>, place: Place<'_>) -> Option<Exclusion> {
+    let address = place.address;
+    let guest_gave_no_prefix = facts.machine.guest_agent.is_some() && address.prefix_len.is_none();
+    let is_masquerade = address.is_ovn_masquerade() || (guest_gave_no_prefix && address.ip == OVN_MASQUERADE_HOST);
+    scope_exclusion(address.ip).or(match address.state {
+        _ if is_masquerade => Some(Exclusion::Scope("OVN-Kubernetes' masquerade address, which every Node has")),
         _ if place.nic.is_some_and(|(_, nic)| nic.kind == NicKind::Guest) => Some(Exclusion::GuestDevice),
         AddressState::Usable => None,
         AddressState::Temporary => Some(Exclusion::State("a temporary address")),
@@ -138,7 +142,8 @@ pub(super) fn scope_exclusion(ip: IpAddr) -> Option<Exclusion> {
 
 /// A machine whose every network is in the stock `public-network-name` still needs an InternalIP. It gets the
 /// address that it already led with, so nothing moves.
-fn keep_an_internal_address(policy: &Effective, entrants: &mut [Entrant<'_>]) {
+fn keep_an_internal_address(facts: &Facts<'_>, entrants: &mut [Entrant<'_>]) {
+    let policy = &facts.policy;
     if policy.external.ours || entrants.iter().any(|entrant| entrant.may_be(Role::Internal)) {
         return;
     }
@@ -147,7 +152,8 @@ fn keep_an_internal_address(policy: &Effective, entrants: &mut [Entrant<'_>]) {
     {
         let place = entrant.place;
         let unwanted = policy.filters_internal(entrant.family()) && policy.internal.position(place).is_none();
-        if !unwanted && inherent_exclusion(place).is_none() && policy.exclusion(place, Role::Internal).is_none() {
+        if !unwanted && inherent_exclusion(facts, place).is_none() && policy.exclusion(place, Role::Internal).is_none()
+        {
             entrant.internal = Standing::Eligible;
         }
     }

@@ -6,10 +6,12 @@ use std::time::Duration;
 use super::Facts;
 use super::compose::Choice;
 use super::rank::Ranked;
+use crate::machine::unusable_scope;
 use crate::node::first_of;
 use crate::policy::Role;
 use crate::{
-    AddressType, Candidate, Family, Hold, Move, MoveCause, Nic, NicKind, NodeAddress, Rule, Verdict, primary_of,
+    Address, AddressState, AddressType, Candidate, Family, Hold, Move, MoveCause, Nic, NicKind, NodeAddress, Origin,
+    Rule, Verdict, primary_of,
 };
 
 /// How long a new Node waits for an address that the guest is expected to report. The first choice sticks, so it
@@ -61,6 +63,17 @@ pub(super) fn hold_for_missing_pin(facts: &Facts<'_>, pin: IpAddr) -> Option<Hol
     }
 }
 
+/// A report that moves a Node onto another's primary is more likely damaged than true, as when a file is cut short inside
+/// an address, and acting on it would send one Node's traffic to the other. A pin says that the move is meant.
+pub(super) fn hold_for_taken_primary(facts: &Facts<'_>, planned: &[NodeAddress]) -> Option<Hold> {
+    Family::BOTH.into_iter().find_map(|family| {
+        let from = primary_of(facts.node.settled(), Some(family))?;
+        let to = primary_of(planned, Some(family)).filter(|to| *to != from && !facts.pins.contains(to))?;
+        let by = facts.fleet.other_primary_holder(to, facts.node.name)?;
+        Some(Hold::PrimaryTaken { from, to, by: by.to_owned() })
+    })
+}
+
 fn is_booting(facts: &Facts<'_>) -> bool {
     !facts.node.initialised && facts.machine.guest_agent.is_some() && facts.node.age < BOOT_PATIENCE
 }
@@ -81,8 +94,23 @@ fn hold_while_booting(facts: &Facts<'_>, choice: &Choice<'_>) -> Option<Hold> {
         let best_case = (best_rule(&policy.prefer.rules), best_rule(&policy.internal.rules), Some(position));
         !nic.disconnected && best_case < (leader.key.prefer, leader.key.role_rule, leader.key.nic)
     };
-    let (position, nic) = silent_nics(facts, leader.entrant.family()).find(could_outrank)?;
+    let family = leader.entrant.family();
+    let mut awaited = silent_nics(facts, family).filter(|(_, nic)| !is_configured_without(nic, family));
+    let (position, nic) = awaited.find(could_outrank)?;
     Some(Hold::AwaitingNic { nic: nic.describe(position) })
+}
+
+/// Whether the guest has set this NIC up, and no address of `family` is on its way. An IPv6 address shows that only if it
+/// is static, since a router advertisement often arrives before the DHCP lease.
+fn is_configured_without(nic: &Nic, family: Family) -> bool {
+    let shows_setup =
+        |address: &Address| address.is_usable() && (address.ip.is_ipv4() || address.origin == Origin::Static);
+    let is_on_its_way = |address: &Address| {
+        address.state == AddressState::Tentative
+            && Family::of(address.ip) == family
+            && unusable_scope(address.ip).is_none()
+    };
+    nic.addresses.iter().any(shows_setup) && !nic.addresses.iter().any(is_on_its_way)
 }
 
 fn silent_nics<'a>(facts: &Facts<'a>, family: Family) -> impl Iterator<Item = (usize, &'a Nic)> {

@@ -20,6 +20,8 @@ pub(crate) struct Effective {
     pub prefer: RuleList,
     pub internal: RuleList,
     pub external: RuleList,
+    /// The families for which `internal` and `external` are set aside, since they match nothing on this machine.
+    pub fallback_families: Vec<Family>,
     /// Each exclusion, with the role that it is limited to.
     exclusions: Vec<(Rule, Option<Role>)>,
     /// Empty means both.
@@ -86,6 +88,7 @@ impl Effective {
             prefer: list(|layer| &layer.prefer, &stock.prefer),
             internal: list(|layer| &layer.internal, &stock.internal),
             external: list(|layer| &layer.external, &stock.external),
+            fallback_families: Vec::new(),
             exclusions,
             families_are_ours: our_families.is_some(),
             families: our_families.unwrap_or_else(|| if gives_way { Vec::new() } else { stock.families.clone() }),
@@ -141,12 +144,14 @@ impl Effective {
     pub fn filters_internal(&self, family: Family) -> bool {
         // The stock vSphere controller applies its rules family by family.
         let per_family = self.dialect == Dialect::OnePerRole && !self.internal.ours;
-        !self.internal.rules.is_empty() && (!per_family || self.internal.covers(family))
+        let has_rules = !self.internal.rules.is_empty() && (!per_family || self.internal.covers(family));
+        has_rules && !self.fallback_families.contains(&family)
     }
 
     /// Whether the primary of this family is its ExternalIP too.
     pub fn mirrors_primary(&self, family: Family) -> bool {
-        self.dialect == Dialect::OnePerRole && !self.internal.covers(family) && !self.external.covers(family)
+        let has_rules = self.internal.covers(family) || self.external.covers(family);
+        self.dialect == Dialect::OnePerRole && (!has_rules || self.fallback_families.contains(&family))
     }
 
     pub fn wants_dual_stack(&self) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use mooring_core::*;
 use mooring_input::Source;
 
-/// `10.0.0.5/24` and any of the words `primary public borrowed dhcp static slaac temporary deprecated`.
+/// `10.0.0.5/24` and any of the words `primary public borrowed dhcp static slaac temporary deprecated tentative`.
 pub fn address(text: &str) -> Address {
     let mut words = text.split_whitespace();
     let first = words.next().unwrap();
@@ -24,6 +24,7 @@ pub fn address(text: &str) -> Address {
             "slaac" => address.origin = Origin::Slaac,
             "temporary" => address.state = AddressState::Temporary,
             "deprecated" => address.state = AddressState::Deprecated,
+            "tentative" => address.state = AddressState::Tentative,
             other => panic!("{other}"),
         }
     }

@@ -1,6 +1,7 @@
 //! The core through its public face.
 
 mod fixtures;
+mod names;
 mod planning;
 mod policy_file;
 mod properties;

@@ -231,3 +231,20 @@ fn kubelet_s_hostname_stays_only_if_the_provider_has_none() {
     assert_eq!(case.result(), "10.0.0.5 Hostname=cloud ExternalDNS=x");
     assert_eq!(case.policy("omit: externaldns").result(), "10.0.0.5 Hostname=cloud");
 }
+
+#[test]
+fn ovn_s_masquerade_address_is_never_chosen_and_a_real_network_of_that_prefix_is() {
+    let beside = |address| Case::new([nic("a", &[address, "2001:db8::5/64 slaac"])]);
+    for masquerade in ["fd69::2/125", "fd69::2/112", "169.254.169.2/29", "169.254.0.2/17"] {
+        assert_eq!(beside(masquerade).result(), "2001:db8::5", "{masquerade}");
+    }
+    for own in ["fd69::2/64", "fd69::2/128 dhcp", "fd69::2"] {
+        assert_eq!(beside(own).result(), "fd69::2", "{own}");
+    }
+    let without_prefixes = Case::vsphere([nic("a", &["fd69::2", "2001:db8::5"])], StockRules::default());
+    assert_eq!(without_prefixes.result(), "2001:db8::5 ExternalIP=2001:db8::5");
+
+    let left = Case::new([nic("a", &["10.0.0.5/24", "fd69::2/125"])]);
+    assert_eq!(left.clone().settled("10.0.0.5 fd69::2").result(), "10.0.0.5");
+    assert_eq!(left.settled("10.0.0.5 2001:db8::5").result(), "AddressReportIncomplete");
+}

@@ -105,3 +105,56 @@ fn a_new_node_waits_a_minute_for_a_declared_address_or_an_earlier_nic() {
     let later_nic_is_silent = Case::vsphere([nic("a", &["10.0.0.5/24"]), nic("b", &[])], StockRules::default());
     assert!(later_nic_is_silent.result().starts_with("10.0.0.5"));
 }
+
+#[test]
+fn a_new_node_does_not_wait_for_a_nic_that_has_reported_another_family() {
+    for (leading, first_nic, expected) in [
+        (Family::V6, &["172.23.0.23/24"][..], "2001:db8:21::23"),
+        (Family::V4, &["fd00::23/64 static"], "10.21.0.23"),
+        // A router advertisement often comes before the DHCP lease.
+        (Family::V4, &["fd00::23/64 slaac"], "WaitingForAddress"),
+        (Family::V6, &["172.23.0.23/24", "fd00::23/64 tentative"], "WaitingForAddress"),
+        (Family::V6, &["fe80::23/64"], "WaitingForAddress"),
+    ] {
+        let nics = [nic("storage", first_nic), nic("machines", &["10.21.0.23/24", "2001:db8:21::23/64"])];
+        let result = Case::vsphere(nics, StockRules { families: vec![leading], ..Default::default() }).result();
+        assert!(result.starts_with(expected), "{first_nic:?}: {result}");
+    }
+}
+
+/// An initialised Node whose primary is `published`, on a machine that has `reported`.
+fn member(name: &str, published: &str, reported: &[&str]) -> Case {
+    Case { name: name.into(), ..Case::new([nic("a", reported)]).settled(published) }
+}
+
+#[test]
+fn a_move_to_another_node_s_primary_is_held_unless_it_is_pinned() {
+    let mut fleet = Fleet::default();
+    let cut_short = member("elm", "10.1.0.12", &["10.1.0.1"]);
+    fleet.set_published("ash", &[NodeAddress::new(AddressType::InternalIP, "10.1.0.1")]);
+    assert_eq!(cut_short.result_in(&mut fleet), "PrimaryAddressTaken", "before the other machine is read");
+
+    assert_eq!(member("ash", "10.1.0.1", &["10.1.0.1"]).result_in(&mut fleet), "10.1.0.1");
+    let decision = cut_short.decide_in(&mut fleet);
+    let Outcome::Hold(hold) = &decision.outcome else { panic!("{decision:?}") };
+    assert!(!hold.is_routine() && hold.to_string().contains("Node ash") && decision.moves.is_empty(), "{hold}");
+    assert_eq!(cut_short.pin("10.1.0.1").result_in(&mut fleet), "10.1.0.1");
+}
+
+#[test]
+fn an_address_that_the_other_node_has_given_up_may_be_taken() {
+    let ways_out: [fn(&mut Fleet); 4] = [
+        |fleet| assert_eq!(member("ash", "10.1.0.1", &["10.1.0.2"]).result_in(fleet), "10.1.0.2", "the two swap"),
+        |fleet| assert_eq!(member("ash", "10.1.0.1", &[]).result_in(fleet), "AddressReportIncomplete"),
+        |fleet| fleet.observe(&Node { name: "ash", ..Node::default() }, &Machine::default()),
+        |fleet| fleet.forget("ash"),
+    ];
+    for way_out in ways_out {
+        let mut fleet = Fleet::default();
+        member("ash", "10.1.0.1", &["10.1.0.1"]).decide_in(&mut fleet);
+        let elm = member("elm", "10.1.0.2", &["10.1.0.1"]);
+        assert_eq!(elm.result_in(&mut fleet), "PrimaryAddressTaken");
+        way_out(&mut fleet);
+        assert_eq!(elm.result_in(&mut fleet), "10.1.0.1");
+    }
+}

@@ -85,3 +85,36 @@ fn a_default_family_gives_way_to_the_machine_the_pin_and_our_own_rules() {
     assert_eq!(ipv6_only.clone().stock(ipv4.clone()).result(), "2001:db8:52::4");
     assert_eq!(ipv6_only.stock(StockRules { families_give_way: false, ..ipv4 }).result(), "NoEligibleAddress");
 }
+
+#[test]
+fn a_family_that_vsphere_s_rules_miss_keeps_the_stock_fallback_with_a_warning() {
+    let both = "10.21.0.15 2001:db8:21::15 ExternalIP=10.21.0.15 ExternalIP=2001:db8:21::15";
+    let wrong_ipv6 = ["10.21.0.0/24", "2001:db8:99::/64"];
+    let wrong_ipv4 = ["10.99.0.0/24", "2001:db8:21::/64"];
+    let cases: [(&[&str], &[&str], &str, &str); 4] = [
+        (&wrong_ipv6, &wrong_ipv6, both, "2001:db8:99::/64"),
+        (&wrong_ipv4, &wrong_ipv4, both, "10.99.0.0/24"),
+        (&wrong_ipv6, &[], "10.21.0.15 2001:db8:21::15 ExternalIP=2001:db8:21::15", "2001:db8:99::/64"),
+        (&[], &["192.0.2.0/24"], both, "192.0.2.0/24"),
+    ];
+    for (internal, external, as_stock, rule) in cases {
+        let stock = StockRules {
+            internal: rules("i", internal),
+            external: rules("e", external),
+            families: vec![Family::V4, Family::V6],
+            ..Default::default()
+        };
+        let new = Case::vsphere([nic("a", &["10.21.0.15/24", "2001:db8:21::15/64"])], stock);
+        for case in [new.clone().settled(as_stock), new] {
+            assert_eq!((case.result(), case.warnings()), (as_stock.into(), vec!["PreferenceUnmatched"]));
+            assert!(case.decide().warnings[0].to_string().contains(rule), "{rule}");
+        }
+    }
+}
+
+#[test]
+fn our_own_internal_list_has_no_fallback() {
+    let case = Case::vsphere([nic("a", &["10.21.0.15/24", "2001:db8:21::15/64"])], StockRules::default());
+    let case = case.policy("internal: [10.21.0.0/24, '2001:db8:99::/64']");
+    assert_eq!((case.result(), case.warnings()), ("10.21.0.15".into(), vec![]));
+}
