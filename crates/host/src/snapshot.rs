@@ -1,18 +1,32 @@
-//! The output of `ip -j addr`, with or without `-d`, and of `ip -j route` after it.
+//! The output of `ip addr`, with or without `-d`, and of `ip route` after it. `json` and `text` each read one form of it
+//! into a [`Listing`].
+
+mod json;
+mod text;
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use mooring_core::{Family, parse_ip};
-use mooring_input::{Diagnostic, MIB, Source};
+use mooring_input::{Diagnostic, MIB, Record, Source, or_default};
 use serde::Deserialize;
 
 use crate::facts::{Host, Link, LinkAddress, Route, address_state, everywhere};
 
 const SIZE_LIMIT: usize = 32 * MIB;
-const LINK_LIMIT: usize = 10_000;
+/// For interfaces, and for default routes.
+const ENTRY_LIMIT: usize = 10_000;
+const WARNINGS_SHOWN: usize = 10;
 const FIX: &str = "save the whole output of `ip -d -j addr; ip -j route`, and nothing else";
+
+/// The interfaces and default routes of a file. Nothing else is kept, since a routing table can be huge.
+struct Listing<'a> {
+    source: &'a Source,
+    links: Vec<Entry>,
+    default_routes: Vec<Entry>,
+    warnings: &'a mut Vec<Diagnostic>,
+}
 
 /// A link or a route. Filters such as `ip -4` and `up` leave entries with no fields at all.
 #[derive(Default, Deserialize)]
@@ -20,17 +34,23 @@ const FIX: &str = "save the whole output of `ip -d -j addr; ip -j route`, and no
 struct Entry {
     ifindex: Option<u32>,
     ifname: Option<String>,
+    #[serde(deserialize_with = "or_default")]
     ifalias: String,
+    #[serde(deserialize_with = "or_default")]
     address: String,
     flags: Option<Vec<String>>,
     master: Option<String>,
     link: Option<String>,
     link_netnsid: Option<i64>,
     link_type: Option<String>,
+    #[serde(deserialize_with = "or_default")]
     linkinfo: LinkInfo,
     /// Only `-d` prints it.
     promiscuity: Option<u32>,
-    addr_info: Vec<AddressInfo>,
+    addr_info: Vec<Record<AddressInfo>>,
+    /// The readable ones of `addr_info`.
+    #[serde(skip)]
+    addresses: Vec<LinkAddress>,
 
     dst: Option<String>,
     table: Option<String>,
@@ -68,40 +88,62 @@ struct AddressInfo {
 struct Ip(IpAddr);
 
 impl TryFrom<String> for Ip {
-    type Error = String;
+    type Error = &'static str;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        parse_ip(&text)
-            .map(Self)
-            .ok_or_else(|| format!("{:?} is not an address", &text[..text.floor_char_boundary(60)]))
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        parse_ip(&text).map(Self).ok_or("not an address")
     }
 }
 
-pub(crate) fn parse(source: &Source) -> Option<Result<Host, Diagnostic>> {
-    let text = source.text();
-    (text.trim_start().starts_with('[') && text.contains("\"addr_info\"")).then(|| host(source))
-}
-
-fn host(source: &Source) -> Result<Host, Diagnostic> {
+pub(crate) fn parse(source: &Source, warnings: &mut Vec<Diagnostic>) -> Option<Result<Host, Diagnostic>> {
+    let is_json = json::recognises(source.text());
+    if !is_json && !text::recognises(source.text()) {
+        return None;
+    }
     if source.text().len() > SIZE_LIMIT {
-        return Err(source.error(format!("it is larger than the limit of {} MiB", SIZE_LIMIT / MIB), FIX));
+        return Some(Err(source.error(format!("it is larger than the limit of {} MiB", SIZE_LIMIT / MIB), FIX)));
     }
-    let mut entries = Vec::new();
-    for document in serde_json::Deserializer::from_str(source.text()).into_iter::<Vec<Entry>>() {
-        let bad = |error: serde_json::Error| {
-            source.error(format!("it is not as `ip -j` prints it: {error}"), FIX).at_line(error.line())
+    let mut listing = Listing { source, links: Vec::new(), default_routes: Vec::new(), warnings };
+    let read = if is_json { json::read(&mut listing) } else { text::read(&mut listing) };
+    Some(read.and_then(|()| host(&listing)))
+}
+
+impl Listing<'_> {
+    fn add(&mut self, entry: Entry) -> Result<(), Diagnostic> {
+        let in_main_table = entry.table.as_deref().is_none_or(|table| table == "main");
+        let (list, what) = if entry.ifname.is_some() {
+            (&mut self.links, "interfaces")
+        } else if entry.dst.as_deref() == Some("default") && in_main_table {
+            (&mut self.default_routes, "default routes")
+        } else {
+            return Ok(());
         };
-        entries.extend(document.map_err(bad)?);
+        if list.len() == ENTRY_LIMIT {
+            return Err(self.source.error(format!("it lists more than the limit of {ENTRY_LIMIT} {what}"), FIX));
+        }
+        list.push(entry);
+        Ok(())
+    }
+
+    /// Warns that something is left out. `place` is a slice of the source's text, and gives the line.
+    fn skip(&mut self, place: &str, problem: &str) {
+        if self.warnings.len() < WARNINGS_SHOWN {
+            let text = self.source.text();
+            let before = &text[..place.as_ptr().addr() - text.as_ptr().addr()];
+            self.warnings.push(self.source.error(problem, FIX).at_line(before.matches('\n').count() + 1));
+        } else if self.warnings.len() == WARNINGS_SHOWN {
+            self.warnings.push(self.source.error("more is left out than these warnings show", FIX));
+        }
+    }
+}
+
+fn host(listing: &Listing<'_>) -> Result<Host, Diagnostic> {
+    let Listing { source, links: entries, default_routes, .. } = listing;
+    if entries.is_empty() {
+        return Err(source.error("it lists no interface that can be read", FIX));
     }
     let mut named: Vec<(&Entry, &str)> =
         entries.iter().filter_map(|entry| Some((entry, entry.ifname.as_deref()?))).collect();
-    let has_address = |entry: &Entry| entry.addr_info.iter().any(|info| info.local.is_some());
-    if entries.iter().any(|entry| entry.ifname.is_none() && has_address(entry)) {
-        return Err(source.error("an interface has no ifname", FIX));
-    }
-    if named.len() > LINK_LIMIT {
-        return Err(source.error(format!("it lists more than the limit of {LINK_LIMIT} interfaces"), FIX));
-    }
     named.sort_by_key(|(entry, _)| entry.ifindex);
     let mut indexes: HashMap<&str, u32> = HashMap::new();
     for (index, (_, name)) in (0..).zip(&named) {
@@ -116,7 +158,6 @@ fn host(source: &Source) -> Result<Host, Diagnostic> {
     for (index, &(entry, name)) in (0..).zip(&named) {
         let parent = index_of(&entry.link);
         let paired = parent.is_some_and(|parent| named[parent as usize].0.link.as_deref() == Some(name));
-        let addresses = entry.addr_info.iter().filter_map(|info| Some(address(info.local?.0, info, source)));
         links.push(Link {
             index,
             name: name.to_owned(),
@@ -127,13 +168,12 @@ fn host(source: &Source) -> Result<Host, Diagnostic> {
             running: entry.flags.is_none() || (entry.has_flag("UP") && entry.has_flag("LOWER_UP")),
             controller: index_of(&entry.master),
             parent,
-            addresses: addresses.collect::<Result<_, _>>()?,
+            addresses: entry.addresses.clone(),
         });
     }
 
     let mut routes = Vec::new();
-    let in_main_table = |entry: &&Entry| entry.table.as_deref().is_none_or(|table| table == "main");
-    for entry in entries.iter().filter(|entry| entry.dst.as_deref() == Some("default")).filter(in_main_table) {
+    for entry in default_routes {
         for hop in entry.nexthops.iter().chain([entry]) {
             let (gateway, source) = (hop.gateway.map(|ip| ip.0), entry.prefsrc.map(|ip| ip.0));
             let is_ipv6 = entry.pref.is_some() || gateway.or(source).is_some_and(|ip| ip.is_ipv6());
@@ -168,13 +208,15 @@ impl Entry {
     }
 }
 
-fn address(ip: IpAddr, info: &AddressInfo, source: &Source) -> Result<LinkAddress, Diagnostic> {
-    let net = info.prefixlen.and_then(|length| IpNet::new(ip, length).ok());
-    Ok(LinkAddress {
-        net: net.ok_or_else(|| source.error(format!("the prefixlen of {ip} is missing or too long"), FIX))?,
-        global: !matches!(info.scope.as_deref(), Some("host" | "link" | "nowhere")),
-        dynamic: info.dynamic,
-        secondary: info.secondary || info.nodad,
-        state: address_state(info.tentative || info.dadfailed, info.temporary, info.deprecated),
-    })
+impl AddressInfo {
+    /// `None` if the address is missing, or its prefix length is missing or too long.
+    fn link_address(&self) -> Option<LinkAddress> {
+        Some(LinkAddress {
+            net: IpNet::new(self.local?.0, self.prefixlen?).ok()?,
+            global: !matches!(self.scope.as_deref(), Some("host" | "link" | "nowhere")),
+            dynamic: self.dynamic,
+            secondary: self.secondary || self.nodad,
+            state: address_state(self.tentative || self.dadfailed, self.temporary, self.deprecated),
+        })
+    }
 }

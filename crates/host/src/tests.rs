@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 
 const BONDED: &str = include_str!("../../../examples/host/bonded.json");
+const BONDED_TEXT: &str = include_str!("../../../examples/host/bonded.txt");
 
 fn read(text: &str) -> Result<Machine, Diagnostic> {
     read_snapshot(&Source::new("ip.json", text), &Context::default()).unwrap().map(|mut machines| machines.remove(0))
@@ -133,13 +134,71 @@ fn links_that_hold_each_other_end_the_search() {
 #[test]
 fn a_damaged_file_is_an_error_that_says_where() {
     for (text, expected) in [
-        (BONDED.replace("172.22.0.30", "172.22.0"), "ip.json:7: "),
         (BONDED[..BONDED.find("bond0.33").unwrap()].to_owned(), "ip.json:8: "),
-        (BONDED.replace(":16,", ":33,"), "prefixlen of 172.17.0.1"),
+        (r#"[{"addr_info": 7}]"#.to_owned(), "no interface"),
+        (BONDED_TEXT.repeat(2), "twice"),
         (BONDED.repeat(2), "twice"),
     ] {
         let error = read(&text).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
     assert!(read_snapshot(&Source::new("other", r#"[{"id": 1}]"#), &Context::default()).is_none());
+}
+
+#[test]
+fn plain_text_reads_like_the_json_however_it_was_pasted() {
+    let each_line = |change: fn(&str) -> String| BONDED_TEXT.lines().map(change).collect::<Vec<_>>().join("\r\n");
+    for text in [
+        BONDED_TEXT.to_owned(),
+        format!("[root@n1 ~]# ip a\n```console\n{BONDED_TEXT}```\n[root@n1 ~]# "),
+        BONDED_TEXT.replace(' ', "\u{a0}"),
+        // BusyBox shows a lease only by its lifetime.
+        BONDED_TEXT.replace(" dynamic", ""),
+        each_line(|line| line.trim().to_owned()),
+        each_line(|line| format!("> {line}\n")),
+    ] {
+        assert_eq!(read(&text), read(BONDED), "{text}");
+    }
+}
+
+#[test]
+fn plain_text_gives_kinds_aliases_peers_and_next_hops() {
+    let text = "2: eno1: <BROADCAST,UP,LOWER_UP> mtu 1500\n link/ether 02:00:00:00:00:02 promiscuity 0\n alias rack four\n\
+        inet 10.21.0.200/32 scope global eno1\n inet 10.21.0.19/24 scope global dynamic eno1\n\
+        3: shim@eno1: <BROADCAST,UP,LOWER_UP> mtu 1500\n link/ether 02:00:00:00:00:03 promiscuity 0\n macvlan mode bridge\n\
+        inet 10.21.0.7/24 scope global shim\n\
+        4: ppp0: <POINTOPOINT,UP,LOWER_UP> mtu 1492\n link/ppp\n inet 192.0.2.9 peer 192.0.2.1/32 scope global ppp0\n";
+    let machine = read(text).unwrap();
+    assert_eq!(published(&machine), ["10.21.0.19", "192.0.2.9"]);
+    assert_eq!(machine.nics[0].network.as_ref().unwrap().name, "rack four");
+    let routes = "default dev eno1 metric 200\ndefault metric 100\n\tnexthop via 192.0.2.1 dev ppp0 weight 1\n\
+        10.9.0.0/16\n\tnexthop via 10.21.0.1 dev eno1 weight 1\ndefault dev eno1 table 7\n";
+    assert_eq!(counted(&read(&format!("{text}{routes}")).unwrap()), ["ppp0", "eno1"]);
+}
+
+#[test]
+fn ovn_s_masquerade_addresses_on_the_uplink_bridge_are_passed_over() {
+    let bridge = "br-ex openvswitch 10.21.0.14/24 169.254.169.2/29 fd69::2/125 fd70::14/64";
+    let machine = host(&["eno1 - master=ovs-system", "ovs-system openvswitch", bridge], json!([]));
+    assert_eq!(published(&machine), ["10.21.0.14", "fd70::14"]);
+}
+
+#[test]
+fn an_odd_record_or_line_costs_only_itself_and_is_warned_about() {
+    for (clean, from, to, line) in [
+        (BONDED, "172.22.0.30", "172.22.0", 7),
+        (BONDED, r#""172.22.0.30","prefixlen":24"#, r#""172.22.0.30","prefixlen":33"#, 7),
+        (BONDED, r#""ifindex":6"#, r#""ifindex":"six""#, 7),
+        (BONDED, r#""ifname":"bond0.22","#, "", 7),
+        (BONDED_TEXT, "inet 172.22.0.30/24", "inet 172.22.x.x/24", 19),
+        (BONDED_TEXT, "inet 172.22.0.30/24", "inet 172.22.0.30/33", 19),
+        (BONDED_TEXT, "6: bond0.22@bond0: <", "6: bond0.22@bo", 17),
+        (BONDED_TEXT, "6: bond0.22@bond0: <", "", 18),
+    ] {
+        let text = clean.replace(from, to);
+        assert_eq!(published(&read(&text).unwrap()), ["10.33.0.30", "2001:db8:33::30"], "{to}");
+        let mut warnings = Vec::new();
+        snapshot::parse(&Source::new("ip", &text), &mut warnings);
+        assert_eq!(warnings.iter().map(Diagnostic::line).collect::<Vec<_>>(), [Some(line)], "{to}");
+    }
 }
