@@ -4,7 +4,7 @@ mod fake;
 mod simulator;
 mod vm;
 
-pub use fake::FakeVCenter;
+pub use fake::{FakeVCenter, Oddity};
 pub use simulator::Simulator;
 pub use vm::Vm;
 

@@ -25,6 +25,15 @@ pub struct FakeVCenter {
     shared: Arc<Shared>,
 }
 
+/// What vCenter sends in place of one property of one VM.
+#[derive(Clone, Debug)]
+pub enum Oddity {
+    /// The content of its `val` element, not escaped.
+    Xml(String),
+    /// The type of a fault.
+    Fault(&'static str),
+}
+
 struct Shared {
     state: Mutex<State>,
     /// Wakes waiting collectors.
@@ -40,6 +49,8 @@ struct State {
     sessions: HashMap<String, soap::Session>,
     tagging_sessions: HashSet<String>,
     tags: Vec<tagging::Tag>,
+    /// Names of tags and categories that the user may not read.
+    forbidden_names: HashSet<String>,
     last_id: u64,
     calls: u32,
     throttle_every: Option<u32>,
@@ -105,6 +116,26 @@ impl FakeVCenter {
     /// Attaches a tag to the object with this id.
     pub fn tag(&self, object: &str, category: &str, name: &str) {
         self.state().tags.push(tagging::Tag { object: object.into(), category: category.into(), name: name.into() });
+    }
+
+    /// Answers 403 to a read of the tags or categories with this name.
+    pub fn forbid_tag(&self, name: &str, on: bool) {
+        let forbidden = &mut self.state().forbidden_names;
+        if on {
+            forbidden.insert(name.to_owned());
+        } else {
+            forbidden.remove(name);
+        }
+    }
+
+    /// Replaces one property of a VM in every reply, or with `None` restores it.
+    pub fn spoil_property(&self, vm: &Vm, path: &str, oddity: Option<Oddity>) {
+        self.change(|state| state.inventory.spoil(vm.id, path, oddity));
+    }
+
+    /// Makes one machine unreadable: its power state is a character that XML forbids.
+    pub fn spoil_record(&self, machine: &FakeMachine, on: bool) {
+        self.spoil_property(&machine.into(), "runtime.powerState", on.then(|| Oddity::Xml("&#0;".into())));
     }
 
     /// Another vCenter, with no VMs, now answers at this address.

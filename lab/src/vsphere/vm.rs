@@ -15,6 +15,8 @@ pub struct Vm {
     pub uuid: String,
     pub host_name: String,
     pub powered_on: bool,
+    /// Only the fake honours it.
+    pub template: bool,
     /// `runtime.connectionState`. Only the fake honours it.
     pub connection: &'static str,
     /// From 0. Only the fake honours it.
@@ -100,6 +102,7 @@ impl From<&FakeMachine> for Vm {
             uuid: machine.uuid(),
             host_name: machine.name.clone(),
             powered_on: machine.state == MachineState::Running,
+            template: false,
             connection: "connected",
             datacenter: 0,
             metadata: None,

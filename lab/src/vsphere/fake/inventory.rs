@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 
-use crate::vsphere::{Vm, escape};
+use crate::vsphere::{Oddity, Vm, escape};
 
 /// The devices that every VM has besides its NICs, so that replies are about as long as a real vCenter's.
 static FIXED_DEVICES: LazyLock<String> = LazyLock::new(|| {
@@ -28,6 +28,8 @@ pub(super) struct Inventory {
     vms: BTreeMap<u32, (Vm, u64)>,
     by_id: HashMap<u64, u32>,
     by_uuid: BTreeSet<(String, u32)>,
+    /// By the VM's id and the property's path.
+    oddities: HashMap<(u64, String), Oddity>,
     revision: u64,
     /// The user may see no VM.
     pub hidden: bool,
@@ -87,6 +89,21 @@ impl Inventory {
         self.by_uuid.remove(&(old.uuid, number));
     }
 
+    pub fn spoil(&mut self, id: u64, path: &str, oddity: Option<Oddity>) {
+        match oddity {
+            Some(oddity) => self.oddities.insert((id, path.to_owned()), oddity),
+            None => self.oddities.remove(&(id, path.to_owned())),
+        };
+        // A new revision, so that collectors report it.
+        if let Some(vm) = self.by_id.get(&id).and_then(|&number| self.get(number)).cloned() {
+            self.put(&vm);
+        }
+    }
+
+    pub fn oddity(&self, id: &str, path: &str) -> Option<&Oddity> {
+        self.oddities.get(&(self.get(vm_number(id)?)?.id, path.to_owned()))
+    }
+
     pub fn get(&self, number: u32) -> Option<&Vm> {
         self.vms.get(&number).map(|(vm, _)| vm)
     }
@@ -120,6 +137,9 @@ impl Inventory {
 
     /// The `val` element of a property, or `None` if it is unset. The error is a path that does not exist.
     pub fn property(&mut self, id: &str, path: &str) -> Result<Option<String>, String> {
+        if let Some(Oddity::Xml(content)) = self.oddity(id, path) {
+            return Ok(Some(value("xsd:string", content)));
+        }
         let text = |text: &str| Some(value("xsd:string", escape(text))).filter(|_| !text.is_empty());
         let Some((vm, _)) = vm_number(id).and_then(|number| self.vms.get(&number)) else {
             return Ok(match path {
@@ -148,6 +168,7 @@ impl Inventory {
             }
             _ if matches!(vm.connection, "inaccessible" | "invalid") => None,
             "summary.config.uuid" => text(&vm.uuid),
+            "summary.config.template" => Some(value("xsd:boolean", vm.template)),
             "summary.config.numCpu" => Some(value("xsd:int", 2)),
             "summary.config.memorySizeMB" => Some(value("xsd:int", 4096)),
             "summary.config.guestId" => text("ubuntu64Guest"),
@@ -155,7 +176,7 @@ impl Inventory {
             "guest.net" => list("ArrayOfGuestNicInfo", if vm.powered_on { vm.guest_nics() } else { Vec::new() }),
             "config.changeVersion" => {
                 let networks: Vec<_> = vm.nics.iter().map(|(network, _)| network).collect();
-                let config = (&vm.uuid, &vm.metadata, networks);
+                let config = (&vm.uuid, &vm.metadata, vm.template, networks);
                 text(&BuildHasherDefault::<DefaultHasher>::default().hash_one(config).to_string())
             }
             "config.hardware.device" => {

@@ -9,7 +9,7 @@ use roxmltree::{Document, Node};
 use super::inventory::{self, Inventory, reference, vm_number};
 use super::{Shared, State, schema};
 use crate::fake::{Request, Response};
-use crate::vsphere::{Vm, envelope, escape};
+use crate::vsphere::{Oddity, Vm, envelope, escape};
 
 /// A server may send fewer objects than it is asked for. These are its limits.
 const MOST_OBJECTS: usize = 1000;
@@ -262,6 +262,9 @@ fn next_page(
             match number {
                 Some(number) if inventory.get(number).is_none() => objects += &missing(path, "ManagedObjectNotFound"),
                 Some(_) if inventory.hidden => objects += &missing(path, "NoPermission"),
+                Some(_) if let Some(Oddity::Fault(fault)) = inventory.oddity(&id, path) => {
+                    objects += &missing(path, fault)
+                }
                 _ => {
                     if let Some(value) = inventory.property(&id, path).map_err(|path| ("InvalidProperty", path))? {
                         write!(objects, "<propSet><name>{path}</name>{value}</propSet>").unwrap();

@@ -22,6 +22,7 @@ pub(super) fn answer(state: &mut State, request: &Request) -> Response {
 
 fn act(state: &mut State, request: &Request) -> Result<Value, (u16, &'static str)> {
     const UNAUTHENTICATED: (u16, &str) = (401, "unauthenticated");
+    const UNAUTHORIZED: (u16, &str) = (403, "unauthorized");
     const NOT_FOUND: (u16, &str) = (404, "not_found");
     let path = request.path().strip_prefix("/rest/com/vmware/cis/").ok_or(NOT_FOUND)?;
     let session = request.header("vmware-api-session-id").unwrap_or_default();
@@ -40,9 +41,15 @@ fn act(state: &mut State, request: &Request) -> Result<Value, (u16, &'static str
         ("GET", ("tagging/tag", id)) => {
             let tag = id.strip_prefix("urn:tag:").and_then(|at| state.tags.get(at.parse::<usize>().ok()?));
             let tag = tag.ok_or(NOT_FOUND)?;
+            if state.forbidden_names.contains(&tag.name) {
+                return Err(UNAUTHORIZED);
+            }
             Ok(json!({"id": id, "name": tag.name, "category_id": format!("urn:category:{}", tag.category)}))
         }
-        ("GET", ("tagging/category", id)) => Ok(json!({"id": id, "name": id.strip_prefix("urn:category:")})),
+        ("GET", ("tagging/category", id)) => {
+            let name = id.strip_prefix("urn:category:").ok_or(NOT_FOUND)?;
+            if state.forbidden_names.contains(name) { Err(UNAUTHORIZED) } else { Ok(json!({"id": id, "name": name})) }
+        }
         ("POST", ("tagging/tag-association", _))
             if request.param("~action").as_deref() == Some("list-attached-tags-on-objects") =>
         {
