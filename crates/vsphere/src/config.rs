@@ -2,6 +2,7 @@
 
 mod env;
 mod file;
+mod foreign;
 #[cfg(test)]
 mod tests;
 

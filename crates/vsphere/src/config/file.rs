@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use mooring_input::{Diagnostic, Source, gcfg, same_key, yaml};
 
+use super::foreign;
+
 /// A key as INI and as YAML spell it.
 pub(super) type Key = [&'static str; 2];
 
@@ -157,24 +159,44 @@ fn misplaced(origin: &Origin, name: &str, home: &str) -> Diagnostic {
     origin.error(format!("{name} has no effect here"), format!("move it under {home}"))
 }
 
-/// Warns of each of the mapping's keys that is unknown or belongs in another section.
+/// Warns of each of the mapping's keys that is unknown, is another program's, or belongs in another section.
 fn yaml_fields<'a>(
     source: &Source,
     node: &'a yaml::Node,
     (own, names): (&[Key], &[&str]),
+    foreign_names: &[&str],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<yaml::Fields<'a>, Diagnostic> {
     let known: Vec<&str> = names.iter().copied().chain(strangers(own).map(|([_, name], _)| name)).collect();
-    let fields = node.fields(&known, warnings)?;
+    let fields = node.lenient_fields(&known, foreign_names, warnings)?;
+    for entry in foreign_names.iter().filter_map(|name| fields.entry(name)) {
+        warnings.push(foreign::warning(&Origin::at(source, entry.value.line()), &entry.key));
+    }
     for ([_, name], [_, home]) in strangers(own) {
         warnings.extend(fields.get(name).map(|value| misplaced(&Origin::at(source, value.line()), name, home)));
     }
     Ok(fields)
 }
 
+/// Replaces the warnings about unknown names that are another program's, and so their advice to rename.
+fn reword_foreign(
+    source: &Source,
+    unknown: Vec<Diagnostic>,
+    foreign_by_line: &BTreeMap<usize, String>,
+) -> Vec<Diagnostic> {
+    let reword = |warning: Diagnostic| match warning.line().and_then(|line| foreign_by_line.get_key_value(&line)) {
+        Some((&line, name)) => foreign::warning(&Origin::at(source, line), name),
+        None => warning,
+    };
+    unknown.into_iter().map(reword).collect()
+}
+
 fn read_ini(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
     let file = gcfg::Config::parse(source)?;
-    warnings.extend(file.unknown_sections(&[&OWN_SECTIONS[..], &NSX_SECTIONS].concat()));
+    let foreign_sections = file.all_sections().iter().filter(|it| foreign::is_among(foreign::SECTIONS, &it.name));
+    let foreign_sections = foreign_sections.map(|section| (section.line, format!("[{}]", section.name)));
+    let unknown = file.unknown_sections(&[&OWN_SECTIONS[..], &NSX_SECTIONS].concat());
+    warnings.extend(reword_foreign(source, unknown, &foreign_sections.collect()));
     let mut sections = Sections::default();
     for section in file.all_sections() {
         let is = |name: &&str| same_key(&section.name, name);
@@ -203,7 +225,10 @@ fn ini_section(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Section, Diagnostic> {
     let known: Vec<&str> = HOMES.iter().flat_map(|(_, keys)| keys.iter().map(|key| key[0])).collect();
-    warnings.extend(written.unknown_keys(&known));
+    let foreign_keys = foreign::keys(written.subsection.is_some());
+    let foreign_entries = written.entries().iter().filter(|entry| foreign::is_among(&foreign_keys, &entry.key));
+    let foreign_entries = foreign_entries.map(|entry| (entry.line, entry.key.clone()));
+    warnings.extend(reword_foreign(source, written.unknown_keys(&known), &foreign_entries.collect()));
     for ([name, _], [home, _]) in strangers(keys) {
         warnings.extend(written.get(name).map(|entry| misplaced(&Origin::at(source, entry.line), name, home)));
     }
@@ -235,9 +260,9 @@ fn ini_section(
 }
 
 fn read_yaml(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
-    let root = yaml::Node::parse(source)?;
+    let root = yaml::Node::parse_lenient(source, warnings)?;
     let known = ["global", "vcenter", "labels", "nodes", "virtualCenter"];
-    let fields = yaml_fields(source, &root, (&[], &[&known[..], &NSX_SECTIONS].concat()), warnings)?;
+    let fields = yaml_fields(source, &root, (&[], &[&known[..], &NSX_SECTIONS].concat()), foreign::SECTIONS, warnings)?;
     for name in known {
         let right = if name == "virtualCenter" { "vcenter" } else { name };
         warnings.extend(fields.entry(name).and_then(|entry| misspelt(entry, right)));
@@ -246,7 +271,7 @@ fn read_yaml(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections
         warnings.push(nsx_warning(&Origin::at(source, entry.value.line()), &entry.key));
     }
     let mut read = |node: Option<&yaml::Node>, keys| match node {
-        Some(node) => yaml_section(source, node, keys, warnings),
+        Some(node) => yaml_section(source, node, keys, &foreign::keys(false), warnings),
         None => Ok(Section::default()),
     };
     let mut sections = Sections {
@@ -261,7 +286,8 @@ fn read_yaml(source: &Source, warnings: &mut Vec<Diagnostic>) -> Result<Sections
         };
         for entry in vcenters.entries().map_err(|_| unnamed(vcenters))? {
             entry.value.entries().map_err(|_| unnamed(&entry.value))?;
-            sections.vcenters.push((entry.key.to_string(), read(Some(&entry.value), CONNECTION_KEYS)?));
+            let section = yaml_section(source, &entry.value, CONNECTION_KEYS, &foreign::keys(true), warnings)?;
+            sections.vcenters.push((entry.key.to_string(), section));
         }
     }
     Ok(sections)
@@ -271,14 +297,22 @@ fn yaml_section(
     source: &Source,
     node: &yaml::Node,
     keys: &[Key],
+    foreign_keys: &[&str],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Section, Diagnostic> {
-    let fields = yaml_fields(source, node, (keys, &keys.iter().map(|key| key[1]).collect::<Vec<_>>()), warnings)?;
+    let names: Vec<&str> = keys.iter().map(|key| key[1]).collect();
+    let fields = yaml_fields(source, node, (keys, &names), foreign_keys, warnings)?;
     let mut section = Section { origin: Origin::at(source, node.line()), ..Section::default() };
     for &key in keys {
         let [_, name] = key;
         warnings.extend(fields.entry(name).and_then(|entry| misspelt(entry, name)));
         let Some(value) = fields.get(name) else { continue };
+        // The stock controller takes it as empty, so it starts if a Secret has the real one.
+        if key == PASSWORD && value.is_tagged() {
+            let problem = "an unquoted ! starts a YAML tag, so this password counts as not set";
+            warnings.push(value.error(problem, "put the password in quotes, or remove it if a Secret has it"));
+            continue;
+        }
         let items = if LIST_KEYS.contains(&key) { value.items() } else { std::slice::from_ref(value) };
         let items: Vec<&str> =
             items.iter().filter(|item| !item.is_null()).map(yaml::Node::text).collect::<Result<_, _>>()?;

@@ -213,3 +213,64 @@ fn quotes_that_become_part_of_a_password_are_pointed_out() {
         );
     }
 }
+
+#[test]
+fn an_unquoted_password_is_passed_over_where_a_secret_has_the_real_one() {
+    let vcenter = "vcenter:\n  vc:\n    user: u\n    password: !hunter2\n    datacenters: [east]\n";
+    let (config, warnings) = read(&format!("{vcenter}global: {{secretName: s, secretNamespace: ns}}\n"), &[]);
+    let config = config.unwrap();
+    assert!(config.vcenters[0].credentials.inline.is_none() && config.vcenters[0].datacenters == ["east"]);
+    assert!(warnings.len() == 1 && warnings[0].starts_with("conf:4: an unquoted !"), "{warnings:?}");
+    assert!(!warnings[0].contains("hunter2"));
+
+    let (config, same_warnings) = read(vcenter, &[]);
+    assert!(config.err().unwrap().contains("has no credentials") && same_warnings == warnings);
+    let error = read(&format!("{vcenter}nodes:\n  internalVmNetworkName: !storage\n"), &[]).0.err().unwrap();
+    assert!(error.starts_with("conf:7: an unquoted !"), "{error}");
+}
+
+#[test]
+fn yaml_that_the_stock_controller_starts_with_gives_a_warning_and_the_same_meaning() {
+    let start = "vcenter:\n  vc:\n    user: u\n    password: p\n";
+    for (rest, warning) in [
+        ("    port: 1\n    port: 8443\n", "conf:6: this key is already set on line 5"),
+        ("    PORT: 1\n    port: 8443\n", "conf:6: port is already set on line 5"),
+        ("    port: 8443\n---\nglobal: {port: 1}\n", "conf:7: a second YAML document"),
+        ("    port: 8443\nnsxt:\n  password: !hunter2\n", "conf:7: nsxt configures NSX-T"),
+    ] {
+        let (config, warnings) = read(&format!("{start}{rest}"), &[]);
+        assert_eq!(config.unwrap().vcenters[0].authority, "vc:8443");
+        assert!(warnings.len() == 1 && warnings[0].starts_with(warning), "{warnings:?}");
+    }
+}
+
+#[test]
+fn another_program_s_key_gets_no_advice_to_rename_it_and_a_slip_does() {
+    let ini = |section: &str, key: &str| format!("{MINIMAL}[{section}]\n{key} = x\n");
+    let yaml = |section: &str, key: &str| format!("vcenter:\n  vc: {{user: u, password: p}}\n{section}:\n  {key}: x\n");
+    let keys = [
+        ("Global", "datastore"),
+        ("Global", "datacenter"),
+        ("Global", "default-datastore"),
+        ("Global", "working-dir"),
+        ("Global", "cluster-id"),
+        ("Global", "service-account"),
+        ("Global", "secretref"),
+        ("Labels", "topology-categories"),
+        ("Workspace", "server"),
+        ("Network", "public-network"),
+        ("Disk", "scsicontrollertype"),
+    ];
+    for (section, key) in keys {
+        for text in [ini(section, key), yaml(&section.to_lowercase(), key)] {
+            let (config, warnings) = read(&text, &[]);
+            assert!(config.unwrap().vcenters[0].datacenters.is_empty());
+            assert!(warnings.len() == 1 && warnings[0].contains("has no effect in Mooring"), "{text}: {warnings:?}");
+        }
+    }
+    for (slip, meant) in [("datacentres", "datacenters"), ("datacentr", "datacenters"), ("pasword", "password")] {
+        for text in [ini("Global", slip), yaml("global", slip)] {
+            assert!(read(&text, &[]).1[0].ends_with(&format!("did you mean \"{meant}\"?")), "{text}");
+        }
+    }
+}
