@@ -1,16 +1,19 @@
 //! Keeps one session with an API, and logs in again without locking the account.
 
+mod rejections;
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use mooring_cloud::{Backoff, Trouble, TroubleKind};
 
+pub(crate) use self::rejections::Rejections;
 use crate::credentials::{Credential, Credentials};
 use crate::lock;
 
-/// vCenter's default policy locks an account after five failures in three minutes, and other programs may share it.
-/// The shortest pause is half of the first step, which allows two rounds in that time.
+/// Before this API is sent a rejected credential again. The shortest pause is half of the first step, which allows two
+/// tries within vCenter's lockout window. [`Rejections`] bounds the sum over all APIs.
 const AFTER_REJECTION: Backoff = Backoff::new(Duration::from_secs(200), Duration::from_secs(1800));
 /// How many rejected credentials are remembered. More than one, since a store that comes and goes changes the list.
 const REJECTIONS_KEPT: usize = 8;
@@ -30,6 +33,7 @@ pub(crate) trait Api: Send + Sync + 'static {
 pub(crate) struct Login<A: Api> {
     pub api: A,
     credentials: Arc<Credentials>,
+    rejections: Arc<Rejections>,
     state: Mutex<State<A::Session>>,
     /// Held for the length of an attempt.
     attempts: tokio::sync::Mutex<Attempts>,
@@ -54,9 +58,9 @@ struct Rejected {
 }
 
 impl<A: Api> Login<A> {
-    pub fn new(api: A, credentials: Arc<Credentials>) -> Arc<Self> {
+    pub fn new(api: A, credentials: Arc<Credentials>, rejections: Arc<Rejections>) -> Arc<Self> {
         let attempts = Attempts { failures: AFTER_FAILURE, rejected: Vec::new() };
-        Arc::new(Self { api, credentials, state: Mutex::new(State::Out), attempts: attempts.into() })
+        Arc::new(Self { api, credentials, rejections, state: Mutex::new(State::Out), attempts: attempts.into() })
     }
 
     pub async fn session(self: &Arc<Self>) -> Result<Arc<A::Session>, Trouble> {
@@ -114,12 +118,19 @@ impl<A: Api> Login<A> {
     }
 
     async fn attempt(&self, attempts: &mut Attempts) -> Result<A::Session, Trouble> {
+        let mut held_back = false;
         for credential in self.credentials.candidates().await? {
             let earlier = attempts.rejected.iter().position(|rejected| rejected.credential == credential);
             if earlier.is_some_and(|at| Instant::now() < attempts.rejected[at].retry_at) {
                 continue;
             }
-            let session = self.api.log_in(&credential).await?;
+            if !self.rejections.begin(&credential).await {
+                held_back = true;
+                continue;
+            }
+            let result = self.api.log_in(&credential).await;
+            self.rejections.end(&credential, matches!(result, Ok(None)));
+            let session = result?;
             let mut pauses = earlier.map_or(AFTER_REJECTION, |at| attempts.rejected.remove(at).pauses);
             if let Some(session) = session {
                 attempts.failures.reset();
@@ -130,10 +141,15 @@ impl<A: Api> Login<A> {
                 .insert(0, Rejected { credential, retry_at: Instant::now() + pauses.next_delay(), pauses });
             attempts.rejected.truncate(REJECTIONS_KEPT);
         }
+        let server = &self.credentials.server;
+        let problem = if held_back && attempts.rejected.is_empty() {
+            format!("vCenter {server} is not tried yet, since others rejected the login and may share its lockout")
+        } else {
+            format!("vCenter {server} rejected the login")
+        };
         let message = format!(
-            "vCenter {} rejected the login. Check the user name, the password and that the user has a role. \
-             Changed credentials are tried at once, the same ones only after some minutes",
-            self.credentials.server
+            "{problem}. Check the user name, the password and that the user has a role. \
+             Changed credentials are tried at once, the same ones only after some minutes"
         );
         Err(Trouble::new(TroubleKind::Denied, message))
     }

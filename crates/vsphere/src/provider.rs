@@ -13,6 +13,7 @@ use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
 use mooring_input::Diagnostic;
 use tokio::task::AbortHandle;
 
+use self::identity::Identity;
 use crate::config::Config;
 use crate::lock;
 use crate::uuid::Uuid;
@@ -37,12 +38,15 @@ struct Binding {
     id: Arc<str>,
     /// Kept here, since vCenter forgets it while the VM is inaccessible.
     uuid: Uuid,
+    /// What the Node said of its VM at the time.
+    identity: Identity,
     searched_at: Instant,
 }
 
 impl VSphere {
     pub fn new(context: &Context, config: Config) -> Result<Self, Diagnostic> {
-        let vcenter = |own| VCenter::new(context, own, &config.categories).map(Arc::new);
+        let rejections = Arc::default();
+        let vcenter = |own| VCenter::new(context, own, &config.categories, &rejections).map(Arc::new);
         Ok(Self {
             vcenters: config.vcenters.into_iter().map(vcenter).collect::<Result<_, _>>()?,
             allows_deletion: config.allows_deletion,
@@ -51,9 +55,9 @@ impl VSphere {
         })
     }
 
-    fn bind(&self, node: &str, vcenter: usize, reading: &Reading, uuid: Uuid) {
+    fn bind(&self, node: &str, identity: Identity, vcenter: usize, reading: &Reading, uuid: Uuid) {
         let mut bindings = lock(&self.bindings);
-        let new = Binding { vcenter, id: reading.id.clone(), uuid, searched_at: Instant::now() };
+        let new = Binding { vcenter, id: reading.id.clone(), uuid, identity, searched_at: Instant::now() };
         match bindings.get_mut(node) {
             Some(old) if (old.vcenter, &old.id) == (vcenter, &new.id) => *old = new,
             old => {

@@ -1,15 +1,22 @@
 //! Reads the output of `govc vm.info -json`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use mooring_cloud::Context;
 use mooring_core::Machine;
-use mooring_input::{Diagnostic, Source};
+use mooring_input::{Diagnostic, MIB, Source};
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use crate::config::address_rules;
 use crate::vm::draft::{EXTRA_CONFIG, UNWATCHED, WATCHED};
-use crate::vm::{Draft, Shared, Value};
+use crate::vm::{Draft, Shared, Value, Vm};
+
+/// VMs are parsed one at a time, so this bounds the memory that parsing takes. govc prints far less for one.
+const VM_LIMIT: usize = 4 * MIB;
+const WARNINGS_SHOWN: usize = 10;
+const FIX: &str = "save the whole output of govc vm.info -json again";
 
 /// Older versions of govc start every key with a capital.
 fn field<'a>(value: &'a Json, name: &str) -> Option<&'a Json> {
@@ -47,18 +54,33 @@ pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Ma
     if !text.starts_with('{') || !(text.contains("\"virtualMachines\"") || text.contains("\"VirtualMachines\"")) {
         return None;
     }
-    let mut vms = Vec::new();
+    let mut records = Vec::new();
     // A loop over several VMs leaves one document after another.
-    for document in serde_json::Deserializer::from_str(source.text()).into_iter::<Json>() {
-        match document {
-            Ok(document) => vms.extend(field(&document, "virtualMachines")?.items().map(draft)),
+    for document in serde_json::Deserializer::from_str(source.text()).into_iter::<BTreeMap<String, &RawValue>>() {
+        let document = match document {
+            Ok(document) => document,
             Err(error) => {
-                let fix = "save the whole output of govc vm.info -json again";
-                return Some(Err(source.error("the JSON is damaged or cut short", fix).at_line(error.line())));
+                return Some(Err(source.error("the JSON is damaged or cut short", FIX).at_line(error.line())));
             }
+        };
+        let (_, list) = document.into_iter().find(|(key, _)| key.eq_ignore_ascii_case("virtualMachines"))?;
+        match serde_json::from_str::<Option<Vec<&RawValue>>>(list.get()) {
+            Ok(items) => records.extend(items.into_iter().flatten()),
+            // Some tools write a list of one as its item.
+            Err(_) => records.push(list),
         }
     }
-    Some(machines(source, context, vms))
+    Some(machines(source, context, &records))
+}
+
+fn read_vm(record: &RawValue, shared: &mut Shared) -> Result<Vm, String> {
+    if record.get().len() > VM_LIMIT {
+        return Err(format!("it is larger than the limit of {} MiB", VM_LIMIT / MIB));
+    }
+    let json =
+        serde_json::from_str(record.get()).map_err(|_| "it is nested too deep, or has an invalid text or number")?;
+    let vm = draft(&json).finish(shared);
+    if vm.is_blank() { Err("it has no name, UUID or NIC".to_owned()) } else { Ok(vm) }
 }
 
 fn draft(vm: &Json) -> Draft {
@@ -72,18 +94,46 @@ fn draft(vm: &Json) -> Draft {
     draft
 }
 
-fn machines(source: &Source, context: &Context, drafts: Vec<Draft>) -> Result<Vec<Machine>, Diagnostic> {
-    if drafts.is_empty() {
-        return Err(source.error("govc found no VM", "check the name or path given to govc vm.info -json"));
-    }
+fn machines(source: &Source, context: &Context, records: &[&RawValue]) -> Result<Vec<Machine>, Diagnostic> {
     let rules = address_rules(context)?;
     let mut shared = Shared::default();
-    let machine = |draft: Draft| {
-        let vm = draft.finish(&mut shared);
-        let mut machine = vm.machine(rules.clone());
-        let note = |state| format!("The VM is {state}, so the controller would leave its Node as it is.");
-        machine.notes.extend(vm.unreadable.map(note));
-        machine
-    };
-    Ok(drafts.into_iter().map(machine).collect())
+    let mut machines = Vec::new();
+    let mut left_out = 0;
+    for record in records {
+        match read_vm(record, &mut shared) {
+            Ok(vm) => {
+                let mut machine = vm.machine(rules.clone());
+                machine.notes.extend(note(&vm));
+                machines.push(machine);
+            }
+            Err(why) => {
+                left_out += 1;
+                if left_out <= WARNINGS_SHOWN {
+                    context.warn(
+                        &source.error(format!("a VM is left out, as {why}"), FIX).at_line(line_of(record, source)),
+                    );
+                }
+            }
+        }
+    }
+    if left_out > WARNINGS_SHOWN {
+        context.warn(&source.error(format!("{left_out} VMs are left out in all"), FIX));
+    }
+    if machines.is_empty() {
+        return Err(source.error("govc found no VM", "check the name or path given to govc vm.info -json"));
+    }
+    Ok(machines)
+}
+
+fn note(vm: &Vm) -> Option<String> {
+    if vm.template {
+        return Some("The VM is a template, so the controller would not take it for any Node.".to_owned());
+    }
+    vm.unreadable.as_ref().map(|state| format!("The VM is {state}, so the controller would leave its Node as it is."))
+}
+
+/// `record` borrows from the source's text.
+fn line_of(record: &RawValue, source: &Source) -> usize {
+    let offset = record.get().as_ptr().addr() - source.text().as_ptr().addr();
+    source.text()[..offset].split('\n').count()
 }

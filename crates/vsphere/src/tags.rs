@@ -1,5 +1,7 @@
 //! Zone and region, from the tags on a VM and on what is above it. Tags have an API and a session of their own.
 
+mod choice;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -8,19 +10,21 @@ use async_trait::async_trait;
 use base64::Engine;
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use mooring_cloud::{Trouble, TroubleKind};
 use mooring_core::Machine;
+use mooring_input::Record;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use self::choice::{Tag, Tagging};
 use crate::config::Categories;
 use crate::credentials::{Credential, Credentials};
 use crate::lock;
-use crate::login::{Api, Login};
+use crate::login::{Api, Login, Rejections};
 use crate::vcenter::Reading;
 use crate::vim::{Client, Ref, bad_reply, bad_status};
 
@@ -62,7 +66,7 @@ struct Description {
 #[derive(Deserialize)]
 struct Attached {
     object_id: ObjectId,
-    tag_ids: Option<Vec<String>>,
+    tag_ids: Option<Record<Vec<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -73,8 +77,8 @@ struct ObjectId {
 /// Tags and categories by id, each with when it was read.
 type Names = HashMap<(Kind, String), (Arc<Description>, Instant)>;
 
-/// For the id of each tagged object, its tags as category and name.
-type Tagging = HashMap<String, Vec<(String, String)>>;
+/// Tags or categories by id. One that cannot be read does not spoil the others.
+type Descriptions = HashMap<String, Result<Arc<Description>, Trouble>>;
 
 /// Orders what is above a VM: its host, its resource pools, the cluster, folders, the datacenter and the folders above.
 pub(crate) fn nearest_first(placement: &[Option<Ref>], parents: &Parents) -> Vec<Arc<Ref>> {
@@ -104,9 +108,14 @@ pub(crate) fn nearest_first(placement: &[Option<Ref>], parents: &Parents) -> Vec
 
 impl Tags {
     /// `None` if no category is configured.
-    pub fn new(client: &Client, credentials: &Arc<Credentials>, categories: &Categories) -> Option<Self> {
+    pub fn new(
+        client: &Client,
+        credentials: &Arc<Credentials>,
+        categories: &Categories,
+        rejections: &Arc<Rejections>,
+    ) -> Option<Self> {
         (*categories != Categories::default()).then(|| Self {
-            login: Login::new(Rest(client.clone()), credentials.clone()),
+            login: Login::new(Rest(client.clone()), credentials.clone(), rejections.clone()),
             categories: categories.clone(),
             names: Mutex::default(),
             gave_up_at: Mutex::default(),
@@ -124,8 +133,8 @@ impl Tags {
         for (reading, machine) in &mut machines {
             match &tagging {
                 Ok(tagging) => {
-                    machine.zone = nearest(tagging, reading, &self.categories.zone, "zone", &mut machine.notes);
-                    machine.region = nearest(tagging, reading, &self.categories.region, "region", &mut machine.notes);
+                    machine.zone = tagging.nearest(reading, self.categories.zone.as_deref(), "zone", machine);
+                    machine.region = tagging.nearest(reading, self.categories.region.as_deref(), "region", machine);
                 }
                 Err(trouble) => {
                     machine.labels_pending = true;
@@ -158,16 +167,24 @@ impl Tags {
         let (attached, ()) = futures::join!(try_join_all(calls), self.renew_names());
         let attached: Vec<Attached> = attached?.into_iter().flatten().collect();
 
-        let tag_ids = attached.iter().flat_map(|object| object.tag_ids.iter().flatten().cloned()).collect();
-        let tags = self.describe(Kind::Tag, tag_ids).await?;
-        let category_ids = tags.values().map(|tag| tag.category_id.clone()).filter(|id| !id.is_empty()).collect();
-        let categories = self.describe(Kind::Category, category_ids).await?;
-        let named = |id: &String| {
-            let tag = tags.get(id)?;
-            Some((categories.get(&tag.category_id)?.name.clone(), tag.name.clone()))
+        let tag_ids = attached.iter().filter_map(|object| object.tag_ids.as_ref()?.as_result().ok());
+        let tags = self.describe(Kind::Tag, tag_ids.flatten().cloned().collect()).await;
+        let category_ids = tags.values().flatten().map(|tag| tag.category_id.clone()).filter(|id| !id.is_empty());
+        let categories = self.describe(Kind::Category, category_ids.collect()).await;
+
+        let mut tagging = Tagging {
+            by_object: HashMap::new(),
+            readable_categories: categories.values().flatten().map(|category| category.name.clone()).collect(),
         };
-        let entry = |it: Attached| (it.object_id.id, it.tag_ids.iter().flatten().filter_map(named).collect());
-        Ok(attached.into_iter().map(entry).collect())
+        for object in attached {
+            let own = match object.tag_ids.map(Record::into_result) {
+                None => Vec::new(),
+                Some(Ok(ids)) => ids.iter().filter_map(|id| tag(id, &tags, &categories)).collect(),
+                Some(Err(_)) => vec![Tag::Unreadable(bad_reply("ListAttachedTags", "its tag_ids are no list of ids"))],
+            };
+            tagging.by_object.insert(object.object_id.id, own);
+        }
+        Ok(tagging)
     }
 
     async fn attached(&self, objects: &[(&str, &str)]) -> Result<Vec<Attached>, Trouble> {
@@ -182,30 +199,44 @@ impl Tags {
     /// Drops the names that are too old, and reads some of them again before they are needed, to save round trips.
     async fn renew_names(&self) {
         let old: Vec<_> = lock(&self.names).extract_if(|_, (_, at)| at.elapsed() > NAME_LIFETIME).collect();
-        let calls = old.into_iter().take(2 * CALLS_AT_ONCE).map(|((kind, id), _)| self.describe_one(kind, id));
+        let calls = old.iter().take(2 * CALLS_AT_ONCE).map(|((kind, id), _)| self.describe_one(*kind, id));
         join_all(calls.collect::<Vec<_>>()).await;
     }
 
-    async fn describe(&self, kind: Kind, ids: HashSet<String>) -> Result<HashMap<String, Arc<Description>>, Trouble> {
-        let calls: Vec<_> = ids.into_iter().map(|id| self.describe_one(kind, id)).collect();
-        stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).try_collect().await
+    async fn describe(&self, kind: Kind, ids: HashSet<String>) -> Descriptions {
+        let call = |id: String| async move {
+            let description = self.describe_one(kind, &id).await;
+            (id, description)
+        };
+        let calls: Vec<_> = ids.into_iter().map(call).collect();
+        stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).collect().await
     }
 
-    async fn describe_one(&self, kind: Kind, id: String) -> Result<(String, Arc<Description>), Trouble> {
-        let known = lock(&self.names).get(&(kind, id.clone())).map(|(description, _)| description.clone());
+    async fn describe_one(&self, kind: Kind, id: &str) -> Result<Arc<Description>, Trouble> {
+        let known = lock(&self.names).get(&(kind, id.to_owned())).map(|(description, _)| description.clone());
         if let Some(description) = known {
-            return Ok((id, description));
+            return Ok(description);
         }
         let (call, path) = if kind == Kind::Tag { ("GetTag", "tag") } else { ("GetTagCategory", "category") };
         let escaped = url::form_urlencoded::byte_serialize(id.as_bytes()).collect::<String>().replace("%3A", ":");
         let reply = self.send(call, Method::GET, &format!("tagging/{path}/id:{escaped}"), Bytes::new()).await?;
-        // One that was just deleted, or that this user may not read, names no zone.
-        if matches!(reply.status().as_u16(), 403 | 404) && serde_json::from_slice::<Refusal>(reply.body()).is_ok() {
-            return Ok((id, Arc::default()));
+        let is_own_refusal = serde_json::from_slice::<Refusal>(reply.body()).is_ok();
+        match reply.status() {
+            // One that was just deleted names no zone.
+            StatusCode::NOT_FOUND if is_own_refusal => Ok(Arc::default()),
+            StatusCode::FORBIDDEN if is_own_refusal => {
+                let message = format!(
+                    "the user may not read the {path} {id}. \
+                     Fix: give it the Read-only role on that {path}, or as a global permission"
+                );
+                Err(Trouble::new(TroubleKind::Denied, message))
+            }
+            _ => {
+                let description: Arc<Description> = self.login.api.value(call, &reply)?;
+                lock(&self.names).insert((kind, id.to_owned()), (description.clone(), Instant::now()));
+                Ok(description)
+            }
         }
-        let description: Arc<Description> = self.login.api.value(call, &reply)?;
-        lock(&self.names).insert((kind, id.clone()), (description.clone(), Instant::now()));
-        Ok((id, description))
     }
 
     async fn send(
@@ -235,27 +266,16 @@ struct Refusal {
     _kind: String,
 }
 
-fn nearest(
-    tagging: &Tagging,
-    reading: &Reading,
-    category: &Option<String>,
-    label: &str,
-    notes: &mut Vec<String>,
-) -> Option<String> {
-    let category = category.as_ref()?;
-    for object in std::iter::once(&*reading.id).chain(reading.ancestors.iter().map(|object| object.id.as_str())) {
-        let tags = tagging.get(object).into_iter().flatten();
-        let names: Vec<&String> = tags.filter(|(of, _)| of == category).map(|(_, name)| name).collect();
-        let Some(&first) = names.iter().min() else { continue };
-        if names.len() > 1 {
-            notes.push(format!("{object} has several tags of category {category:?}. The {label} is {first:?}."));
-        }
-        return Some(first.clone());
-    }
-    notes.push(format!(
-        "Neither the VM nor anything above it has a tag of category {category:?}, so it has no {label}."
-    ));
-    None
+/// `None` for a tag that was just deleted.
+fn tag(id: &str, tags: &Descriptions, categories: &Descriptions) -> Option<Tag> {
+    let tag = match tags.get(id)? {
+        Ok(tag) => tag,
+        Err(trouble) => return Some(Tag::Unreadable(trouble.clone())),
+    };
+    Some(match categories.get(&tag.category_id)? {
+        Ok(category) => Tag::Named { category: category.name.clone(), name: tag.name.clone() },
+        Err(trouble) => Tag::InUnreadableCategory(trouble.clone()),
+    })
 }
 
 const SESSION_HEADER: &str = "vmware-api-session-id";

@@ -19,7 +19,7 @@ pub(crate) use self::search::{Effort, Findings, Key};
 pub(crate) use self::watch::Watch;
 use crate::config::{Categories, VCenterConfig};
 use crate::lock;
-use crate::login::Login;
+use crate::login::{Login, Rejections};
 use crate::tags::{self, Tags};
 use crate::vim::request::Spec;
 use crate::vim::{self, Client, Element, Error, Ref, Session};
@@ -63,7 +63,12 @@ pub(crate) struct Reading {
 pub(crate) type Readings = HashMap<Arc<str>, Reading>;
 
 impl VCenter {
-    pub fn new(context: &Context, config: VCenterConfig, categories: &Categories) -> Result<Self, Diagnostic> {
+    pub fn new(
+        context: &Context,
+        config: VCenterConfig,
+        categories: &Categories,
+        rejections: &Arc<Rejections>,
+    ) -> Result<Self, Diagnostic> {
         let options = HttpOptions { tls: config.tls, reply_limit: REPLY_LIMIT, ..HttpOptions::default() };
         let client =
             Client { http: Http::new(context, options)?, authority: config.authority.into(), tries: config.tries };
@@ -71,9 +76,9 @@ impl VCenter {
         Ok(Self {
             authority: client.authority.clone(),
             rules: config.rules,
-            tags: Tags::new(&client, &credentials, categories),
+            tags: Tags::new(&client, &credentials, categories, rejections),
             watch: Watch::new(context.changed_nodes.clone()),
-            login: Login::new(client, credentials),
+            login: Login::new(client, credentials, rejections.clone()),
             datacenters: scope::Datacenters::new(config.datacenters),
             census: census::Latest::default(),
             shared: Mutex::default(),
@@ -208,6 +213,9 @@ impl Batch {
                 return;
             }
             draft.set_missing(&path, &fault);
+        }
+        if object.is_cut_short() {
+            draft.set_unreadable("its XML passes the limit on elements or nesting");
         }
         self.vms.insert(reference.id, (Arc::new(draft.finish(&mut lock(shared))), placement));
     }

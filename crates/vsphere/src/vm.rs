@@ -25,10 +25,14 @@ pub(crate) struct Vm {
     pub uuid: Option<Uuid>,
     pub host_name: Box<str>,
     pub stopped: bool,
+    /// It can never run, so it is no Node's machine, though it may have one's UUID.
+    pub template: bool,
     /// Why nothing else here can be trusted: `inaccessible`, `orphaned` and the like.
     pub unreadable: Option<Box<str>>,
     pub fingerprint: Fingerprint,
     instance_type: Option<Arc<str>>,
+    /// vCenter gave a fault for a part of the instance type.
+    instance_type_pending: bool,
     adapters: Box<[Adapter]>,
     metadata_fault: Option<&'static str>,
 }
@@ -40,7 +44,7 @@ struct Adapter {
     network: Option<Arc<Named>>,
     disconnected: bool,
     addresses: Box<[GuestAddress]>,
-    declared: Box<[IpAddr]>,
+    declared: Vec<IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,11 +69,22 @@ impl Vm {
             nics: self.adapters.iter().map(Adapter::nic).collect(),
             names: host_name.into_iter().collect(),
             instance_type: self.instance_type.as_deref().map(str::to_owned),
+            labels_pending: self.instance_type_pending,
             guest_agent: Some("VMware Tools"),
             notes: self.metadata_fault.map(note).into_iter().collect(),
             stock_rules,
             ..Machine::default()
         }
+    }
+
+    /// Whether nothing was read that tells it from any other.
+    pub fn is_blank(&self) -> bool {
+        self.name.is_empty() && self.uuid.is_none() && self.adapters.is_empty()
+    }
+
+    /// Whether reading it again could bring nothing more.
+    pub fn is_whole(&self) -> bool {
+        self.unreadable.is_none() && !self.instance_type_pending
     }
 
     /// Whether the guest reports this address on a virtual NIC.
@@ -99,7 +114,7 @@ impl Adapter {
             kind: if self.is_virtual() { NicKind::Machine } else { NicKind::Guest },
             network: self.network.clone(),
             addresses,
-            declared: self.declared.to_vec(),
+            declared: self.declared.clone(),
             disconnected: self.disconnected,
             ..Nic::default()
         }

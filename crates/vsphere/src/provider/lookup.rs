@@ -82,6 +82,9 @@ impl VSphere {
         ] {
             self.search(&mut cases, by, effort, labels).await;
         }
+        for case in cases.iter_mut().filter(|case| case.verdict.is_none() && case.binding.is_none()) {
+            case.verdict = self.stopped_since_found_by_name(case, labels).await.transpose();
+        }
         let mut answers: Vec<_> = cases.iter().map(|case| (case.position, self.conclude(case))).collect();
         if labels {
             self.label(&cases, &mut answers).await;
@@ -103,12 +106,13 @@ impl VSphere {
             match readings[binding.vcenter].as_ref().map(|readings| readings.get(&binding.id)) {
                 Err(trouble) => case.verdict = Some(Err(trouble.clone())),
                 Ok(None) if !self.vcenters[binding.vcenter].was_replaced() => case.removed = true,
+                Ok(Some(reading)) if reading.vm.template => self.forget(&case.node.name),
                 Ok(Some(reading)) if reading.vm.unreadable.is_some() || reading.vm.uuid.is_none() => {
                     case.unreadable = Some(hit(reading).into());
                     if binding.searched_at.elapsed() < REPLACEMENT_INTERVAL {
                         case.verdict = Some(Ok(hit(reading)));
                     } else {
-                        self.bind(&case.node.name, binding.vcenter, reading, binding.uuid);
+                        self.bind(&case.node.name, case.identity, binding.vcenter, reading, binding.uuid);
                     }
                 }
                 Ok(Some(reading)) if reading.vm.uuid.map(Key::uuid) == Some(Key::uuid(binding.uuid)) => {
@@ -147,15 +151,32 @@ impl VSphere {
                 hits.retain(|(_, other)| is_live(other));
                 case.verdict = Some(self.choose(hits, case).and_then(Result::ok).map_or(Ok(*known), Ok));
             } else {
-                // A weaker key must not get its turn while a vCenter that may hold the VM is silent.
-                case.verdict = self.choose(hits, case).or(failure.map(Err));
+                case.verdict = match (self.choose(hits, case), failure) {
+                    // While a vCenter that may hold the VM is silent, a weaker key must not get its turn, and a stopped
+                    // VM may be a mere replica.
+                    (None, Some(failure)) => Some(Err(failure)),
+                    (Some(Ok((_, reading))), Some(failure)) if is_stopped(&reading) => Some(Err(failure)),
+                    (choice, _) => choice,
+                };
             }
             if let Some(Ok((vcenter, reading))) = &case.verdict
                 && let Some(uuid) = reading.vm.uuid.or(case.identity.uuid().filter(|_| by == By::Uuid))
             {
-                self.bind(&case.node.name, *vcenter, reading, uuid);
+                self.bind(&case.node.name, case.identity, *vcenter, reading, uuid);
             }
         }
+    }
+
+    /// A guest's name and addresses go when it is powered off, so no search finds it by those. That the VM once had the
+    /// name is enough to call the Node shut down, but not to call it gone.
+    async fn stopped_since_found_by_name(&self, case: &Case<'_>, labels: bool) -> Result<Option<Hit>, Trouble> {
+        let binding = lock(&self.bindings).get(case.node.name.as_str()).cloned();
+        let Some(binding) = binding.filter(|binding| binding.identity == case.identity) else { return Ok(None) };
+        let ids = [binding.id.clone()];
+        let mut readings = self.vcenters[binding.vcenter].current(&ids, EXISTENCE_MAX_AGE, labels).await?;
+        let is_same_vm = |reading: &Reading| reading.vm.uuid == Some(binding.uuid) && !reading.vm.template;
+        let reading = readings.remove(&binding.id).filter(|reading| is_same_vm(reading) && is_stopped(reading));
+        Ok(reading.map(|reading| (binding.vcenter, reading)))
     }
 
     async fn find_everywhere(
@@ -197,10 +218,8 @@ impl VSphere {
         if let Identity::ProviderId(uuid) = case.identity {
             prefer(&|reading| reading.vm.uuid == Some(uuid));
         }
-        // Recovering a VM can leave its old entry behind as an orphan.
-        if hits.iter().any(|(_, reading)| is_live(reading)) {
-            hits.retain(|(_, reading)| reading.vm.unreadable.is_none());
-        }
+        // A replica has its VM's UUID, and so has the orphan that recovering a VM can leave behind.
+        prefer(&is_live);
         if hits.len() < 2 {
             return hits.pop().map(Ok);
         }
@@ -252,4 +271,8 @@ impl VSphere {
 
 fn is_live(reading: &Reading) -> bool {
     !reading.vm.stopped && reading.vm.unreadable.is_none()
+}
+
+fn is_stopped(reading: &Reading) -> bool {
+    reading.vm.stopped && reading.vm.unreadable.is_none()
 }

@@ -71,6 +71,7 @@ impl Census {
 
     fn add(&mut self, vm: &Ref, object: Element<'_>) {
         let mut identified_or_readable = false;
+        let mut uuid_is_unreadable = object.is_cut_short() || vim::missing(object).any(|(path, _)| path == UUID);
         for (path, value) in vim::properties(object) {
             let text = value.text();
             let key = match &*path {
@@ -79,10 +80,11 @@ impl Census {
                 _ => None,
             };
             identified_or_readable |= matches!(key, Some(Key::Uuid(_))) || (path == CONNECTION && text == "connected");
+            uuid_is_unreadable |= path == UUID && !text.is_empty() && key.is_none();
             self.entries.extend(key.map(|key| (digest(key) as u32, self.ids.len() as u32)));
         }
         self.ids.extend([&vm.id, "\n"]);
-        if !identified_or_readable || vim::missing(object).any(|(path, _)| path == UUID) {
+        if !identified_or_readable || uuid_is_unreadable {
             self.unidentified.push(vm.id.as_str().into());
         }
     }

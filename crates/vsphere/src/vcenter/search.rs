@@ -10,7 +10,7 @@ use mooring_cloud::{Trouble, TroubleKind};
 
 use super::census::Census;
 use super::scope::Scope;
-use super::{Reading, VCenter};
+use super::{Reading, Readings, VCenter};
 use crate::uuid::Uuid;
 use crate::vim::request::Call;
 use crate::vim::{Error, Session};
@@ -132,6 +132,13 @@ impl Search<'_> {
         Ok(census)
     }
 
+    /// Leaves out templates.
+    async fn read(&self, ids: Vec<Arc<str>>) -> Result<Readings, Trouble> {
+        let mut readings = self.vcenter.read(ids, self.labels).await?;
+        readings.retain(|_, reading| !reading.vm.template);
+        Ok(readings)
+    }
+
     /// Reads the candidates, and keeps those that fit their key or are `taken_on_trust`.
     async fn check(
         &mut self,
@@ -139,7 +146,7 @@ impl Search<'_> {
         taken_on_trust: fn(&Vm) -> bool,
     ) -> Result<(), Trouble> {
         let ids = candidates.iter().flat_map(|(_, ids)| ids).cloned().collect();
-        let readings = self.vcenter.read(ids, self.labels).await?;
+        let readings = self.read(ids).await?;
         for (at, mut ids) in candidates {
             ids.sort_unstable();
             ids.dedup();
@@ -156,7 +163,7 @@ impl Search<'_> {
         if open.is_empty() {
             return Ok(None);
         }
-        let readings = self.vcenter.read(census.unidentified.clone(), self.labels).await?;
+        let readings = self.read(census.unidentified.clone()).await?;
         for at in open {
             self.matches[at].extend(readings.values().filter(|it| self.keys[at].fits(&it.vm)).cloned());
         }

@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use mooring_cloud::{Backoff, Trouble};
+use mooring_cloud::{Backoff, PageBudget, Trouble};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
@@ -87,7 +87,7 @@ impl Watch {
     pub(super) fn vouched(&self, id: &str, max_age: Duration) -> Option<Arc<Vm>> {
         let state = lock(&self.state);
         let watched = state.vms.get(id).filter(|watched| watched.read_at.elapsed() < max_age)?;
-        watched.vm.clone().filter(|vm| watched.reported == Some(vm.fingerprint) && vm.unreadable.is_none())
+        watched.vm.clone().filter(|vm| watched.reported == Some(vm.fingerprint) && vm.is_whole())
     }
 
     pub(super) fn record(&self, id: &str, vm: Option<&Arc<Vm>>) {
@@ -101,6 +101,7 @@ impl Watch {
         let Some(watched) = update.child("obj").and_then(|vm| state.vms.get_mut(&*vm.text())) else { return };
         let before = watched.reported.or(watched.vm.as_ref().map(|vm| vm.fingerprint));
         watched.reported = match &*update.child("kind").map(Element::text).unwrap_or_default() {
+            _ if update.is_cut_short() => None,
             "enter" => Some(Fingerprint::default()),
             "modify" => watched.reported,
             // Leaving proves nothing, as a lost permission looks the same. The next read tells.
@@ -158,6 +159,8 @@ impl Watch {
 
     async fn poll(&self, session: &Session, collector: &Ref, mut on_reply: impl FnMut()) -> Result<Infallible, Error> {
         let mut version = String::new();
+        // For one set of updates, which comes in parts if it is large.
+        let mut budget: Option<PageBudget> = None;
         loop {
             let call = Call::wait_for_updates(collector, &version, LONGEST_WAIT, UPDATES_PER_CALL);
             let (method, started) = (call.method, Instant::now());
@@ -166,16 +169,29 @@ impl Watch {
                 let truncated = updates.child("truncated").is_some_and(|flag| flag.text() == "true");
                 Some((updates.child("version").map(|version| version.text().into_owned()), truncated))
             };
-            let summary = session.call(call, |update| self.apply(update), summary).await?;
+            let mut updates = 0;
+            let apply = |update: Element<'_>| {
+                updates += 1;
+                self.apply(update);
+            };
+            let summary = session.call(call, apply, summary).await?;
             on_reply();
             match summary {
                 Some((None, _)) => return Err(bad_reply(method, "it has no version").into()),
-                Some((Some(next), truncated)) => {
+                Some((Some(next), true)) => {
                     version = next;
-                    sleep(if truncated { Duration::ZERO } else { PAUSE }).await;
+                    budget.get_or_insert_with(|| PageBudget::new(method)).count_page(updates)?;
                 }
-                // A server may end the wait early, and must not make this loop spin.
-                None => sleep(Duration::from_secs(1).saturating_sub(started.elapsed())).await,
+                Some((Some(next), false)) => {
+                    version = next;
+                    budget = None;
+                    sleep(PAUSE).await;
+                }
+                None => {
+                    budget = None;
+                    // A server may end the wait early, and must not make this loop spin.
+                    sleep(Duration::from_secs(1).saturating_sub(started.elapsed())).await;
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use http::{HeaderValue, header};
-use mooring_cloud::Trouble;
+use mooring_cloud::{PageBudget, Trouble};
 use secrecy::ExposeSecret;
 use tokio::sync::watch;
 
@@ -13,8 +13,6 @@ use crate::login::Api;
 
 /// Objects in a page of a retrieval. vCenter may send fewer.
 const PAGE: usize = 2000;
-/// Far more than the largest vCenter needs, and an end to a server that hands out tokens for ever.
-const PAGE_LIMIT: usize = 5000;
 
 pub(crate) struct Session {
     client: Client,
@@ -121,12 +119,17 @@ impl Session {
     pub async fn retrieve(&self, spec: &Spec, mut visit: impl FnMut(Ref, Element<'_>)) -> Result<(), Error> {
         let collector = &self.services.property_collector;
         let mut call = Call::retrieve(collector, spec, PAGE);
-        for _ in 0..PAGE_LIMIT {
+        let mut budget = PageBudget::new(call.method);
+        loop {
             let method = call.method;
+            let mut objects = 0;
             let mut whole = true;
-            let visit = |object: Element<'_>| match object.child("obj").and_then(Ref::read) {
-                Some(reference) => visit(reference, object),
-                None => whole = false,
+            let visit = |object: Element<'_>| {
+                objects += 1;
+                match object.child("obj").and_then(Ref::read) {
+                    Some(reference) => visit(reference, object),
+                    None => whole = false,
+                }
             };
             let token = |response: Element<'_>| Some(response.child("returnval")?.child("token")?.text().into_owned());
             match self.call(call, visit, token).await?.filter(|token| !token.is_empty()) {
@@ -134,8 +137,8 @@ impl Session {
                 Some(token) => call = Call::next_page(collector, &token),
                 None => return Ok(()),
             }
+            budget.count_page(objects)?;
         }
-        Err(bad_reply(call.method, format!("it has more than {PAGE_LIMIT} pages")).into())
     }
 
     /// Visits every object of one kind below `container`.

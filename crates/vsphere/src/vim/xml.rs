@@ -18,7 +18,7 @@ pub(crate) enum XmlError {
     Malformed,
     #[error("its XML is nested more than {DEPTH_LIMIT} deep")]
     TooDeep,
-    #[error("one object in it has more than {ELEMENT_LIMIT} XML elements")]
+    #[error("it has more than {ELEMENT_LIMIT} XML elements")]
     TooLarge,
 }
 
@@ -31,6 +31,8 @@ struct Entry<'a> {
     text: &'a str,
     /// The number of entries that the element and its descendants take.
     size: usize,
+    /// It is an object, and what lay past a limit is missing from it.
+    cut_short: bool,
 }
 
 /// An element followed by its descendants, in document order.
@@ -55,11 +57,17 @@ impl<'a> Element<'a> {
         self.all(name).next()
     }
 
+    /// Whether this object passed a limit, so that some of its descendants are missing.
+    pub fn is_cut_short(self) -> bool {
+        self.0[0].cut_short
+    }
+
+    /// If it has a reference that XML forbids, such as `&#0;`, U+FFFD stands for the `&` of each reference.
     pub fn text(self) -> Cow<'a, str> {
         let text = self.0[0].text;
         match text.strip_prefix("<![CDATA[").and_then(|rest| rest.strip_suffix("]]>")) {
             Some(literal) => literal.into(),
-            None => unescape(text).unwrap_or_default(),
+            None => unescape(text).unwrap_or_else(|_| text.replace('&', "\u{fffd}").into()),
         }
     }
 
@@ -88,6 +96,7 @@ fn local(name: &str) -> &str {
 }
 
 /// Calls `visit` with each element that `is_object` picks by depth and name, and `finish` with the root less those.
+/// A limit that is passed or a reference that is forbidden within an object harms only that object.
 pub(super) fn parse<T>(
     bytes: &[u8],
     is_object: impl Fn(usize, &str) -> bool,
@@ -101,22 +110,36 @@ pub(super) fn parse<T>(
     let mut entries: Vec<Entry<'_>> = Vec::new();
     // The index of each open element, and where its content starts.
     let mut open: Vec<(usize, usize)> = Vec::new();
+    // How many elements are open that lie past a limit.
+    let mut skipped = 0_usize;
     loop {
         let event = reader.read_event().map_err(|_| XmlError::Malformed)?;
         let position = reader.buffer_position() as usize;
+        if skipped > 0 {
+            match event {
+                Event::Start(_) => skipped += 1,
+                Event::End(_) => skipped -= 1,
+                Event::Eof => return Err(XmlError::Malformed),
+                _ => {}
+            }
+            continue;
+        }
         if let Event::Start(start) | Event::Empty(start) = &event {
             if open.is_empty() && !entries.is_empty() {
                 return Err(XmlError::Malformed);
-            } else if open.len() == DEPTH_LIMIT {
-                return Err(XmlError::TooDeep);
-            } else if entries.len() == ELEMENT_LIMIT {
-                return Err(XmlError::TooLarge);
+            }
+            if open.len() == DEPTH_LIMIT || entries.len() == ELEMENT_LIMIT {
+                let error = if open.len() == DEPTH_LIMIT { XmlError::TooDeep } else { XmlError::TooLarge };
+                let object = open_object(&entries, &open, &is_object).ok_or(error)?;
+                entries[object].cut_short = true;
+                skipped = usize::from(matches!(event, Event::Start(_)));
+                continue;
             }
             let end = position.saturating_sub(if matches!(event, Event::Empty(_)) { "/>".len() } else { ">".len() });
             let tag = xml.get(end.saturating_sub(start.len())..end).ok_or(XmlError::Malformed)?;
             let name = tag.get(..start.name().as_ref().len()).ok_or(XmlError::Malformed)?;
             open.push((entries.len(), position));
-            entries.push(Entry { tag, name: local(name), text: "", size: 1 });
+            entries.push(Entry { tag, name: local(name), text: "", size: 1, cut_short: false });
         }
         match event {
             Event::End(_) | Event::Empty(_) => {
@@ -131,12 +154,24 @@ pub(super) fn parse<T>(
                     entries.truncate(index);
                 }
             }
-            Event::GeneralRef(name) if unescape(&format!("&{};", &*name)).is_err() => return Err(XmlError::Malformed),
+            Event::GeneralRef(name) if unescape(&format!("&{};", &*name)).is_err() => {
+                open_object(&entries, &open, &is_object).ok_or(XmlError::Malformed)?;
+            }
             Event::Eof if open.is_empty() && !entries.is_empty() => return Ok(finish(Element(&entries))),
             Event::Eof | Event::DocType(_) => return Err(XmlError::Malformed),
             _ => {}
         }
     }
+}
+
+/// The index of the object that is being read, if any is.
+fn open_object(
+    entries: &[Entry<'_>],
+    open: &[(usize, usize)],
+    is_object: impl Fn(usize, &str) -> bool,
+) -> Option<usize> {
+    let mut below_root = open.iter().enumerate().skip(1);
+    below_root.find_map(|(depth, &(index, _))| is_object(depth, entries[index].name).then_some(index))
 }
 
 #[cfg(test)]

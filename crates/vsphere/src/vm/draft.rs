@@ -23,11 +23,12 @@ const GUEST_NICS: &str = "guest.net";
 const CPUS: &str = "summary.config.numCpu";
 const MEMORY: &str = "summary.config.memorySizeMB";
 const GUEST_ID: &str = "summary.config.guestId";
+const TEMPLATE: &str = "summary.config.template";
 const DEVICES: &str = "config.hardware.device";
 
 /// A change to any other property that is read comes with a new `config.changeVersion`.
 pub(crate) const WATCHED: [&str; 5] = [GUEST_NICS, HOST_NAME, POWER, CONNECTION, "config.changeVersion"];
-pub(crate) const UNWATCHED: [&str; 6] = ["name", UUID, CPUS, MEMORY, GUEST_ID, DEVICES];
+pub(crate) const UNWATCHED: [&str; 7] = ["name", UUID, TEMPLATE, CPUS, MEMORY, GUEST_ID, DEVICES];
 /// Asking by key leaves out the rest of `extraConfig`, which is large and holds the VM's bootstrap secrets.
 pub(crate) const METADATA: [&str; 2] =
     ["config.extraConfig[\"guestinfo.metadata\"]", "config.extraConfig[\"guestinfo.metadata.encoding\"]"];
@@ -148,9 +149,18 @@ impl Draft {
         let text = value.text();
         match path {
             "name" => self.vm.name = text.into(),
-            UUID => self.vm.uuid = Uuid::parse(&text),
+            UUID | POWER | CONNECTION if text.is_empty() => {}
+            UUID => match Uuid::parse(&text) {
+                Some(uuid) => self.vm.uuid = Some(uuid),
+                None => self.set_unreadable(&format!("its {UUID} is no UUID")),
+            },
+            TEMPLATE => self.vm.template = text == "true",
             HOST_NAME => self.vm.host_name = text.trim().into(),
-            POWER => self.vm.stopped = text != "poweredOn",
+            POWER => match &*text {
+                "poweredOn" => {}
+                "poweredOff" | "suspended" => self.vm.stopped = true,
+                _ => self.set_unreadable(&format!("its {POWER} is of no known kind")),
+            },
             CONNECTION if text != "connected" => self.vm.unreadable = Some(text.into()),
             CPUS => self.cpus = text.parse().ok(),
             MEMORY => self.memory_mb = text.parse().unwrap_or(0),
@@ -162,11 +172,17 @@ impl Draft {
         }
     }
 
-    /// vCenter gave a fault in place of a property.
+    /// vCenter gave a fault in place of a property. The VM is still served if its addresses and state are known.
     pub fn set_missing(&mut self, path: &str, fault: &str) {
-        if !path.starts_with(EXTRA_CONFIG) && (WATCHED.contains(&path) || UNWATCHED.contains(&path)) {
-            self.vm.unreadable.get_or_insert_with(|| format!("unreadable ({fault})").into());
+        match path {
+            UUID | GUEST_NICS | DEVICES | POWER | CONNECTION => self.set_unreadable(&format!("{fault} for its {path}")),
+            CPUS | MEMORY | GUEST_ID => self.vm.instance_type_pending = true,
+            _ => {}
         }
+    }
+
+    pub fn set_unreadable(&mut self, why: &str) {
+        self.vm.unreadable.get_or_insert_with(|| format!("unreadable ({why})").into());
     }
 
     fn set_option<'a>(&mut self, option: impl Value<'a>) {
@@ -179,8 +195,8 @@ impl Draft {
 
     pub fn finish(self, shared: &mut Shared) -> Vm {
         let mut vm = self.vm;
-        vm.instance_type =
-            self.cpus.map(|cpus| shared.instance_type(instance_type(cpus, self.memory_mb, &self.guest_id)));
+        let cpus = self.cpus.filter(|_| !vm.instance_type_pending);
+        vm.instance_type = cpus.map(|cpus| shared.instance_type(instance_type(cpus, self.memory_mb, &self.guest_id)));
         vm.adapters = (merge(self.hardware, self.reported).into_iter())
             .map(|interface| Adapter {
                 key: interface.key,
@@ -188,7 +204,7 @@ impl Draft {
                 network: shared.network(interface.network_id, interface.network_name),
                 disconnected: interface.disconnected,
                 addresses: interface.addresses.into(),
-                declared: Box::default(),
+                declared: Vec::new(),
             })
             .collect();
         if !self.metadata.is_empty() {
@@ -220,13 +236,18 @@ fn merge(mut interfaces: Vec<Interface>, reported: Vec<Interface>) -> Vec<Interf
     interfaces
 }
 
+/// Gives each address to the NIC that shows it. One that has not appeared yet is expected on the NIC with the declared
+/// MAC address, else on one that shows another address of the declaration, else on the first.
 fn declare(adapters: &mut [Adapter], declaration: &guestinfo::Declaration) {
-    let reports = |adapter: &Adapter| adapter.addresses.iter().any(|it| declaration.addresses.contains(&it.ip));
+    let showing = |ip: &IpAddr| adapters.iter().position(|adapter| adapter.addresses.iter().any(|it| it.ip == *ip));
+    let shown_on: Vec<Option<usize>> = declaration.addresses.iter().map(showing).collect();
     let has_mac = |adapter: &Adapter| declaration.mac.is_some() && adapter.mac == declaration.mac;
     let matching = adapters.iter().position(|adapter| adapter.is_virtual() && has_mac(adapter));
-    let position = matching.or_else(|| adapters.iter().position(reports)).unwrap_or(0);
-    if let Some(adapter) = adapters.get_mut(position) {
-        adapter.declared = [&adapter.declared[..], &declaration.addresses].concat().into();
+    let expected_on = matching.or_else(|| shown_on.iter().flatten().copied().min()).unwrap_or(0);
+    for (&ip, position) in declaration.addresses.iter().zip(shown_on) {
+        if let Some(adapter) = adapters.get_mut(position.unwrap_or(expected_on)) {
+            adapter.declared.push(ip);
+        }
     }
 }
 

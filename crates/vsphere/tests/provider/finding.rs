@@ -86,3 +86,51 @@ async fn a_node_made_anew_under_the_same_name_gets_its_own_vm() {
         assert_eq!(rig.machine(&NodeQuery { name: "n1".into(), ..joining(vm) }).await.name, vm.name);
     }
 }
+
+#[tokio::test]
+async fn a_sole_running_vm_wins_over_its_copies_and_a_template_never_counts() {
+    let teak = vm("teak");
+    let replica = Vm { id: 7, name: "replica".into(), powered_on: false, ..teak.clone() };
+    let template = Vm { id: 8, name: "template".into(), template: true, ..replica.clone() };
+    let vcenter = vcenter_with(&[&replica, &template, &teak]).await;
+    for node in [settled(&teak), joining(&teak), named("teak")] {
+        assert_eq!(Rig::new(&vcenter, "").machine(&node).await.name, "teak");
+    }
+    vcenter.put_vm(&Vm { powered_on: false, ..teak.clone() });
+    assert!(Rig::new(&vcenter, "").trouble(&settled(&teak)).await.to_string().starts_with("2 VMs fit"));
+    vcenter.destroy(&replica);
+    assert_eq!(Rig::new(&vcenter, "").machine(&settled(&teak)).await.name, "teak");
+    vcenter.destroy(&teak);
+    assert_eq!(Rig::new(&vcenter, "").ask(&settled(&teak), Need::Existence).await, Answer::NotFound);
+}
+
+#[tokio::test]
+async fn a_stopped_copy_does_not_stand_in_while_the_running_vm_s_vcenter_is_down() {
+    let teak = vm("teak");
+    let replica = Vm { name: "replica".into(), powered_on: false, ..teak.clone() };
+    let (first, second) = (vcenter_with(&[&replica]).await, vcenter_with(&[&teak]).await);
+    let rig = Rig::with(&[&first, &second], &(first.section() + &second.section()), Context::default());
+    second.server().stop().await;
+    assert_eq!(rig.trouble(&settled(&teak)).await.kind, TroubleKind::Unreachable);
+    second.server().resume().await;
+    rig.wait_for(&settled(&teak), |answer| matches!(answer, Answer::Found(it) if it.name == "teak")).await;
+}
+
+#[tokio::test]
+async fn without_a_provider_id_a_stopped_vm_is_found_and_a_name_is_no_proof_of_removal() {
+    let teak = vm("teak");
+    let by_name_alone = NodeQuery { system_uuid: Some(Vm::new("stranger").uuid), ..named("teak") };
+    for (node, once_destroyed) in
+        [(joining(&teak), Answer::Gone), (named("teak"), Answer::NotFound), (by_name_alone, Answer::NotFound)]
+    {
+        let vcenter = vcenter_with(&[&teak]).await;
+        let rig = Rig::new(&vcenter, "");
+        rig.machine(&node).await;
+        // The guest's name goes with VMware Tools.
+        vcenter.put_vm(&Vm { powered_on: false, host_name: String::new(), ..teak.clone() });
+        rig.wait_for(&node, |answer| matches!(answer, Answer::Found(it) if it.stopped)).await;
+        vcenter.destroy(&teak);
+        rig.wait_for(&node, |answer| !is_found(answer)).await;
+        assert_eq!(rig.ask(&node, Need::Existence).await, once_destroyed);
+    }
+}

@@ -105,3 +105,23 @@ fn other_json_is_left_alone_and_damaged_or_empty_govc_output_is_explained() {
     assert!(snapshot("{\"virtualMachines\": null}").unwrap().unwrap_err().contains("govc found no VM"));
     assert!(snapshot("{\n\"virtualMachines\": [{").unwrap().unwrap_err().starts_with("vm.json:2: "));
 }
+
+#[tokio::test]
+async fn a_declaration_that_spans_two_nics_counts_on_each() {
+    let vm = Vm::new("pine").nic("backup", &["172.23.0.16/24"]).nic("machines", &["10.21.0.90/24", "10.21.0.16/24"]);
+    let vm = vm.metadata("network: {ethernets: {lan: {addresses: [172.23.0.16/24, 10.21.0.16/24]}}}");
+    let vcenter = vcenter_with(&[&vm]).await;
+    let machine = Rig::new(&vcenter, "").machine(&joining(&vm)).await;
+    let declared: Vec<_> = machine.nics.iter().map(|nic| format!("{:?}", nic.declared)).collect();
+    assert_eq!(declared, ["[172.23.0.16]", "[10.21.0.16]"]);
+}
+
+#[test]
+fn an_odd_record_in_govc_output_is_left_out() {
+    let example = include_str!("../../../../examples/vsphere/govc-vm-info.json");
+    let clean = snapshot(example);
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    for odd in ["null", "7", "{}", r#"{"name": "\ud800"}"#, &format!(r#"{{"name": "a", "config": {deep}}}"#)] {
+        assert_eq!(snapshot(&example.replacen('[', &format!("[{odd},"), 1)), clean, "{odd}");
+    }
+}

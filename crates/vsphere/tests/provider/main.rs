@@ -4,6 +4,7 @@ mod existence;
 mod finding;
 mod labels;
 mod machines;
+mod oddities;
 mod scale;
 mod session;
 mod watch;

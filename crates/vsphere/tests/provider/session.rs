@@ -95,3 +95,33 @@ async fn an_untrusted_certificate_gets_no_password() {
     assert!(trouble.contains("invalid peer certificate") && trouble.contains("Fix: name the authority"), "{trouble}");
     assert_eq!(vcenter.server().calls(), 0);
 }
+
+#[tokio::test]
+async fn vcenters_that_share_a_user_stay_under_the_lockout_together() {
+    let vcenters = futures::future::join_all((0..6).map(|_| FakeVCenter::start())).await;
+    let secret = Arc::new(Secret { password: "stale".to_owned().into(), ..Secret::default() });
+    let sections = vcenters.iter().map(|vcenter| vcenter.section() + "password =\n").collect::<String>();
+    let config = format!("[Global]\nsecret-name = vc\nsecret-namespace = kube-system\n{sections}");
+    let context = Context { secrets: Some(secret.clone()), ..Context::default() };
+    let rig = Rig::with(&vcenters.iter().collect::<Vec<_>>(), &config, context);
+    let node = settled(&vm("nowhere"));
+    assert_eq!(rig.trouble(&node).await.kind, TroubleKind::Denied);
+    assert_eq!(vcenters.iter().map(FakeVCenter::failed_logins).sum::<usize>(), 3);
+
+    *secret.password.lock().unwrap() = FakeVCenter::PASSWORD.into();
+    rig.wait_for(&node, |answer| *answer == Answer::NotFound).await;
+}
+
+#[tokio::test]
+async fn a_vcenter_that_rejects_a_shared_user_does_not_shut_out_another() {
+    let sage = vm("sage");
+    let (first, second) = (vcenter_with(&[]).await, vcenter_with(&[&sage]).await);
+    first.set_password("another");
+    let rig = Rig::with(&[&first, &second], &(first.section() + &second.section()), Context::default());
+    for _ in 0..3 {
+        rig.wait_for(&settled(&sage), is_found).await;
+        second.expire_credentials();
+        rig.provider.forget("sage");
+    }
+    assert_eq!(first.failed_logins(), 1);
+}
