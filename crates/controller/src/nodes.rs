@@ -101,6 +101,7 @@ pub(crate) async fn run(
             Some(endpoints) = api_endpoints.next() => controller.fleet.set_api_endpoints(endpoints),
             Ok(()) = cloud.changed() => controller.track_all(),
             Ok(()) = policy.changed() => controller.on_new_policy(),
+            () = controller.shared.cluster.extra_writes_changed() => {}
             () = tokio::time::sleep_until(wake_at) => {}
             () = tokio::task::yield_now(), if backlog => {}
         }
@@ -254,8 +255,8 @@ impl Controller {
     }
 
     fn can_settle(&self) -> bool {
-        self.writes.len() + self.withdrawals.len() < self.settings.concurrent_writes
-            && self.ready.iter().any(|queue| !queue.is_empty())
+        let most_writes = self.settings.concurrent_writes + self.shared.cluster.extra_writes();
+        self.writes.len() + self.withdrawals.len() < most_writes && self.ready.iter().any(|queue| !queue.is_empty())
     }
 
     fn next_wake(&self) -> Instant {
