@@ -5,6 +5,7 @@
 
 mod checker;
 mod fleet;
+mod grey;
 mod journal;
 mod memory;
 mod replicas;
@@ -20,6 +21,7 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 
 pub use self::checker::{Promise, Tally, Violation};
+use self::grey::GreyFault;
 use self::journal::Journal;
 pub use self::memory::Memory;
 use self::replicas::Lease;
@@ -93,7 +95,7 @@ pub async fn run(options: Options) -> Result<Report> {
     let cluster = Cluster::start(ClusterOptions::default()).await?;
     let mut random = Rng::with_seed(options.seed);
     let mut trial = Trial::new(cluster.scope(), cloud, &options.binary, options.nodes, random.u64(..)).await?;
-    trial.replace_replicas(Lease::Brief, &[]).await;
+    trial.replace_replicas(Lease::Brief, trial.launch()).await;
     let journal = trial.journal.path().to_owned();
     let mut run = Run { trial, cluster, options, random, faults: BTreeMap::new(), memory: Memory::default() };
     run.all().await.with_context(|| format!("the journal is {}", journal.display()))?;
@@ -112,6 +114,13 @@ impl Run {
             self.round().await?;
             if !self.trial.converge(trial::PATIENCE).await? {
                 return Ok(());
+            }
+            for fault in GreyFault::ALL {
+                let struck = fault.run(&mut self.trial, self.options.nodes / 2, self.random.u64(..)).await?;
+                self.count(fault, struck);
+                if !self.trial.violations().is_empty() {
+                    return Ok(());
+                }
             }
         }
         self.soak().await

@@ -137,16 +137,6 @@ impl FakeEc2 {
         self.state().garbled.insert(id.to_owned(), Garbling { from: from.to_owned(), to: to.to_owned() });
     }
 
-    /// While on, the machine's first ENI has the device index -1, so the order of its NICs cannot be read.
-    pub fn spoil_record(&self, machine: &FakeMachine, on: bool) {
-        let id = id_of(machine.id);
-        if on {
-            self.garble(&id, "<deviceIndex>0<", "<deviceIndex>-1<");
-        } else {
-            self.state().garbled.remove(&id);
-        }
-    }
-
     /// Whose key signed the latest call.
     pub fn last_principal(&self) -> Option<String> {
         Some(self.iam.key_of(self.server.requests().last()?)?.principal)
@@ -213,6 +203,16 @@ impl FakeCloud for FakeEc2 {
 
     fn expire_credentials(&self) {
         self.iam.expire_sessions();
+    }
+
+    /// While on, the machine's first ENI has the device index -1, so the order of its NICs cannot be read.
+    fn spoil_record(&self, machine: &FakeMachine, on: bool) {
+        let id = id_of(machine.id);
+        if on {
+            self.garble(&id, "<deviceIndex>0<", "<deviceIndex>-1<");
+        } else {
+            self.state().garbled.remove(&id);
+        }
     }
 
     fn wrong_project(&self, on: bool) {

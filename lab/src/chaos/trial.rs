@@ -12,7 +12,7 @@ use super::replicas::{Lease, Replicas};
 use super::watcher::Watcher;
 use super::{Journal, Promise, Tally, Violation};
 use crate::fake::{FakeCloud, FakeMachine};
-use crate::{Scope, Signal, wait};
+use crate::{Launch, Scope, Signal, wait};
 
 /// Long enough for a few calls in a row to time out.
 pub(super) const PATIENCE: Duration = Duration::from_secs(240);
@@ -44,7 +44,7 @@ impl Trial {
 
     /// Starts two replicas with these further flags, in place of any that run.
     pub async fn start_replicas(&mut self, flags: &[&str]) {
-        self.replace_replicas(Lease::Patient, flags).await;
+        self.replace_replicas(Lease::Patient, self.launch().args(flags)).await;
     }
 
     pub fn scope(&self) -> &Scope {
@@ -115,9 +115,13 @@ impl Trial {
         self.wait("a leader", |trial| trial.replicas.leader(except)).await
     }
 
-    pub(super) async fn replace_replicas(&mut self, lease: Lease, flags: &[&str]) {
+    /// The binary, pointed at the cloud.
+    pub(super) fn launch(&self) -> Launch {
+        self.cloud.launch().program(&self.binary)
+    }
+
+    pub(super) async fn replace_replicas(&mut self, lease: Lease, launch: Launch) {
         self.journal.note("two new replicas start");
-        let launch = self.cloud.launch().program(&self.binary).args(flags);
         self.replicas.replace(&self.scope, launch, lease).await;
     }
 }

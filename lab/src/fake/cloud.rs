@@ -104,4 +104,7 @@ pub trait FakeCloud: Send + Sync {
 
     /// While on, the credentials are valid but see none of the machines, as those of another project do.
     fn wrong_project(&self, on: bool);
+
+    /// While on, the machine's record has a value that cannot be read, in a field that controllers use.
+    fn spoil_record(&self, machine: &FakeMachine, on: bool);
 }

@@ -169,6 +169,10 @@ impl FakeCloud for FakeOpenStack {
         self.state().generation += 1;
     }
 
+    fn spoil_record(&self, machine: &FakeMachine, on: bool) {
+        self.state().oddities.set_null_status(machine.uuid(), on);
+    }
+
     fn wrong_project(&self, on: bool) {
         self.state().wrong_project = on;
     }

@@ -133,11 +133,6 @@ impl FakeVCenter {
         self.change(|state| state.inventory.spoil(vm.id, path, oddity));
     }
 
-    /// Makes one machine unreadable: its power state is a character that XML forbids.
-    pub fn spoil_record(&self, machine: &FakeMachine, on: bool) {
-        self.spoil_property(&machine.into(), "runtime.powerState", on.then(|| Oddity::Xml("&#0;".into())));
-    }
-
     /// Another vCenter, with no VMs, now answers at this address.
     pub fn reinstall(&self) {
         self.change(|state| {
@@ -260,6 +255,11 @@ impl FakeCloud for FakeVCenter {
             state.sessions.clear();
             state.tagging_sessions.clear();
         });
+    }
+
+    /// Makes one machine unreadable: its power state is a character that XML forbids.
+    fn spoil_record(&self, machine: &FakeMachine, on: bool) {
+        self.spoil_property(&machine.into(), "runtime.powerState", on.then(|| Oddity::Xml("&#0;".into())));
     }
 
     /// The user loses the permission to see any VM.

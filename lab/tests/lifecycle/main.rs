@@ -5,6 +5,7 @@
 mod deleting;
 mod keeping;
 mod no_provider_id;
+mod odd_records;
 mod real;
 mod regions;
 mod vsphere;

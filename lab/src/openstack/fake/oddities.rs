@@ -25,16 +25,6 @@ enum Oddity {
 }
 
 impl FakeOpenStack {
-    /// Makes a server's record unreadable in a field that controllers use, or mends it.
-    pub fn spoil_record(&self, machine: &FakeMachine, on: bool) {
-        let oddities = &mut self.state().oddities.0;
-        if on {
-            oddities.insert(machine.uuid(), Oddity::Field { name: "status", json: "null" });
-        } else {
-            oddities.remove(&machine.uuid());
-        }
-    }
-
     /// Gives the first field of this name, at any depth of the record, another value.
     pub fn set_field(&self, machine: &FakeMachine, kind: RecordKind, name: &'static str, json: &'static str) {
         let mut state = self.state();
@@ -55,6 +45,14 @@ impl FakeOpenStack {
 }
 
 impl Oddities {
+    pub fn set_null_status(&mut self, server: String, on: bool) {
+        if on {
+            self.0.insert(server, Oddity::Field { name: "status", json: "null" });
+        } else {
+            self.0.remove(&server);
+        }
+    }
+
     /// It edits the text, as parsing would lose the order of the keys.
     pub fn apply(&self, id: &str, record: String) -> String {
         match self.0.get(id) {
