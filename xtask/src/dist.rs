@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_binary_over_the_limit_is_refused_and_nothing_is_written() {
         let (dir, result) = write_to_new_folder(&vec![0; SIZE_LIMIT + 1]);
-        assert!(result.unwrap_err().to_string().contains("15000001 bytes"));
+        assert!(result.unwrap_err().to_string().contains("20000001 bytes"));
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
     }
 }

@@ -37,6 +37,27 @@ fn output_as_people_save_it_gives_the_right_addresses() {
 }
 
 #[test]
+fn a_range_that_fits_no_ipv6_address_is_named_and_withdraws_none() {
+    let new_node = "--from @dual-stack-vm.json --cloud-config @dual-stack-ranges.yaml";
+    for flags in [new_node.to_owned(), format!("{new_node} --current 10.21.0.15,2001:db8:21::15")] {
+        assert_eq!(internal_ips(&flags), ["10.21.0.15", "2001:db8:21::15"]);
+        assert!(explain(&flags).result(0).contains("No IPv6 address matches internalNetworkSubnetCidr"));
+    }
+}
+
+#[test]
+fn what_installers_write_is_warned_of_and_no_rename_is_advised() {
+    for (config, warning) in [
+        ("unquoted-password.yaml", "unquoted-password.yaml:8: an unquoted !"),
+        ("installer-keys-vsphere.conf", "installer-keys-vsphere.conf:6: datastore has no effect"),
+    ] {
+        let output = explain(&format!("--from @dual-stack-vm.json --cloud-config @{config}"));
+        assert!(output.stderr.contains(warning) && !output.stderr.contains("did you mean"), "{}", output.stderr);
+        assert!(output.result(0).contains("InternalIP  10.21.0.15"));
+    }
+}
+
+#[test]
 fn every_file_is_explained() {
     let both = explain("--from @ovn-vm.json --from @server-show.yaml").result(0);
     let [first, second] = ["--from @ovn-vm.json", "--from @server-show.yaml"].map(|flags| explain(flags).result(0));
