@@ -300,6 +300,7 @@ mod tests {
             ("a:\u{a0}1\nb: 2\n", "no-break space"),
             ("a: 1\nb:\u{a0}2\nc: 3\n", "no-break space"),
             ("```yaml\na: 1\n```\n", "Markdown"),
+            ("a\0:\0 \x001\0\n\0", "as UTF-8"),
             ("password: *x\n", "in quotes"),
             ("password: @x\n", "in quotes"),
             ("password: %x\n", "in quotes"),

@@ -124,6 +124,8 @@ impl<'a> Builder<'a> {
         let mut recent = self.source.text().lines().take(line).skip(line.saturating_sub(2));
         let fix = if text.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
+        } else if text.contains('\0') {
+            "save the file as UTF-8"
         } else if text.trim_start().starts_with("```") {
             "remove the ``` lines, which belong to Markdown"
         } else if recent.any(|text| text.contains(|c: char| c.is_whitespace() && !c.is_ascii())) {

@@ -80,6 +80,13 @@ fn a_node_is_recognised_and_the_right_command_named() {
 }
 
 #[test]
+fn a_slip_in_saved_yaml_is_named_with_its_line() {
+    for reply in ["Reservations:\n- Instances:\n", "OS-EXT-STS:vm_state: active\naddresses:\n"] {
+        with_input("explain --from -", format!("{reply}\tx: 1\n")).assert_error("standard input:3: not valid YAML");
+    }
+}
+
+#[test]
 fn aliases_in_a_saved_reply_cannot_multiply_it() {
     let instance = format!("Reservations:\n- &a {{Instances: [{{InstanceId: i-1, Note: {}}}]}}\n", "x".repeat(10_000));
     with_input("explain --from -", instance + &"- *a\n".repeat(10_000)).assert_error("Fix: ");

@@ -2,12 +2,15 @@
 
 use mooring_cloud::Context;
 use mooring_core::Machine;
-use mooring_input::{Diagnostic, Source};
+use mooring_input::{Diagnostic, Source, yaml};
 
 const FORMATS: &str = "give an inventory, or the output of `openstack server show -f json`, \
     `aws ec2 describe-instances`, `govc vm.info -json` or `ip addr`";
 const OTHER_FILES: &str = "A cloud config goes after --cloud-config, and a policy after --policy";
 const ONLY_OUTPUT: &str = "save the command's whole output, and nothing else";
+
+/// Top-level keys in the YAML of the AWS and OpenStack CLIs.
+const YAML_REPLY_KEYS: [&str; 2] = ["Reservations:", "OS-EXT-STS:"];
 
 /// JSON adds quotes and brackets to YAML, but only aliases could make it this many times as long.
 const JSON_GROWTH_LIMIT: usize = 3;
@@ -32,6 +35,10 @@ pub(super) fn machines(source: &Source, context: &Context) -> Result<Vec<Machine
     }
     if !is_json && let Some(machines) = yaml_as_json(source).and_then(|json| read_snapshot(&json, context)) {
         return machines;
+    }
+    if text.lines().any(|line| YAML_REPLY_KEYS.iter().any(|key| line.starts_with(key))) {
+        // Our own reader names the line and the fix of a slip in the YAML.
+        yaml::Node::parse_streaming(source, "Reservations", |_| Ok(()))?;
     }
     if let Some(machines) = read_snapshot(source, context) {
         return machines;
