@@ -38,8 +38,9 @@ async fn the_api_server_is_reached_through_the_proxy_that_client_go_would_use() 
             "proxy-url" => cluster[setting] = tunnel.url().into(),
             _ => launch = launch.env(setting, tunnel.url()),
         }
-        let _controller = scope.start(launch.file("kubeconfig", kubeconfig.to_string())).await;
+        let controller = scope.start(launch.file("kubeconfig", kubeconfig.to_string())).await;
         join(&scope).await;
+        assert_eq!(controller.log().contains("go through the proxy 127.0.0.1"), is_proxied);
         let mut targets = tunnel.targets();
         targets.dedup();
         assert_eq!(targets, Vec::from_iter(is_proxied.then_some(server)), "{setting} with NO_PROXY={no_proxy}");

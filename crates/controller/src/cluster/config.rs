@@ -50,6 +50,9 @@ pub(super) fn load(options: &ClusterOptions) -> Result<Config, Diagnostic> {
 pub(super) fn finish(mut config: Config) -> Config {
     let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     config.proxy_url = proxy(&config, &env.collect());
+    if let Some(host) = config.proxy_url.as_ref().and_then(http::Uri::host) {
+        tracing::info!("Calls to the API server go through the proxy {host}");
+    }
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     // Retries are ours, so that each one checks that this replica still leads.
     config.default_retry = false;
