@@ -16,6 +16,8 @@ use mooring_lab::tools::sha256;
 use crate::cargo;
 
 const SIZE_LIMIT: usize = 20_000_000;
+/// With an older glibc such a binary links, and crashes as it starts.
+const PACKED_RELOCATIONS_SINCE: (u32, u32) = (2, 36);
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -73,11 +75,15 @@ pub async fn run(args: Args) -> Result<()> {
 pub async fn build() -> Result<PathBuf> {
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).context("set CARGO_HOME")?;
-    let flags = [
+    let mut flags = vec![
         "-Ctarget-feature=+crt-static".to_owned(),
         // Panic messages hold source paths, which would differ between builders.
         format!("--remap-path-prefix={}=cargo", cargo_home.display()),
     ];
+    if glibc_version()? >= PACKED_RELOCATIONS_SINCE {
+        // All relocations are read at the start and stay resident. Packing them saves 0.7 MiB.
+        flags.push("-Clink-arg=-Wl,-z,pack-relative-relocs".to_owned());
+    }
     // Naming a target keeps the flags away from procedural macros, which cannot be static.
     let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
     let mut build = cargo::command();
@@ -87,6 +93,14 @@ pub async fn build() -> Result<PathBuf> {
     build.arg("--target-dir").arg(&dir).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     ensure!(build.status().await.context("cannot run cargo")?.success(), "the release build failed");
     Ok(dir.join(target).join("release/mooring"))
+}
+
+fn glibc_version() -> Result<(u32, u32)> {
+    let output =
+        std::process::Command::new("getconf").arg("GNU_LIBC_VERSION").output().context("cannot run getconf")?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let mut numbers = text.split([' ', '.', '\n']).filter_map(|part| part.parse().ok());
+    numbers.next().zip(numbers.next()).context("the static binary needs glibc, and getconf names none")
 }
 
 fn write(out: &Path, binary: &[u8], architecture: &str, name: &image::Name) -> Result<()> {

@@ -10,8 +10,8 @@ use crate::instance::Instance;
 
 pub(crate) const ID_FILTER: &str = "instance-id";
 
-/// Half of the limit, which leaves room for instances that are larger than the last.
-const WANTED_REPLY: usize = LARGEST_REPLY / 2;
+/// Small enough for the memory targets, and it leaves room for instances that are larger than the last.
+const WANTED_REPLY: usize = LARGEST_REPLY / 4;
 /// After this many failed calls in a row, the rest of a search is not sent.
 const FAILURES_TO_GIVE_UP: usize = 3;
 /// For one failed call. It is enough to try 20 ids of unknown zones one by one.
@@ -53,7 +53,8 @@ impl Lister {
         let mut failures_in_a_row = 0;
         while !rest.is_empty() {
             let size = halved_to.take().unwrap_or_else(|| self.values_per_call.load(Ordering::Relaxed));
-            let (asked, later) = rest.split_at(size.min(rest.len()));
+            // Even shares take no more calls, and the largest reply is smaller.
+            let (asked, later) = rest.split_at(rest.len().div_ceil(rest.len().div_ceil(size)));
             let selection = Selection::Filter { name: filter, values: values_of(asked) };
             match ec2.instances(&selection, priority).await {
                 Ok(listed) => {
@@ -88,8 +89,8 @@ impl Lister {
 
     fn learn(&self, values: usize, bytes: usize) {
         // A short reply about a few Nodes says little about the others.
-        let was_full = values >= self.values_per_call.load(Ordering::Relaxed);
-        if was_full || bytes > WANTED_REPLY {
+        let was_half_full = 2 * values >= self.values_per_call.load(Ordering::Relaxed);
+        if was_half_full || bytes > WANTED_REPLY {
             let fitting = WANTED_REPLY * values / bytes.max(1);
             self.values_per_call.store(fitting.clamp(1, MOST_FILTER_VALUES), Ordering::Relaxed);
         }

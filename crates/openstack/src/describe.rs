@@ -9,8 +9,11 @@ use tokio::sync::Mutex;
 
 use crate::machine::Wiring;
 use crate::neutron::{IDS_PER_CALL, Listed, Networks, Port, ServerPorts};
-use crate::provider::{Breaker, CONCURRENT_CALLS, OpenStack};
+use crate::provider::{Breaker, OpenStack};
 use crate::server::{Flavor, Server};
+
+/// Each takes a connection, whose buffers grow to the size of its replies.
+const CONCURRENT_BATCHES: usize = 4;
 
 /// A server, and the place of its Node in the lookup.
 pub(crate) struct Located {
@@ -50,7 +53,7 @@ impl<'a> Describer<'a> {
         let batches = std::iter::from_fn(move || {
             Some(servers.by_ref().take(IDS_PER_CALL).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
         });
-        let mut results = stream::iter(batches).map(|batch| self.batch(batch)).buffer_unordered(CONCURRENT_CALLS);
+        let mut results = stream::iter(batches).map(|batch| self.batch(batch)).buffer_unordered(CONCURRENT_BATCHES);
         while let Some(batch) = results.next().await {
             batch.into_iter().for_each(|(index, answer)| answers[index] = answer);
         }
