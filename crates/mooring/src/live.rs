@@ -168,9 +168,9 @@ impl Live {
         read.unwrap_or_else(|_| Err(ApiError::Unreachable("no reply in time".to_owned())))
     }
 
-    fn is_of_another_region(&self, record: &NodeRecord) -> bool {
-        let labelled = record.facts().labels.get("topology.kubernetes.io/region");
-        labelled.zip(self.cloud.provider.region()).is_some_and(|(labelled, own)| labelled != own)
+    /// A provider that knows no region of its own cannot rule it out for any label.
+    fn may_be_of_another_region(&self, record: &NodeRecord) -> bool {
+        record.region().is_some_and(|label| self.cloud.provider.region().as_deref() != Some(label))
     }
 
     /// `None` for a machine that was found.
@@ -186,10 +186,10 @@ impl Live {
         };
         let fix = if record.ready && *answer == Answer::NotFound {
             "the Node is Ready, so check its name and providerID, and the project, region or inventory in the cloud config"
-        } else if *answer == Answer::NotFound && self.is_of_another_region(record) {
-            "its region label is not the cloud config's region, so audit it with that region's config"
         } else if !self.cloud.provider.allows_deletion() {
             "this provider never deletes a Node, so list the machine again or run kubectl delete node"
+        } else if *answer == Answer::NotFound && self.may_be_of_another_region(record) {
+            "this config may not cover the region in its label, so look for the machine there before you delete the Node"
         } else if record.facts().provider_id.is_none() && *answer == Answer::NotFound {
             "a Node with no providerID is never deleted for you, so run kubectl delete node"
         } else {

@@ -40,6 +40,16 @@ async fn a_node_of_another_region_is_kept_and_does_not_keep_those_of_this_one(si
     assert_eq!(lines.map(|line| controller.count_log(line)), [2, 0, 0]);
 }
 
+on_each_cloud!(audit_does_not_advise_deleting_a_node_of_another_region);
+async fn audit_does_not_advise_deleting_a_node_of_another_region(site: Site) {
+    site.join(1, true).await;
+    site.add_labelled(2, false, REGION, "south").await;
+    site.add_labelled(3, false, BETA_REGION, "south").await;
+    let audit = Launch::new(["audit", &format!("--node-selector={}", site.scope.selector())]);
+    let report = site.scope.run(audit.with(site.cloud.launch())).await.expect_code(1).stdout;
+    assert!(report.contains("look for the machine there") && !report.contains("kubectl delete node"), "{report}");
+}
+
 on_each_cloud!(a_node_that_alone_has_its_label_goes_if_its_machine_was_found_here);
 async fn a_node_that_alone_has_its_label_goes_if_its_machine_was_found_here(site: Site) {
     let (_witness, member) = (site.join(1, true).await, site.add_labelled(2, true, REGION, "edge").await);

@@ -25,7 +25,8 @@ struct Learnt {
 }
 
 impl NodeRecord {
-    pub(crate) fn region(&self) -> Option<&str> {
+    /// The value of its region label, or else of the beta one.
+    pub fn region(&self) -> Option<&str> {
         REGION_LABELS.into_iter().filter_map(|key| self.labels.get(key)).find(|label| !label.is_empty())
     }
 
