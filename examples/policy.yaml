@@ -1,6 +1,6 @@
 # A policy that uses every key; each is optional. docs/addresses.md explains them. To try it:
 #
-#   mooring explain --from examples/founding-cases.yaml --machine case-e --policy examples/policy.yaml
+#   mooring explain --from examples/multi-nic-inventory.yaml --machine storage-first --policy examples/policy.yaml
 
 prefer: [network=machines, network=workers]
 internal: [10.0.0.0/8, 172.16.0.0/12, "!network=storage"]

@@ -52,7 +52,7 @@ async fn a_kept_demo_runs_the_commands_that_it_suggests_until_interrupted() {
     let shell = Launch::new(["-ec", &commands.join("\n")]).program("/bin/sh");
     let output = shell.run().await.expect_code(0);
     assert!(output.stdout.contains("10.50.1.4"), "{output:?}");
-    let primary = Launch::new(["get", "node", "case-c", "-o", "jsonpath={.status.addresses[0].address}"]);
+    let primary = Launch::new(["get", "node", "two-networks", "-o", "jsonpath={.status.addresses[0].address}"]);
     let primary = primary.program(tools::kubectl()).env("KUBECONFIG", kubeconfig);
     wait::until("the annotation to act", async || primary.clone().run().await.stdout == "10.128.0.34").await;
 

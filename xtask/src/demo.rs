@@ -13,8 +13,8 @@ use self::report::{BOLD, Explanation};
 use crate::cargo;
 use crate::lab::{interrupted, shell_quote};
 
-const INVENTORY_PATH: &str = "examples/founding-cases.yaml";
-const INVENTORY: &str = include_str!("../../examples/founding-cases.yaml");
+const INVENTORY_PATH: &str = "examples/multi-nic-inventory.yaml";
+const INVENTORY: &str = include_str!("../../examples/multi-nic-inventory.yaml");
 const PUBLISH_ALL: &str = "--publish=all";
 
 #[derive(clap::Args)]
@@ -34,33 +34,33 @@ struct Case {
 
 const CASES: [Case; 5] = [
     Case {
-        node: "case-a",
-        title: "A. The CNI attaches a second interface",
+        node: "cni-interface",
+        title: "The CNI attaches a second interface",
         story: "If the new address took the lead, kubectl logs and exec would stop working.",
         pin: None,
     },
     Case {
-        node: "case-b",
-        title: "B. The pin is on the second interface",
+        node: "second-nic",
+        title: "The --node-ip is on the second interface",
         story: "A controller that looks only at the first interface never initialises this Node.",
         pin: Some("10.0.16.7"),
     },
     Case {
-        node: "case-c",
-        title: "C. Two networks, and the API server reaches only the first",
+        node: "two-networks",
+        title: "Two networks, and the API server reaches only the first",
         story: "A cloud may list the two in any order. The order in which they were attached holds still.",
         pin: None,
     },
     Case {
-        node: "case-d",
-        title: "D. A floating address sits ahead of the Node's own",
+        node: "floating-vip",
+        title: "A floating address sits ahead of the Node's own",
         story: "10.50.1.200 belongs to the API server, and will move to another machine.",
         pin: Some("10.50.1.4"),
     },
     Case {
-        node: "case-e",
-        title: "E. The pin must lead, and operators differ on the rest",
-        story: "By default the pin is the only InternalIP.",
+        node: "storage-first",
+        title: "The --node-ip must come first, and operators differ on the rest",
+        story: "By default the --node-ip is the only InternalIP.",
         pin: Some("10.1.0.5"),
     },
 ];
@@ -162,9 +162,9 @@ impl Demo {
         report::heading("The cluster stays up", "The controller is back on its defaults. In another terminal:");
         println!("\n  export KUBECONFIG={}", word(self.scope.kubeconfig_path()));
         println!("  {kubectl} get nodes -o wide");
-        println!("  {kubectl} annotate node case-c mooring.node.cluster.x-k8s.io/node-ips=network=provider");
+        println!("  {kubectl} annotate node two-networks mooring.node.cluster.x-k8s.io/node-ips=network=provider");
         println!("  {kubectl} get events");
-        println!("  {mooring} explain --from {inventory} --machine case-d");
+        println!("  {mooring} explain --from {inventory} --machine floating-vip");
         println!("\nPress Ctrl-C to stop.");
     }
 }

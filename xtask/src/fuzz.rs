@@ -18,7 +18,7 @@ const TARGETS: [(&str, &[&str]); 9] = [
     ("ec2", &[]),
     ("flags", &[]),
     ("gcfg", &["examples/aws/cloud.conf", "examples/openstack/cloud.conf", "examples/vsphere/vsphere.conf"]),
-    ("inventory", &["examples/founding-cases.yaml"]),
+    ("inventory", &["examples/multi-nic-inventory.yaml"]),
     ("policy", &["examples/policy.yaml", "examples/aws/ipv6-inside.yaml", "examples/host/policy.yaml"]),
     (
         "saved",

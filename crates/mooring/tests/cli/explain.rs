@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::{command, mooring, repository, with_input};
 
-const CASES: &str = "explain --from examples/founding-cases.yaml";
+const CASES: &str = "explain --from examples/multi-nic-inventory.yaml";
 /// The samples that describe machines.
 const SAMPLES: [&str; 7] = [
-    "founding-cases.yaml",
+    "multi-nic-inventory.yaml",
     "aws/describe-instances.json",
     "host/bonded.json",
     "openstack/nova-server.json",
@@ -106,7 +106,7 @@ fn what_if_flags_pick_the_machine_and_change_the_choice() {
     assert_eq!(leaders(&format!("{CASES} --node-ip 10.0.16.7")), ["10.0.16.7"]);
     assert_eq!(leaders(&format!("{CASES} --machine CASE-B --node-ip=")), ["10.0.15.49"]);
     assert_eq!(leaders(&format!("{CASES} --current 10.128.0.34")), ["10.128.0.34"]);
-    assert_eq!(leaders(&format!("{CASES} --machine case-e --node-ips network=backup")), ["172.21.0.5"]);
+    assert_eq!(leaders(&format!("{CASES} --machine storage-first --node-ips network=backup")), ["172.21.0.5"]);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_move_shows_present_against_planned() {
 
 #[test]
 fn a_refusal_comes_first_and_exits_with_1() {
-    let line = format!("{CASES} --machine case-b --node-ip 10.9.9.9");
+    let line = format!("{CASES} --machine second-nic --node-ip 10.9.9.9");
     assert_snapshot!("refusal", mooring(&line).result(1));
     let report: Value = serde_json::from_str(&mooring(&format!("{line} -o json")).result(1)).unwrap();
     assert_eq!((&report["addresses"], &report["refusal"]["code"]), (&Value::Array(vec![]), &"NodeIPRefused".into()));
@@ -145,7 +145,7 @@ fn bad_input_is_an_error_with_its_place_and_a_fix() {
     with_input("explain --from -", "[".repeat(100_000)).assert_error("Fix: ");
     mooring("explain --from none.json").assert_error("none.json: cannot read the file");
     mooring("explain --from examples").assert_error("name a file in that directory");
-    mooring(&format!("{CASES} --machine case-z")).assert_error("name one such as: case-a, case-b");
+    mooring(&format!("{CASES} --machine no-such-machine")).assert_error("name one such as: cni-interface, second-nic");
     with_input(&format!("{CASES} --policy /dev/stdin"), "\nprefers: [nic=1]").assert_error(":2: unknown key");
 }
 
@@ -172,7 +172,7 @@ fn a_name_cannot_send_control_codes_to_the_terminal() {
 fn a_reader_that_stops_early_is_no_error() {
     let mut child = command("explain --from -").spawn().unwrap();
     drop(child.stdout.take());
-    child.stdin.take().unwrap().write_all(sample("founding-cases.yaml").as_bytes()).unwrap();
+    child.stdin.take().unwrap().write_all(sample("multi-nic-inventory.yaml").as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
