@@ -14,9 +14,14 @@ impl Backoff {
     }
 
     pub fn next_delay(&mut self) -> Duration {
+        self.next_delay_with(&mut fastrand::Rng::new())
+    }
+
+    /// For a caller that must behave the same in every run with the same seed.
+    pub fn next_delay_with(&mut self, random: &mut fastrand::Rng) -> Duration {
         let step = self.first.saturating_mul(1 << self.failures.min(20)).min(self.cap);
         self.failures = self.failures.saturating_add(1);
-        step.mul_f64(0.5 + fastrand::f64() / 2.0)
+        step.mul_f64(0.5 + random.f64() / 2.0)
     }
 
     pub fn reset(&mut self) {

@@ -58,6 +58,12 @@ pub trait Plan: Send {
         None
     }
 
+    /// What the upcoming change shares with other plans, such as `port/ID`. Changes that name the same thing are made
+    /// one at a time.
+    fn upcoming_lock(&self) -> Option<String> {
+        None
+    }
+
     /// Leaves the [`upcoming`](Self::upcoming) change undone.
     fn skip(&mut self) {}
 

@@ -10,20 +10,25 @@
 
 mod backoff;
 pub mod balancer;
+mod connection;
 mod context;
 mod http;
+pub mod load_balancer;
 mod optional;
 mod paging;
 mod provider;
 mod proxy;
+mod repeats;
 mod tls;
 
 pub use crate::http::{Http, HttpOptions};
 pub use backoff::Backoff;
 pub use balancer::Balancer;
+pub use connection::Connection;
 pub use context::{CallObserver, Context, ReadFiles, SecretData, SecretReader};
 pub use optional::OptionalCall;
 pub use paging::PageBudget;
 pub use provider::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
 pub use proxy::ProxyRules;
+pub use repeats::{Reminder, RepeatFilter};
 pub use tls::{Thumbprint, TlsOptions, crypto_provider};

@@ -15,10 +15,10 @@ use mooring_cloud::{Answer, Need, Provider};
 use tokio::time::{Instant, MissedTickBehavior};
 use write::{Action, SHUTDOWN_TAINT, Words};
 
-use crate::events::{Severity, Subject};
-use crate::node::region::{LocalRegions, describe_other_region};
+use crate::region::{LocalRegions, describe_other_region};
 use crate::run::Shared;
 use crate::{ApiError, NodeRecord};
+use mooring_k8s::events::{Severity, Subject};
 
 /// The stock controller's name as a source of Events.
 const COMPONENT: &str = "cloud-node-lifecycle-controller";

@@ -32,9 +32,9 @@ use tokio::time::Instant;
 use tracked::Tracked;
 
 use crate::NodeRecord;
-use crate::node::region::LocalRegions;
+use crate::region::LocalRegions;
 use crate::run::Shared;
-use crate::store::Change;
+use mooring_k8s::store::Change;
 
 /// Decisions made in one turn of the loop. A refresh of thousands of Nodes must not keep a new one waiting.
 const DECISIONS_PER_TURN: usize = 64;
@@ -77,7 +77,7 @@ pub(crate) async fn run(
     mut pushed: mpsc::UnboundedReceiver<String>,
 ) {
     let (mut cloud, mut policy) = (shared.cloud.clone(), shared.policy.clone());
-    let mut api_endpoints = std::pin::pin!(crate::api_endpoint::follow(shared.cluster.clone()));
+    let mut api_endpoints = std::pin::pin!(mooring_k8s::api_endpoint::follow(shared.cluster.clone()));
     // The endpoint must be known before the first choice, which is the one that sticks.
     let (first_endpoints, ()) = tokio::join!(api_endpoints.next(), shared.store.listed());
     let mut changes = shared.store.subscribe();
@@ -117,7 +117,7 @@ fn joined<T>(result: Result<T, tokio::task::JoinError>) -> T {
 impl Controller {
     fn new(shared: Shared, settings: NodeSettings, regions: LocalRegions, api_endpoints: Vec<IpAddr>) -> Self {
         let now = Instant::now();
-        shared.metrics.set_cloud_read_at(now.into_std());
+        shared.metrics.cloud_data_age.count_from(now.into_std());
         let mut fleet = Fleet::default();
         fleet.set_api_endpoints(api_endpoints);
         Self {

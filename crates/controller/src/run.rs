@@ -6,10 +6,10 @@ use mooring_cloud::{Balancer, Provider};
 use mooring_core::{LabelSelector, Policy};
 use tokio::sync::{mpsc, watch};
 
-use crate::events::Events;
-use crate::node::region::LocalRegions;
-use crate::store::NodeStore;
-use crate::{Cluster, Metrics, NodeRecord, NodeSettings, lifecycle, nodes, services, unserved};
+use crate::region::LocalRegions;
+use crate::{Cluster, ControllerMetrics, NodeRecord, NodeSettings, lifecycle, nodes, services, unserved};
+use mooring_k8s::events::Events;
+use mooring_k8s::store::NodeStore;
 
 /// What a cloud config yields.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ pub(crate) struct Shared {
     pub cloud: watch::Receiver<Cloud>,
     pub policy: watch::Receiver<Arc<Policy>>,
     pub events: Events,
-    pub metrics: Arc<Metrics>,
+    pub metrics: Arc<ControllerMetrics>,
     pub node_selector: Arc<LabelSelector>,
 }
 
@@ -63,8 +63,7 @@ impl Shared {
 }
 
 /// Runs the controllers until the future is dropped, which stops all their work at once.
-pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: Arc<Metrics>) {
-    metrics.leader.set(1);
+pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: Arc<ControllerMetrics>) {
     let store = NodeStore::default();
     let node_selector = Arc::new(settings.node_selector);
     let share = |account| {

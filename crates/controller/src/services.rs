@@ -21,11 +21,11 @@ use kube::runtime::watcher;
 use mooring_cloud::Backoff;
 use tokio::sync::{Semaphore, mpsc, watch};
 
-use crate::cluster::PAGE_SIZE;
 use crate::run::Shared;
-use crate::store::describe_watch_error;
 use backends::Backends;
 pub use inspect::{Inspection, inspect, orphans};
+use mooring_k8s::PAGE_SIZE;
+use mooring_k8s::store::describe_watch_error;
 use record::Record;
 use worker::Worker;
 

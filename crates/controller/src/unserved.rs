@@ -12,9 +12,9 @@ use mooring_cloud::Backoff;
 use tokio::time::Instant;
 
 use crate::Cluster;
-use crate::events::{Severity, Subject};
 use crate::run::Shared;
-use crate::store::{WatchedService, watch_services};
+use mooring_k8s::events::{Severity, Subject};
+use mooring_k8s::store::{WatchedService, watch_services};
 
 const STOCK_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 /// Time for another controller, such as MetalLB, to give a new Service its address.

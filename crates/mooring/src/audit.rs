@@ -13,8 +13,8 @@ use std::net::IpAddr;
 
 use anyhow::bail;
 use mooring_cloud::{Answer, Need, ReadFiles};
-use mooring_controller::{ApiError, NodeRecord};
 use mooring_core::{Fleet, Machine, Policy};
+use mooring_k8s::{ApiError, NodeRecord};
 
 use crate::cli::shared::{Format, PolicyArgs};
 use crate::live::{self, Absence, ENDPOINT_RIGHT, Live, LiveArgs, Progress, lacking};

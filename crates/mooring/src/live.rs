@@ -11,8 +11,9 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use clap::ValueEnum;
 use mooring_cloud::{Answer, Context, Need, NodeQuery, Trouble};
-use mooring_controller::{ApiError, Cloud, Cluster, ClusterOptions, NodeRecord};
+use mooring_controller::Cloud;
 use mooring_core::{Fleet, LabelSelector, Node};
+use mooring_k8s::{ApiError, Cluster, ClusterOptions, NodeRecord};
 
 use crate::cli::shared::non_empty;
 use crate::cli::values;

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
-use mooring_controller::Metrics;
 use mooring_input::printable;
+use mooring_k8s::Metrics;
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::Layer;

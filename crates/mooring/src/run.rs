@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
 use mooring_cloud::{Context, SecretReader};
-use mooring_controller::{Cloud, Cluster, Election, Inputs, Metrics};
+use mooring_controller::{Cloud, ControllerMetrics, Inputs};
+use mooring_k8s::{Cluster, Election, Metrics};
 use reload::{EmptyGuard, Reloader};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -28,6 +29,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let lease = flags.election.settings()?;
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
+    let controller_metrics = Arc::new(ControllerMetrics::register(&metrics));
     let guard = EmptyGuard::new(flags.policy.path().map(Into::into), "restore it, or write {} for no policy");
     let policy_args = flags.policy.clone();
     let policy =
@@ -70,7 +72,10 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         if settings.report_unserved {
             refusals::check_services(&cluster, lease.as_ref()).await?;
         }
-        let controllers = mooring_controller::run(cluster.clone(), settings, inputs, metrics.clone());
+        let controllers = async {
+            metrics.set_leading();
+            mooring_controller::run(cluster.clone(), settings, inputs, controller_metrics).await;
+        };
         anyhow::Ok(when_leading(election.as_mut(), &ready, controllers).await)
     };
     let retire = async |old| {

@@ -10,8 +10,8 @@ use super::Controller;
 use super::lanes::{Lane, SILENCE};
 use super::reads::{Asked, Batch, identity};
 use super::tracked::{Reading, Sighting, Tracked, digest};
-use crate::events::Severity;
-use crate::node::region::describe_other_region;
+use crate::region::describe_other_region;
+use mooring_k8s::events::Severity;
 
 /// A new machine that the cloud does not show at the first reads is normal, and not worth a Warning.
 const FAILURES_BEFORE_WARNING: u8 = 3;
@@ -89,7 +89,7 @@ impl Controller {
                 (self.cloud_trouble, self.cloud_silence) = (None, None);
             }
             if batch.lane == Lane::Refresh || nodes >= self.nodes.len() {
-                self.shared.metrics.set_cloud_read_at(batch.started.into_std());
+                self.shared.metrics.cloud_data_age.count_from(batch.started.into_std());
             }
         }
         if batch.lane == Lane::Refresh {

@@ -10,9 +10,9 @@ use super::Controller;
 use super::tracked::{Reading, Tracked, digest};
 use super::unanswered::Unanswered;
 use super::write::{Done, Failure, Job};
-use crate::events::{Severity, Subject};
-use crate::store::Change;
 use crate::{ApiError, NodeRecord};
+use mooring_k8s::events::{Severity, Subject};
+use mooring_k8s::store::Change;
 
 /// The stock controller's name as a source of Events, which dashboards may filter on.
 const COMPONENT: &str = "cloud-node-controller";

@@ -4,7 +4,7 @@
 
 use super::Controller;
 use super::tracked::Sighting;
-use crate::events::Severity;
+use mooring_k8s::events::Severity;
 
 /// One machine can vanish a moment before its Node stops being Ready.
 const FEWEST_MISSED: usize = 2;

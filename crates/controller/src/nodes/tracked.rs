@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::contest::Contest;
 use super::unanswered::Unanswered;
-use crate::{Metrics, NodeRecord};
+use crate::{ControllerMetrics, NodeRecord};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// Leaves time for the read itself within the ten seconds that a waiting Node may go without one.
@@ -66,7 +66,7 @@ pub(super) fn digest(value: impl Hash) -> u64 {
 }
 
 impl Tracked {
-    pub fn new(node: Arc<NodeRecord>, metrics: &Metrics) -> Self {
+    pub fn new(node: Arc<NodeRecord>, metrics: &ControllerMetrics) -> Self {
         let mut tracked = Self {
             agreed: digest(&node.addresses),
             node,
@@ -150,7 +150,7 @@ impl Tracked {
         is_new
     }
 
-    pub fn count_as_waiting(&mut self, metrics: &Metrics) {
+    pub fn count_as_waiting(&mut self, metrics: &ControllerMetrics) {
         self.count_in((!self.node.is_initialised()).then_some(&metrics.nodes_waiting));
     }
 

@@ -9,8 +9,8 @@ use mooring_core::{Decision, Writes};
 use serde_json::{Map, Value, json};
 
 use super::tracked::Reading;
-use crate::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
 use crate::{ApiError, Cluster, NodeRecord};
+use mooring_k8s::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
 
 pub(super) struct Job {
     pub node: Arc<NodeRecord>,

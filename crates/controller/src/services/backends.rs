@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Office;
 use crate::NodeRecord;
-use crate::store::Change;
+use mooring_k8s::store::Change;
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";

@@ -7,8 +7,8 @@ use mooring_cloud::balancer::{Goal, Ingress, Port, Protocol, Service};
 use mooring_core::{Family, parse_ip};
 use serde_json::{Value, json};
 
-use crate::events::Subject;
 use crate::{ApiError, Cluster};
+use mooring_k8s::events::Subject;
 
 const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";

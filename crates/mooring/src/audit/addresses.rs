@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use mooring_controller::NodeRecord;
 use mooring_core::{
     Address, Candidate, Decision, Family, Fleet, Machine, Move, MoveCause, Nic, Node, Origin, Outcome, Policy, Reason,
     Test, Warning, decide, primary_of,
 };
+use mooring_k8s::NodeRecord;
 
 use super::finding;
 use super::finding::Finding;

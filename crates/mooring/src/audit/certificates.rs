@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mooring_controller::{ApiError, Cluster};
+use mooring_k8s::{ApiError, Cluster};
 use serde::Deserialize;
 
 use super::finding;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use mooring_controller::{ApiError, Cluster};
 use mooring_core::parse_ip;
+use mooring_k8s::{ApiError, Cluster};
 use serde::Deserialize;
 
 use super::finding;

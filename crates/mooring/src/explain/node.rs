@@ -7,8 +7,8 @@ use std::slice;
 
 use anyhow::anyhow;
 use mooring_cloud::{Answer, Need, ReadFiles};
-use mooring_controller::{Cluster, NodeRecord};
 use mooring_core::{Decision, Family, Labels, Machine, Node, Policy, Verdict, decide, parse_ip, parse_pin, primary_of};
+use mooring_k8s::{Cluster, NodeRecord};
 
 use super::{ExplainArgs, Explanation, exit_for, json, table};
 use crate::cli::shared::Format;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use mooring_controller::ElectionSettings;
+use mooring_k8s::ElectionSettings;
 
 use crate::cli::values::{self, GoFlag};
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use mooring_controller::{ClusterOptions, LifecycleSettings, NodeSettings, ServiceSettings, Settings};
+use mooring_controller::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
 use mooring_core::{LabelSelector, is_reserved_label};
+use mooring_k8s::ClusterOptions;
 
 use super::election::ElectionFlags;
 use super::inert_flags::InertFlags;

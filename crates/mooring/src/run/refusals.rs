@@ -2,8 +2,8 @@
 
 use anyhow::bail;
 use mooring_cloud::Context;
-use mooring_controller::{Cluster, ElectionSettings};
 use mooring_input::{MIB, Source, gcfg, same_key, yaml};
+use mooring_k8s::{Cluster, ElectionSettings};
 
 use super::Flags;
 use crate::providers::ProviderName;

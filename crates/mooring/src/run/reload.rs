@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use mooring_cloud::ReadFiles;
-use mooring_controller::Metrics;
 use mooring_input::{Diagnostic, MIB, Source, gcfg, yaml};
+use mooring_k8s::Metrics;
 use tokio::sync::{mpsc, watch};
 
 const CHECK_PERIOD: Duration = Duration::from_secs(1);

@@ -6,10 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use mooring_controller::{
-    AccessSettings, Cluster, ClusterOptions, Listener, Metrics, Server, SniCertificate, TlsSettings,
-};
 use mooring_input::{Diagnostic, split_list};
+use mooring_k8s::{AccessSettings, Cluster, ClusterOptions, Listener, Metrics, Server, SniCertificate, TlsSettings};
 
 use super::reload::Reloader;
 use crate::cli::shared::non_empty;

@@ -3,8 +3,8 @@
 use mooring_cloud::balancer::{Goal, Notice, Report};
 
 use super::{Outcome, Work, Worker};
-use crate::events::Severity;
 use crate::services::unconfirmed::Unconfirmed;
+use mooring_k8s::events::Severity;
 
 impl Worker<'_> {
     pub(super) fn log_plan(&mut self, report: &Report) -> Outcome {

@@ -43,12 +43,12 @@ impl Cluster {
     }
 
     /// How many writes a controller may add to its usual number, so that Nodes wait out a hung webhook side by side.
-    pub(crate) fn extra_writes(&self) -> usize {
+    pub fn extra_writes(&self) -> usize {
         MOST_EXTRA_WRITES.min(*self.patches.held_up.borrow())
     }
 
     /// Waits until [`extra_writes`](Self::extra_writes) may have changed.
-    pub(crate) async fn extra_writes_changed(&self) {
+    pub async fn extra_writes_changed(&self) {
         // The sender lives in `self`, so the wait cannot fail.
         let _ = self.patches.held_up.subscribe().changed().await;
     }

@@ -6,11 +6,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use mooring_cloud::Provider;
-use mooring_core::{Labels, Machine, label_value};
+use mooring_core::{Machine, label_value};
 
-use super::NodeRecord;
+use mooring_k8s::NodeRecord;
 
-const REGION_LABELS: [&str; 2] = ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 /// Firmware may reverse the bytes of a UUID's first three fields. The rest is this long, and always reads the same.
 const UUID_TAIL: usize = 17;
 
@@ -24,29 +23,22 @@ struct Learnt {
     label: Box<str>,
 }
 
-impl NodeRecord {
-    /// The value of its region label, or else of the beta one.
-    pub fn region(&self) -> Option<&str> {
-        REGION_LABELS.into_iter().filter_map(|key| self.labels.get(key)).find(|label| !label.is_empty())
+/// Whether an id ties the Node to this machine. A name or an address can repeat in another region.
+fn is_identified_with(node: &NodeRecord, machine: &Machine) -> bool {
+    if node.provider_id.is_some() {
+        return true;
     }
-
-    /// Whether an id ties the Node to this machine. A name or an address can repeat in another region.
-    fn is_identified_with(&self, machine: &Machine) -> bool {
-        if self.provider_id.is_some() {
-            return true;
-        }
-        let id = machine.provider_id.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
-        let is_named_by_id = self.name.split('.').next() == Some(&*id);
-        let uuid_tail = self.system_uuid.as_deref().and_then(|uuid| uuid.get(uuid.len().checked_sub(UUID_TAIL)?..));
-        is_named_by_id || uuid_tail.is_some_and(|tail| id.ends_with(&tail.to_ascii_lowercase()))
-    }
+    let id = machine.provider_id.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    let is_named_by_id = node.name.split('.').next() == Some(&*id);
+    let uuid_tail = node.system_uuid.as_deref().and_then(|uuid| uuid.get(uuid.len().checked_sub(UUID_TAIL)?..));
+    is_named_by_id || uuid_tail.is_some_and(|tail| id.ends_with(&tail.to_ascii_lowercase()))
 }
 
 impl LocalRegions {
     /// Notes that `provider` found `machine` for `node`. Call it for a whole batch before judging any of its Nodes.
     pub fn learn(&self, provider: &Arc<dyn Provider>, node: &NodeRecord, machine: &Machine) {
         let Some(label) = node.region() else { return };
-        if !self.has_learnt(provider, label) && node.is_identified_with(machine) {
+        if !self.has_learnt(provider, label) && is_identified_with(node, machine) {
             let mut learnt = self.learnt();
             learnt.retain(|each| each.provider.strong_count() > 0);
             learnt.push(Learnt { provider: Arc::downgrade(provider), label: label.into() });
@@ -61,7 +53,7 @@ impl LocalRegions {
     /// Whether `machine` only shares a name with a Node of another region.
     pub fn is_namesake(&self, provider: &Arc<dyn Provider>, node: &NodeRecord, machine: &Machine) -> bool {
         let Some(label) = node.region() else { return false };
-        if node.is_identified_with(machine) || spells(label, machine.region.clone()) {
+        if is_identified_with(node, machine) || spells(label, machine.region.clone()) {
             return false;
         }
         // With no region to differ from, the first Nodes of a cluster could never start.
@@ -100,6 +92,7 @@ pub(crate) fn describe_other_region(provider: &dyn Provider, node: &NodeRecord) 
 #[cfg(test)]
 mod tests {
     use mooring_cloud::{Answer, Need, NodeQuery};
+    use mooring_k8s::node::REGION_LABELS;
     use serde_json::{Value, json};
 
     use super::*;

@@ -40,7 +40,7 @@ impl Cluster {
 }
 
 /// The endpoint's addresses at once, and again from time to time. A failed read keeps the last known ones.
-pub(crate) fn follow(cluster: Cluster) -> impl Stream<Item = Vec<IpAddr>> {
+pub fn follow(cluster: Cluster) -> impl Stream<Item = Vec<IpAddr>> {
     futures::stream::unfold((cluster, None), async |(cluster, known): (Cluster, Option<Vec<IpAddr>>)| {
         let read = if known.is_some() {
             tokio::time::sleep(PERIOD).await;

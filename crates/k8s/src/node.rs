@@ -1,7 +1,6 @@
 //! The part of a Node that Mooring uses. Everything else, such as its images, is skipped while parsing.
 
 mod protobuf;
-pub(crate) mod region;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,33 +12,34 @@ use mooring_cloud::NodeQuery;
 use mooring_core::{Labels, NodeAddress};
 use serde::{Deserialize, Deserializer};
 
-pub(crate) const UNINITIALISED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const UNINITIALISED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// Marks a Node that was initialised while some of its labels could not be read, so that any leader adds them later.
-pub(crate) const LABELS_PENDING_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/labels-pending";
+pub const LABELS_PENDING_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/labels-pending";
+pub const REGION_LABELS: [&str; 2] = ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 
 #[derive(Clone, Debug)]
 pub struct NodeRecord {
     pub name: Arc<str>,
-    pub(crate) uid: Box<str>,
-    pub(crate) resource_version: Box<str>,
-    pub(crate) created: Timestamp,
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
+    pub created: Timestamp,
     /// It has a deletion timestamp and waits for a finalizer.
-    pub(crate) deleting: bool,
-    pub(crate) labels: PackedLabels,
-    pub(crate) pin: Option<Box<str>>,
-    pub(crate) prefer: Option<Box<str>>,
-    pub(crate) labels_pending: bool,
-    pub(crate) provider_id: Option<Box<str>>,
+    pub deleting: bool,
+    pub labels: PackedLabels,
+    pub pin: Option<Box<str>>,
+    pub prefer: Option<Box<str>>,
+    pub labels_pending: bool,
+    pub provider_id: Option<Box<str>>,
     /// Kept whole, since a merge patch replaces the list.
-    pub(crate) taints: Box<[Taint]>,
-    pub(crate) addresses: Box<[NodeAddress]>,
-    pub(crate) system_uuid: Option<Box<str>>,
+    pub taints: Box<[Taint]>,
+    pub addresses: Box<[NodeAddress]>,
+    pub system_uuid: Option<Box<str>>,
     pub ready: bool,
 }
 
 /// Labels as `key=value` lines in one allocation. Neither character can occur in a label.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct PackedLabels(Box<str>);
+pub struct PackedLabels(Box<str>);
 
 impl Labels for PackedLabels {
     fn get(&self, key: &str) -> Option<&str> {
@@ -52,16 +52,26 @@ impl NodeRecord {
         !self.has_taint(UNINITIALISED_TAINT)
     }
 
-    pub(crate) fn has_taint(&self, key: &str) -> bool {
+    pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// The value of its region label, or else of the beta one.
+    pub fn region(&self) -> Option<&str> {
+        REGION_LABELS.into_iter().filter_map(|key| self.labels.get(key)).find(|label| !label.is_empty())
     }
 
     /// The Node as the core sees it, now.
     pub fn facts(&self) -> mooring_core::Node<'_> {
+        self.facts_at(Timestamp::now())
+    }
+
+    /// The Node as the core sees it at this time.
+    pub fn facts_at(&self, now: Timestamp) -> mooring_core::Node<'_> {
         mooring_core::Node {
             name: &self.name,
             initialised: self.is_initialised(),
-            age: Timestamp::now().duration_since(self.created).try_into().unwrap_or_default(),
+            age: now.duration_since(self.created).try_into().unwrap_or_default(),
             provider_id: self.provider_id.as_deref(),
             pin: self.pin.as_deref(),
             prefer: self.prefer.as_deref(),
@@ -81,7 +91,7 @@ impl NodeRecord {
     }
 
     /// Whether this is an earlier state of the same Node. Versions that are not numbers have no order.
-    pub(crate) fn is_older_than(&self, other: &Self) -> bool {
+    pub fn is_older_than(&self, other: &Self) -> bool {
         let number = |node: &Self| node.resource_version.parse::<u128>().ok();
         self.uid == other.uid && number(self).zip(number(other)).is_some_and(|(own, other)| own < other)
     }

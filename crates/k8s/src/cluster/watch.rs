@@ -62,7 +62,7 @@ impl Cluster {
     }
 
     /// For kube's watcher, whose lists and watches then behave as all others do. It can only read.
-    pub(crate) fn client(&self) -> kube::Client {
+    pub fn client(&self) -> kube::Client {
         let own_account = Self { account: None, ..self.clone() };
         let service = tower::service_fn(move |request: Request<Body>| own_account.clone().read(request.uri().clone()));
         kube::Client::new(service, "default")

@@ -45,7 +45,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(45);
 const DOUBT_A_READ_AFTER: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: usize = 256 * MIB;
 /// Small pages keep the peak of memory low, since a Node with its images runs to tens of kilobytes.
-pub(crate) const PAGE_SIZE: u32 = 250;
+pub const PAGE_SIZE: u32 = 250;
 const JSON: &str = "application/json";
 /// A Node is large, and a writer needs only its new resourceVersion.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -146,12 +146,21 @@ impl Cluster {
     }
 
     /// Refuses writes from `deadline` on, and stops those under way then, here and in every clone.
-    pub(crate) fn allow_writes_until(&self, deadline: Instant) {
+    pub fn allow_writes_until(&self, deadline: Instant) {
         self.term.set_end(deadline);
     }
 
-    pub(crate) fn is_dry_run(&self) -> bool {
+    pub fn is_dry_run(&self) -> bool {
         self.dry_run
+    }
+
+    /// Runs `write` if this replica may write, and stops it when the Lease runs out. Every write to Kubernetes or to a
+    /// cloud goes through here. A future does nothing until it is polled, so a refused write is never started.
+    pub async fn fence<T>(&self, write: impl Future<Output = T>) -> Result<T, ApiError> {
+        if self.dry_run {
+            return Err(ApiError::DryRun);
+        }
+        self.term.within(write).await.ok_or(ApiError::NotLeader)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -187,12 +196,12 @@ impl Cluster {
         url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
     }
 
-    pub(crate) fn node_path(name: &str) -> String {
+    pub fn node_path(name: &str) -> String {
         format!("/api/v1/nodes/{}", Self::escape(name))
     }
 
     /// Sends a JSON merge patch, and gives the object's new resourceVersion.
-    pub(crate) async fn patch(&self, path: &str, patch: &impl Serialize) -> Result<String, ApiError> {
+    pub async fn patch(&self, path: &str, patch: &impl Serialize) -> Result<String, ApiError> {
         #[derive(Deserialize)]
         struct Patched {
             metadata: Version,
@@ -210,7 +219,7 @@ impl Cluster {
     }
 
     /// POST, PUT or DELETE with a JSON body.
-    pub(crate) async fn send<T: DeserializeOwned>(
+    pub async fn send<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -278,7 +287,6 @@ impl Cluster {
 
     /// One call. A write goes on for as long as the Lease is renewed, and no longer.
     async fn fenced(&self, pool: &Pool, request: &Request<Bytes>) -> Result<Reply, ApiError> {
-        self.check_allowed(request.method())?;
         let attempt = || within(CALL_TIMEOUT, exchange(pool, request));
         if request.method() == Method::GET {
             return pool.with_second_try(Some(DOUBT_A_READ_AFTER), attempt).await;
@@ -287,12 +295,7 @@ impl Cluster {
             let write = pool.with_second_try(None, attempt);
             if request.method() == Method::PATCH { self.patches.time(write).await } else { write.await }
         };
-        // The term comes first, so that a request that still waits for its connection is not sent late.
-        tokio::select! {
-            biased;
-            () = self.term.ended() => Err(ApiError::NotLeader),
-            reply = write => reply,
-        }
+        self.fence(write).await?
     }
 }
 

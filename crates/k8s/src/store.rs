@@ -10,7 +10,7 @@ use std::time::Duration;
 use feed::{Event, Page, Watch};
 use kube::runtime::watcher;
 use mooring_cloud::Backoff;
-pub(crate) use services::{WatchedService, watch_services};
+pub use services::{WatchedService, watch_services};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -21,7 +21,7 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 /// Every Node of the cluster, ours or not: a pin must not take the address of any.
 #[derive(Clone, Default)]
-pub(crate) struct NodeStore {
+pub struct NodeStore {
     state: Arc<Mutex<State>>,
     listed: watch::Sender<bool>,
 }
@@ -33,7 +33,7 @@ struct State {
 }
 
 #[derive(Clone)]
-pub(crate) enum Change {
+pub enum Change {
     Updated(Arc<NodeRecord>),
     /// Read by a fresh list, which is right even if its version is lower, as after a restore of etcd.
     Relisted(Arc<NodeRecord>),
@@ -165,7 +165,7 @@ impl Cluster {
 }
 
 /// `None` for an expired resourceVersion, which is routine and ends in a fresh list.
-pub(crate) fn describe_watch_error(error: &watcher::Error) -> Option<String> {
+pub fn describe_watch_error(error: &watcher::Error) -> Option<String> {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         WatchError(status) if status.code == 410 => None,

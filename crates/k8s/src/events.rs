@@ -28,7 +28,7 @@ const OUTAGE: Duration = Duration::from_secs(5);
 const NORMAL_EVENT_LIFE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Severity {
+pub enum Severity {
     /// A Normal Event that gives way to writes, and is dropped in a large burst.
     Routine,
     /// A Normal Event that is dropped only in an outage.
@@ -38,7 +38,7 @@ pub(crate) enum Severity {
 
 /// The object that an Event is about, and the controller that speaks.
 #[derive(Clone, Debug)]
-pub(crate) struct Subject {
+pub struct Subject {
     pub component: &'static str,
     pub kind: &'static str,
     pub namespace: Option<Box<str>>,
@@ -63,7 +63,7 @@ struct Event {
 
 /// Queues Events. It does not look for repeats: a controller records one only when something changed.
 #[derive(Clone)]
-pub(crate) struct Events {
+pub struct Events {
     routine: mpsc::Sender<Event>,
     important: Arc<Important>,
 }
@@ -74,7 +74,7 @@ struct Important {
     added: Notify,
 }
 
-pub(crate) struct EventSink {
+pub struct EventSink {
     poster: Poster,
     routine: mpsc::Receiver<Event>,
     important: Arc<Important>,

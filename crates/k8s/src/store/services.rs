@@ -15,13 +15,13 @@ use crate::cluster::PAGE_SIZE;
 
 /// A Service with only the fields in use. The others can hold what no library reads, such as a time late in 9999.
 #[derive(Clone, Debug)]
-pub(crate) struct WatchedService {
+pub struct WatchedService {
     /// If it is unreadable, this has only what identifies it.
     service: Service,
     problem: Option<UnreadableRecord>,
 }
 
-pub(crate) fn watch_services(
+pub fn watch_services(
     cluster: &Cluster,
 ) -> impl Stream<Item = watcher::Result<watcher::Event<WatchedService>>> + use<> {
     watcher(kube::Api::all(cluster.client()), watcher::Config::default().page_size(PAGE_SIZE))

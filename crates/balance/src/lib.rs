@@ -1,0 +1,1 @@
+//! Internal to Mooring, with no stable interface: the rules that every load balancer shares.
