@@ -1,12 +1,11 @@
 //! Carries changes out. Nothing else writes to Octavia or Neutron.
 
 use std::collections::HashSet;
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mooring_openstack::api::{Call, CallError, Method, Service, Session};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
 use crate::change::{NewFloatingIp, Write};
 use crate::observe::is_absent;
@@ -17,10 +16,8 @@ const PORT_EDIT_TRIES: u32 = 5;
 #[derive(Clone)]
 pub(crate) struct Writer {
     pub session: Session,
-    /// A port's groups are written as a whole list, so two Services' edits of one must not overlap.
-    port_edit: Arc<Mutex<()>>,
     /// The UIDs of the Services whose load balancer Octavia has refused to create.
-    refused: Arc<std::sync::Mutex<HashSet<String>>>,
+    refused: Arc<Mutex<HashSet<String>>>,
 }
 
 fn octavia(name: &'static str, method: Method, path: &[&str]) -> Call {
@@ -45,7 +42,7 @@ fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Value {
 
 impl Writer {
     pub fn new(session: Session) -> Self {
-        Self { session, port_edit: Arc::default(), refused: Arc::default() }
+        Self { session, refused: Arc::default() }
     }
 
     pub fn note_refusal_to_create(&self, service_uid: &str) {
@@ -165,7 +162,6 @@ impl Writer {
     }
 
     async fn edit_port(&self, port: &str, group: &str, is_member: bool) -> Result<(), CallError> {
-        let _alone = self.port_edit.lock().await;
         for _ in 1..PORT_EDIT_TRIES {
             match self.try_to_edit_port(port, group, is_member).await {
                 // Someone else changed the port after it was read.

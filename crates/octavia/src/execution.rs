@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use async_trait::async_trait;
 use mooring_cloud::TroubleKind;
-use mooring_cloud::balancer::{Plan, Report, Step, Upcoming};
+use mooring_cloud::load_balancer::{Plan, Report, Step, Upcoming};
 use mooring_openstack::api::CallError;
 
 use crate::apply::Writer;
@@ -92,6 +92,14 @@ impl Plan for Execution {
             None if write.follows_nodes() => Upcoming::Members,
             None => Upcoming::Other,
         })
+    }
+
+    fn upcoming_lock(&self) -> Option<String> {
+        match &self.changes.front()?.write {
+            // A port's groups are written as a whole list, so two Services' edits of one port must not overlap.
+            Write::SetPortInGroup { port, .. } => Some(format!("port/{port}")),
+            _ => None,
+        }
     }
 
     fn skip(&mut self) {

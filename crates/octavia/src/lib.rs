@@ -5,9 +5,11 @@
 
 mod apply;
 mod change;
+mod compat;
 mod config;
 mod creation;
 mod execution;
+mod load_balancers;
 mod members;
 mod model;
 mod names;
@@ -19,52 +21,5 @@ mod subnet_filter;
 mod tests;
 mod wanted;
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use mooring_cloud::balancer::{Backend, Goal, Orphan, Plan, Service};
-use mooring_cloud::{Balancer, Context, Trouble};
-use mooring_input::Diagnostic;
-use mooring_openstack::api::Session;
-
-use apply::Writer;
-use config::Config;
-use execution::Execution;
-use observe::Observer;
-use wanted::Wanted;
-
-/// Reads and checks the config, and contacts nothing. `None` if the config turns load balancers off.
-pub fn connect(context: &Context) -> Result<Option<Arc<dyn Balancer>>, Diagnostic> {
-    let (session, file) = Session::connect(context)?;
-    let mut warnings = Vec::new();
-    let config = Config::read(&file, &mut warnings);
-    warnings.iter().for_each(|warning| context.warn(warning));
-    let octavia = |config| Octavia { config, observer: Observer::new(session.clone()), writer: Writer::new(session) };
-    Ok(config?.map(|config| Arc::new(octavia(config)) as _))
-}
-
-struct Octavia {
-    config: Config,
-    observer: Observer,
-    writer: Writer,
-}
-
-#[async_trait]
-impl Balancer for Octavia {
-    async fn plan(&self, service: &Service, goal: Goal, backends: &[Backend]) -> Result<Box<dyn Plan>, Trouble> {
-        if goal == Goal::Absent {
-            self.writer.forget(&service.uid);
-        }
-        let mut wanted = Wanted::read(service, &self.config);
-        wanted.creates_bare |= self.writer.has_refused_to_create(&service.uid);
-        let observed = self.observer.observe(&wanted, goal, backends).await?;
-        let (changes, report) = plan::plan(&wanted, goal, backends, &observed);
-        let existing = creation::existing(&wanted, &observed);
-        Ok(Box::new(Execution::new(self.writer.clone(), service.uid.clone(), changes, report, existing)))
-    }
-
-    async fn orphans(&self, cluster: &str, services: &[Service]) -> Result<Vec<Orphan>, Trouble> {
-        let wanted: Vec<_> = services.iter().map(|service| Wanted::read(service, &self.config)).collect();
-        Ok(ownership::orphans(cluster, &wanted, &self.observer.all_balancers().await?))
-    }
-}
+pub use compat::connect;
+pub(crate) use load_balancers::load_balancers;

@@ -5,7 +5,7 @@ mod chooser;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
 
-use mooring_cloud::balancer::{self, Backend, Notice};
+use mooring_cloud::load_balancer::{self, Backend, Notice};
 
 use crate::model::Observed;
 use crate::wanted::Wanted;
@@ -28,7 +28,7 @@ pub(crate) struct Membership {
     pub targets: Vec<Target>,
     /// The targets that only the present pools tell of. One that left every pool could not be put back.
     pub kept: HashSet<IpAddr>,
-    pub explained: Vec<balancer::Member>,
+    pub explained: Vec<load_balancer::Member>,
     pub warnings: Vec<Notice>,
 }
 
@@ -90,7 +90,7 @@ pub(crate) fn choose(
             target.subnet = chooser.member_subnet(target, reached_from);
         }
         let subnet = target.as_ref().and_then(|target| target.subnet.as_deref());
-        explained.push(balancer::Member {
+        explained.push(load_balancer::Member {
             name: node.name.to_string(),
             address: target.as_ref().map(|target| target.ip),
             subnet: subnet.map(|id| label(id, &observed.subnets).to_owned()),

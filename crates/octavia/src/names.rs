@@ -1,6 +1,6 @@
 //! The stock controller's names and marks, which let either controller take over from the other.
 
-use mooring_cloud::balancer::Service;
+use mooring_cloud::load_balancer::Service;
 
 const LONGEST_NAME: usize = 255;
 /// The stock controller counts tags that start with this as the Services that share a load balancer.

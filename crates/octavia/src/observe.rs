@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use futures::{StreamExt, TryStreamExt};
-use mooring_cloud::balancer::{Backend, Goal};
+use mooring_cloud::load_balancer::{Backend, Goal};
 use mooring_cloud::{OptionalCall, Trouble, TroubleKind};
 use mooring_input::{Record, UnreadableRecord};
 use mooring_openstack::api::{Call, CallError, Service, Session};

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use mooring_cloud::balancer::{Backend, Notice, Orphan, Wiring};
+use mooring_cloud::load_balancer::{Backend, Notice, Orphan, Wiring};
 use mooring_core::NodeAddress;
 
 use crate::model::{BalancerMarks, Listener, LoadBalancer, Member, Observed, Status};

@@ -12,7 +12,7 @@ mod security;
 
 use std::net::IpAddr;
 
-use mooring_cloud::balancer::{Backend, Goal, Ingress, Notice, Report};
+use mooring_cloud::load_balancer::{Backend, Goal, Ingress, Notice, Report};
 use mooring_core::Family;
 
 use crate::change::{Change, Write};

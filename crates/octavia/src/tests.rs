@@ -10,7 +10,7 @@ mod takeover;
 mod upkeep;
 mod world;
 
-use mooring_cloud::balancer::{Goal, Ingress, Notice, Protocol, Wiring};
+use mooring_cloud::load_balancer::{Goal, Ingress, Notice, Protocol, Wiring};
 
 use crate::change::Write;
 use crate::model::{Status, Version};

@@ -5,7 +5,7 @@ pub(crate) mod annotations;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use mooring_cloud::balancer::{Ingress, Notice, Service};
+use mooring_cloud::load_balancer::{Ingress, Notice, Service};
 use mooring_core::{Labels, parse_ip, parse_range};
 
 use crate::config::{self, Config, METHODS, Placement, RETRIES, SECONDS, Timing};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use mooring_cloud::balancer::{self, Backend, Notice, Wiring};
+use mooring_cloud::load_balancer::{self, Backend, Notice, Wiring};
 use mooring_core::{Address, Family, Nic, NicKind, NodeAddress, primary_of};
 
 use super::Target;
@@ -194,9 +194,9 @@ impl<'a> Chooser<'a> {
     }
 
     /// Members that belong to no Node.
-    pub fn strangers(&self, backends: &[Backend]) -> Vec<balancer::Member> {
+    pub fn strangers(&self, backends: &[Backend]) -> Vec<load_balancer::Member> {
         let nodes: HashSet<&str> = backends.iter().map(|node| &*node.name).collect();
-        let stranger = |name: &&str| balancer::Member {
+        let stranger = |name: &&str| load_balancer::Member {
             name: (*name).to_owned(),
             address: None,
             subnet: None,

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt};
-use mooring_cloud::balancer::Backend;
+use mooring_cloud::load_balancer::Backend;
 use mooring_cloud::{OptionalCall, Trouble};
 use mooring_input::Record;
 use mooring_openstack::api::{Call, CallError, Service};

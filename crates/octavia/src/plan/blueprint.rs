@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use mooring_cloud::balancer::{Notice, Port, Protocol};
+use mooring_cloud::load_balancer::{Notice, Port, Protocol};
 use mooring_core::Family;
 
 use crate::members::{Membership, Target};

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use mooring_cloud::balancer::Notice;
+use mooring_cloud::load_balancer::Notice;
 
 use super::Planner;
 use crate::change::{NewFloatingIp, Write};

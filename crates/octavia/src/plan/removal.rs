@@ -1,6 +1,6 @@
 //! Removes all that was made for a Service.
 
-use mooring_cloud::balancer::Notice;
+use mooring_cloud::load_balancer::Notice;
 
 use super::Planner;
 use crate::change::Write;

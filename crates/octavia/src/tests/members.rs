@@ -25,7 +25,9 @@ fn members_lie_on_the_member_subnet_whatever_leads_on_the_node() {
 fn with_no_subnet_set_each_member_is_its_node_s_primary_with_its_own_subnet() {
     let mut world = World::new("");
     world.nodes.insert(0, node("0", &["10.1.0.9"]));
-    world.nodes.push(mooring_cloud::balancer::Backend { initialised: false, ..node("new", &["10.1.0.8"]) });
+    let mut new = node("new", &["10.1.0.8"]);
+    new.initialised = false;
+    world.nodes.push(new);
     world.settle();
     assert_eq!(world.members(), ["0 10.1.0.9 workers", ON_STORAGE[0], ON_STORAGE[1]]);
     assert_eq!(world.cloud.state.balancers[0].vip_subnet_id.as_deref(), Some("storage"));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use mooring_cloud::balancer::{Backend, Port, Report, Service};
-use mooring_core::{Address, AddressType, Family, Named, Nic, NodeAddress};
+use mooring_cloud::load_balancer::{Backend, Port, Report, Service};
+use mooring_core::{Address, AddressType, Named, Nic, NodeAddress};
 use mooring_input::{Diagnostic, Source, gcfg};
 
 use super::cloud::Cloud;
@@ -34,7 +34,7 @@ pub fn ip(text: &str) -> IpAddr {
 }
 
 pub fn port(protocol: Protocol, port: u16) -> Port {
-    Port { protocol, port, node_port: Some(30_000 + port) }
+    Port::new(protocol, port, Some(30_000 + port))
 }
 
 fn subnet(id: &str, cidr: &str) -> Subnet {
@@ -49,14 +49,10 @@ pub fn node(name: &str, ips: &[&str]) -> Backend {
         let address = Address { subnet: Some(Named::new(home, home)), ..Address::new(ip(text)) };
         Nic { id: format!("port-{text}"), addresses: vec![address], ..Nic::default() }
     };
-    Backend {
-        name: name.into(),
-        initialised: true,
-        excluded: None,
-        labels: Arc::new(BTreeMap::from([("name".to_owned(), name.to_owned())])),
-        addresses: ips.iter().map(|ip| NodeAddress::new(AddressType::InternalIP, ip)).collect(),
-        wiring: Wiring::Known(ips.iter().map(nic).collect()),
-    }
+    let labels = Arc::new(BTreeMap::from([("name".to_owned(), name.to_owned())]));
+    let mut node = Backend::new(name.into(), labels, Wiring::Known(ips.iter().map(nic).collect()));
+    node.addresses = ips.iter().map(|ip| NodeAddress::new(AddressType::InternalIP, ip)).collect();
+    node
 }
 
 pub fn read_config(text: &str) -> Result<(Option<Config>, Vec<Diagnostic>), Diagnostic> {
@@ -68,21 +64,8 @@ pub fn read_config(text: &str) -> Result<(Option<Config>, Vec<Diagnostic>), Diag
 impl World {
     /// A Service on TCP port 80, and two Nodes that lead with the storage network.
     pub fn new(keys: &str) -> Self {
-        let service = Service {
-            cluster: "c".into(),
-            namespace: "ns".into(),
-            name: "web".into(),
-            uid: "12-34".into(),
-            annotations: BTreeMap::new(),
-            ports: vec![port(Protocol::Tcp, 80)],
-            family: Family::V4,
-            dual_stack: false,
-            requested_ip: None,
-            source_ranges: Vec::new(),
-            client_affinity: false,
-            health_check_port: None,
-            ingress: Vec::new(),
-        };
+        let mut service = Service::new("c", "ns", "web", "12-34");
+        service.ports = vec![port(Protocol::Tcp, 80)];
         let subnets = SUBNETS.map(|(id, cidr)| (id.to_owned(), subnet(id, cidr))).into();
         Self {
             keys: keys.into(),

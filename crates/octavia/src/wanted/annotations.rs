@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use mooring_cloud::balancer::Notice;
+use mooring_cloud::load_balancer::Notice;
 
 use crate::config::{OTHER_KEYS, PLACEMENT_KEYS, RETIRED_KEYS};
 

@@ -1,4 +1,4 @@
-//! What the controller is told about creates, and about load balancers that have no Service.
+//! What the controller is told about creates and locks, and about load balancers that have no Service.
 
 use mooring_cloud::balancer::{Orphan, Upcoming};
 
@@ -57,4 +57,18 @@ async fn only_this_cluster_s_load_balancers_that_no_service_leads_to_are_orphans
     ]);
     let orphans = site.balancer.orphans("c", std::slice::from_ref(&site.service)).await.unwrap();
     assert_eq!(orphans, [Orphan::new("2", "ns/gone")]);
+}
+
+#[tokio::test]
+async fn each_edit_of_a_port_names_that_port_as_its_lock() {
+    let site = Site::new(GROUPS).await;
+    let mut locks = Vec::new();
+    for _ in 0..10 {
+        let mut plan = site.plan(Goal::Present).await;
+        while plan.upcoming().is_some() {
+            locks.extend(plan.upcoming_lock());
+            plan.advance().await;
+        }
+    }
+    assert_eq!(locks, ["port/port-1", "port/port-2"]);
 }
