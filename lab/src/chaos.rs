@@ -106,13 +106,13 @@ pub async fn run(options: Options) -> Result<Report> {
 
 impl Run {
     async fn all(&mut self) -> Result<()> {
-        if !self.trial.converge(trial::PATIENCE).await? {
+        if !self.trial.converge(trial::CONVERGE_TIMEOUT).await? {
             return Ok(());
         }
         self.trial.fleet.lay_bait().await?;
         for _ in 0..self.options.rounds {
             self.round().await?;
-            if !self.trial.converge(trial::PATIENCE).await? {
+            if !self.trial.converge(trial::CONVERGE_TIMEOUT).await? {
                 return Ok(());
             }
             for fault in GreyFault::ALL {
@@ -163,7 +163,7 @@ impl Run {
             }
             let struck = spell.end(&mut self.trial, false).await?;
             self.count(weather, struck);
-            if !self.trial.converge(trial::PATIENCE).await? {
+            if !self.trial.converge(trial::CONVERGE_TIMEOUT).await? {
                 break;
             }
             let leader = self.trial.leader(None).await?;

@@ -16,8 +16,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use self::results::{Case, Results, Runner};
-use self::stage::{Cloud, Programs, Stage};
+use self::results::{Case, Cloud, Results, Runner};
+use self::stage::{Programs, Stage};
 use crate::cargo;
 
 /// With its defaults a stock controller takes minutes for each thousand Nodes.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Trial;
 use super::replicas::Lease;
-use super::trial::PATIENCE;
+use super::trial::CONVERGE_TIMEOUT;
 use crate::fake::{Fault, Rule};
 use crate::{ApiRelay, HungWebhook, NODES};
 
@@ -47,7 +47,7 @@ impl GreyFault {
 async fn odd_record(trial: &mut Trial, changes: usize) -> Result<usize> {
     let machine = trial.first_machine();
     trial.cloud().spoil_record(&machine, true);
-    stir_and_converge(trial, changes, PATIENCE).await?;
+    stir_and_converge(trial, changes, CONVERGE_TIMEOUT).await?;
     trial.cloud().spoil_record(&machine, false);
     Ok(1)
 }
@@ -55,10 +55,10 @@ async fn odd_record(trial: &mut Trial, changes: usize) -> Result<usize> {
 async fn silent_connection(trial: &mut Trial, changes: usize) -> Result<usize> {
     let relay = ApiRelay::start(trial.scope()).await;
     // A leader that lost its Lease would restart, and get new connections that way.
-    trial.replace_replicas(Lease::Patient, trial.launch().via_relay(&relay)).await;
+    trial.replace_replicas(Lease::Long, trial.launch().via_relay(&relay)).await;
     // Once a new Node is initialised, the leader's watch is open.
     trial.fleet.join().await?;
-    trial.converge(PATIENCE).await?;
+    trial.converge(CONVERGE_TIMEOUT).await?;
 
     let silenced = relay.connections();
     relay.silence_open_connections();
@@ -73,7 +73,7 @@ async fn slow_webhook(trial: &mut Trial, changes: usize) -> Result<usize> {
     for _ in 0..changes {
         trial.fleet.join().await?;
     }
-    trial.converge(PATIENCE).await?;
+    trial.converge(CONVERGE_TIMEOUT).await?;
     let reviews = webhook.reviews();
     webhook.remove().await;
     Ok(reviews)
@@ -85,15 +85,15 @@ async fn late_write(trial: &mut Trial, changes: usize, seed: u64) -> Result<usiz
     let rules = [late("PATCH").times(1), late("PATCH").probability(0.4, seed), late("DELETE").probability(0.4, seed)];
     let rules = rules.map(|rule| proxy.inject(rule));
     trial.replace_replicas(Lease::Brief, trial.launch().via(&proxy)).await;
-    stir_and_converge(trial, changes, PATIENCE).await?;
+    stir_and_converge(trial, changes, CONVERGE_TIMEOUT).await?;
     trial.replace_replicas(Lease::Brief, trial.launch()).await;
     Ok(rules.iter().map(|rule| rule.hits()).sum())
 }
 
-async fn stir_and_converge(trial: &mut Trial, changes: usize, patience: Duration) -> Result<()> {
+async fn stir_and_converge(trial: &mut Trial, changes: usize, timeout: Duration) -> Result<()> {
     trial.fleet.stir(changes).await?;
     trial.fleet.calm().await?;
     // A new Node needs the watch, the cloud and a write, whatever else was drawn.
     trial.fleet.join().await?;
-    trial.converge(patience).await.map(drop)
+    trial.converge(timeout).await.map(drop)
 }

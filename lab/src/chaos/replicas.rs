@@ -13,7 +13,7 @@ pub(super) enum Lease {
     /// A standby takes over within seconds.
     Brief,
     /// The leader outlasts a restart of the API server.
-    Patient,
+    Long,
 }
 
 pub(super) struct Replicas {
@@ -36,7 +36,7 @@ impl Replicas {
         }
         let (duration, deadline) = match lease {
             Lease::Brief => (6, 5),
-            Lease::Patient => (300, 290),
+            Lease::Long => (300, 290),
         };
         let launch = launch.args(PACE).args([
             "--leader-elect=true".to_owned(),

@@ -15,7 +15,7 @@ use crate::fake::{FakeCloud, FakeMachine};
 use crate::{Launch, Scope, Signal, wait};
 
 /// Long enough for a few calls in a row to time out.
-pub(super) const PATIENCE: Duration = Duration::from_secs(240);
+pub(super) const CONVERGE_TIMEOUT: Duration = Duration::from_secs(240);
 
 /// What [`run`](super::run) applies its faults to. A test can also break a promise through it, behind the checker's back.
 pub struct Trial {
@@ -44,7 +44,7 @@ impl Trial {
 
     /// Starts two replicas with these further flags, in place of any that run.
     pub async fn start_replicas(&mut self, flags: &[&str]) {
-        self.replace_replicas(Lease::Patient, self.launch().args(flags)).await;
+        self.replace_replicas(Lease::Long, self.launch().args(flags)).await;
     }
 
     pub fn scope(&self) -> &Scope {
@@ -67,8 +67,8 @@ impl Trial {
     }
 
     /// Waits until every Node agrees with its machine, and says whether every promise has held so far.
-    pub async fn converge(&mut self, patience: Duration) -> Result<bool> {
-        let deadline = Instant::now() + patience;
+    pub async fn converge(&mut self, timeout: Duration) -> Result<bool> {
+        let deadline = Instant::now() + timeout;
         while self.violations().is_empty() {
             self.replicas.tend();
             let nodes = self.watcher.list().await?;
@@ -76,7 +76,7 @@ impl Trial {
             let is_late = Instant::now() > deadline;
             match self.watcher.has_reached(&nodes) {
                 _ if is_late && !differences.is_empty() => {
-                    self.checker.violate(Promise::Convergence, format!("after {patience:?}: {differences:#?}"));
+                    self.checker.violate(Promise::Convergence, format!("after {timeout:?}: {differences:#?}"));
                 }
                 Ok(()) if differences.is_empty() => {
                     self.checker.forget_causes();
@@ -106,7 +106,11 @@ impl Trial {
             if let Some(value) = probe(self) {
                 return Ok(value);
             }
-            ensure!(started.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}; so far: {:#?}", self.violations());
+            ensure!(
+                started.elapsed() < CONVERGE_TIMEOUT,
+                "waited {CONVERGE_TIMEOUT:?} for {what}; so far: {:#?}",
+                self.violations()
+            );
             wait::pause().await;
         }
     }

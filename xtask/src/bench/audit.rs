@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub const POLL: Duration = Duration::from_millis(50);
 /// How long a controller may go without initialising a Node.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Audit {
     log: BufReader<File>,
@@ -78,7 +78,7 @@ impl Audit {
             if self.initialised > progress.0 {
                 progress = (self.initialised, Instant::now());
             }
-            let is_alive = controller.is_running() && progress.1.elapsed() < PATIENCE;
+            let is_alive = controller.is_running() && progress.1.elapsed() < STALL_TIMEOUT;
             ensure!(is_alive, "only {} of {count} Nodes were initialised\n{}", self.initialised, controller.tail());
         }
         Ok(self.latest)

@@ -7,8 +7,8 @@ use mooring_lab::fake::{FakeMachine, FakeNic};
 
 use super::cold;
 use super::report::table;
-use super::results::{Case, Runner, grouped, rounded};
-use super::stage::{Cloud, Programs, Stage};
+use super::results::{Case, Cloud, Runner, grouped, rounded};
+use super::stage::{Programs, Stage};
 
 const NODES: usize = 600;
 const ENIS: u32 = 15;

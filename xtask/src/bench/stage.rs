@@ -15,7 +15,7 @@ use mooring_lab::{Api, Cluster, ClusterOptions, Launch, NODES, Node};
 use serde_json::{Value, json};
 
 use super::audit::Audit;
-use super::results::{Case, Runner};
+use super::results::{Case, Cloud, Runner};
 
 pub const CLOUD_LATENCY: Duration = Duration::from_millis(20);
 pub const CONNECTIONS: usize = 32;
@@ -25,13 +25,6 @@ const ACCOUNT: (&str, &str) = ("kube-system", "cloud-controller-manager");
 const AUDIT_LOG: &str = "bench-audit.log";
 /// 32 workers, and a client rate limit that is never reached.
 const PEER_TUNING: [&str; 3] = ["--concurrent-node-syncs=32", "--kube-api-qps=100000", "--kube-api-burst=100000"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Cloud {
-    Aws,
-    Openstack,
-    Vsphere,
-}
 
 pub struct Programs {
     pub mooring: PathBuf,

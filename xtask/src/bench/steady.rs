@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use mooring_lab::{Api, Controller, Launch, NODES};
 use serde_json::json;
 
-use super::audit::{PATIENCE, POLL};
+use super::audit::{POLL, STALL_TIMEOUT};
 use super::results::{Runner, Steady};
 use super::stage::Stage;
 use super::usage::{cpu_seconds, peak_mib};
@@ -72,7 +72,7 @@ async fn first_pass(stage: &Stage, controller: &mut Controller, quiet: Duration)
 async fn wait(controller: &mut Controller, what: &str, mut is_done: impl FnMut(&Controller) -> bool) -> Result<()> {
     let started = Instant::now();
     while !is_done(controller) {
-        let is_alive = controller.is_running() && started.elapsed() < PATIENCE;
+        let is_alive = controller.is_running() && started.elapsed() < STALL_TIMEOUT;
         ensure!(is_alive, "waited in vain for {what}\n{}", controller.tail());
         tokio::time::sleep(POLL).await;
     }
