@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod chaos;
+mod circles;
 mod demo;
 mod dist;
 mod fuzz;
@@ -29,6 +30,8 @@ enum Task {
     Chaos(chaos::Args),
     /// Fuzz the parsers for a bounded time
     Fuzz(fuzz::Args),
+    /// Find modules that import each other in a circle
+    Circles,
     /// Keep servers of the lab running, or find its tools
     #[command(subcommand)]
     Lab(lab::Command),
@@ -43,6 +46,7 @@ async fn main() -> ExitCode {
         Task::Bench(args) => bench::run(args).await,
         Task::Chaos(args) => chaos::run(args).await,
         Task::Fuzz(args) => fuzz::run(args).await,
+        Task::Circles => circles::run(),
         Task::Lab(command) => lab::run(command).await,
     };
     match result {
