@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::change::{NewFloatingIp, Write};
-use crate::observe::is_absent;
+use crate::errors::is_absent;
 
 /// How often a port is read and written before others' edits count as a failure.
 const PORT_EDIT_TRIES: u32 = 5;

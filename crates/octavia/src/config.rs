@@ -6,45 +6,10 @@ use std::ops::RangeInclusive;
 use mooring_input::Diagnostic;
 use mooring_input::gcfg::{self, Entry, Section};
 
+use crate::keys::{OTHER_ANNOTATIONS, OTHER_KEYS, PLACEMENT_KEYS, RETIRED_KEYS};
+use crate::model::Timing;
 use crate::subnet_filter::SubnetFilter;
-use crate::wanted::annotations::OTHER_NAMES;
 
-/// Keys of both sections, and annotations too.
-pub(crate) const PLACEMENT_KEYS: [&str; 7] = [
-    "subnet-id",
-    "network-id",
-    "member-subnet-id",
-    "floating-network-id",
-    "floating-subnet-id",
-    "floating-subnet",
-    "floating-subnet-tags",
-];
-pub(crate) const OTHER_KEYS: [&str; 22] = [
-    "enabled",
-    "lb-version",
-    "lb-provider",
-    "lb-method",
-    "internal-lb",
-    "node-selector",
-    "create-monitor",
-    "monitor-delay",
-    "monitor-timeout",
-    "monitor-max-retries",
-    "monitor-max-retries-down",
-    "manage-security-groups",
-    "cascade-delete",
-    "flavor-id",
-    "availability-zone",
-    "enable-ingress-hostname",
-    "ingress-hostname-suffix",
-    "provider-requires-serial-api-calls",
-    "default-tls-container-ref",
-    "container-store",
-    "max-shared-lb",
-    "use-octavia",
-];
-/// Keys that only older stock controllers know.
-pub(crate) const RETIRED_KEYS: [&str; 1] = ["node-security-group"];
 const PROVIDERS: [&str; 5] = ["amphora", "amphorav2", "octavia", "ovn", "f5"];
 pub(crate) const METHODS: [&str; 4] = ["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"];
 /// Octavia's limits.
@@ -82,15 +47,6 @@ pub(crate) struct Placement {
     pub floating_subnets: Option<SubnetFilter>,
 }
 
-/// A health monitor's numbers, under Octavia's names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Timing {
-    pub delay: i64,
-    pub timeout: i64,
-    pub max_retries: i64,
-    pub max_retries_down: i64,
-}
-
 impl Placement {
     /// `text` gives the value of one of [`PLACEMENT_KEYS`]. An error is about `floating-subnet`.
     pub fn read(text: impl Fn(&str) -> Option<String>) -> Result<Self, &'static str> {
@@ -110,6 +66,7 @@ impl Placement {
     }
 
     fn of_section(keys: Keys<'_>) -> Result<Self, Diagnostic> {
+        // `read` cannot pass on the error of a key that has no value, so each is checked first.
         for key in PLACEMENT_KEYS {
             keys.text(key)?;
         }
@@ -135,7 +92,7 @@ impl Config {
         }
         let known = [PLACEMENT_KEYS.as_slice(), &OTHER_KEYS].concat();
         warnings.extend(keys.0.iter().flat_map(|section| unused_keys(section, &known)));
-        keys.check_remarkable(warnings)?;
+        keys.check_ineffective_keys(warnings)?;
         if let Some(section) = file.section("LoadBalancerClass") {
             warnings.push(section.error("this class has no name", "write [LoadBalancerClass \"name\"]"));
         }
@@ -184,7 +141,7 @@ fn unused_keys(section: &Section, known: &[&str]) -> Vec<Diagnostic> {
             "only older stock controllers read it"
         } else if is_among(&OTHER_KEYS) {
             "a class cannot set it"
-        } else if is_among(&OTHER_NAMES) {
+        } else if is_among(&OTHER_ANNOTATIONS) {
             "it is read only as an annotation of a Service"
         } else {
             continue;
@@ -241,28 +198,33 @@ impl<'a> Keys<'a> {
     }
 
     /// Keys that select nothing in Mooring, or whose value it does not know.
-    fn check_remarkable(self, warnings: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    fn check_ineffective_keys(self, warnings: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
         if let Some(entry) = self.filled("lb-version")
             && !entry.text()?.eq_ignore_ascii_case("v2")
         {
             return Err(entry.error("only version 2 of the load balancer API exists", "write v2, or remove the line"));
         }
-        let mut remark = |key, applies: bool, problem: &str, fix: &str| {
-            warnings.extend(self.filled(key).filter(|_| applies).map(|entry| entry.error(problem, fix)));
+        let mut warn_if_set = |key, problem: &str, fix: &str| {
+            if let Some(entry) = self.filled(key) {
+                warnings.push(entry.error(problem, fix));
+            }
         };
-        let is_known = PROVIDERS.contains(&self.provider()?.as_str());
-        remark("lb-provider", !is_known, "this provider is taken to do all that amphora does", "check its spelling");
-        let is_known = self.text("lb-method")?.as_deref().and_then(method).is_some();
-        remark("lb-method", !is_known, "this method is not known", &format!("write one of {}", METHODS.join(", ")));
-        remark("use-octavia", self.flag("use-octavia")? == Some(false), "Octavia is always used", "remove the line");
-        remark(
+        if !PROVIDERS.contains(&self.provider()?.as_str()) {
+            warn_if_set("lb-provider", "this provider is taken to do all that amphora does", "check its spelling");
+        }
+        if self.text("lb-method")?.as_deref().and_then(method).is_none() {
+            warn_if_set("lb-method", "this method is not known", &format!("write one of {}", METHODS.join(", ")));
+        }
+        if self.flag("use-octavia")? == Some(false) {
+            warn_if_set("use-octavia", "Octavia is always used", "remove the line");
+        }
+        warn_if_set(
             "default-tls-container-ref",
-            true,
             "Mooring does not support TLS termination, so it leaves Services alone unless they override this key",
             "let the stock controller run the service controller, or end TLS inside the cluster and then remove the line",
         );
-        remark("container-store", true, "this key has no effect without TLS termination", "remove the line");
-        remark("max-shared-lb", true, "this key has no effect, as Mooring shares no load balancer", "remove the line");
+        warn_if_set("container-store", "this key has no effect without TLS termination", "remove the line");
+        warn_if_set("max-shared-lb", "this key has no effect, as Mooring shares no load balancer", "remove the line");
         Ok(())
     }
 }

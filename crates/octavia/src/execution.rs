@@ -10,8 +10,9 @@ use mooring_openstack::api::CallError;
 use crate::apply::Writer;
 use crate::change::{Change, Write};
 use crate::creation;
+use crate::errors::is_api_fault;
 use crate::model::Status;
-use crate::observe::{get_balancer, is_service_s_own};
+use crate::observe::get_balancer;
 
 pub(crate) struct Execution {
     writer: Writer,
@@ -43,7 +44,7 @@ impl Execution {
 
     fn fail(&mut self, change: &Change, error: &CallError) -> Step {
         // Once Octavia or Neutron itself has answered, its work is over, and the next read shows what came of it.
-        self.failure_may_land = error.may_have_landed() && !is_service_s_own(error);
+        self.failure_may_land = error.may_have_landed() && !is_api_fault(error);
         if matches!(change.write, Write::CreateBalancer(_)) && error.status().is_some() {
             self.writer.note_refusal_to_create(&self.service_uid);
         }
@@ -67,18 +68,22 @@ impl Plan for Execution {
     async fn advance(&mut self) -> Step {
         let Some(next) = self.changes.front() else { return Step::Done };
         let locks = locks_balancer(&next.write);
-        if let Some(id) = self.report.id.as_deref().filter(|_| locks && self.locked) {
-            match get_balancer(&self.writer.session, id).await.map(|found| found.map(|found| found.provisioning_status))
-            {
-                Ok(Some(Status::Active)) => self.locked = false,
-                Ok(Some(status)) if status.pending().is_some() => return Step::Busy,
+        if locks
+            && self.locked
+            && let Some(id) = &self.report.id
+        {
+            match get_balancer(&self.writer.session, id).await {
+                Ok(Some(balancer)) if balancer.provisioning_status == Status::Active => self.locked = false,
+                Ok(Some(balancer)) if balancer.provisioning_status.pending().is_some() => return Step::Busy,
                 // The next plan finds out what happened, and says so.
                 _ => return self.abandon(Step::Done),
             }
         }
         let Some(change) = self.changes.pop_front() else { return Step::Done };
         let result = self.writer.write(&change.write).await;
-        self.locked |= locks;
+        if locks {
+            self.locked = true;
+        }
         match result {
             Ok(()) => Step::Applied(change.summary),
             Err(error) => self.fail(&change, &error),
@@ -118,8 +123,8 @@ impl Plan for Execution {
 /// Whether the error is about this one change, and not about the cloud.
 fn concerns_only(write: &Write, error: &CallError) -> bool {
     let is_refusal = matches!(error.status(), Some(400 | 403..=409 | 412 | 501));
-    let is_odd_record = error.status() == Some(500) || error.trouble().kind == TroubleKind::BadReply;
-    is_refusal || (is_odd_record && matches!(write, Write::SetPortInGroup { .. }))
+    let is_unreadable_record = error.status() == Some(500) || error.trouble().kind == TroubleKind::BadReply;
+    is_refusal || (is_unreadable_record && matches!(write, Write::SetPortInGroup { .. }))
 }
 
 fn describe_failure(change: &Change, error: &CallError) -> String {
@@ -138,6 +143,7 @@ fn describe_failure(change: &Change, error: &CallError) -> String {
     text
 }
 
+/// Whether it is a write to Octavia, which puts the load balancer in a PENDING state.
 fn locks_balancer(write: &Write) -> bool {
     !matches!(
         write,

@@ -43,7 +43,9 @@ impl LoadBalancers for Octavia {
             self.writer.forget(&service.uid);
         }
         let mut wanted = Wanted::read(service, &self.config);
-        wanted.creates_bare |= self.writer.has_refused_to_create(&service.uid);
+        if self.writer.has_refused_to_create(&service.uid) {
+            wanted.creates_bare = true;
+        }
         let observed = self.observer.observe(&wanted, goal, backends).await?;
         let (changes, report) = plan::plan(&wanted, goal, backends, &observed);
         let existing = creation::existing(&wanted, &observed);

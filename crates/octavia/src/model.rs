@@ -1,12 +1,12 @@
 //! What the cloud has.
 
 mod neutron;
+mod nullable;
 mod octavia;
 
 use std::collections::BTreeMap;
 
 use mooring_input::UnreadableRecord;
-use serde::{Deserialize, Deserializer};
 
 pub(crate) use neutron::*;
 pub(crate) use octavia::*;
@@ -33,13 +33,13 @@ pub(crate) struct Observed {
     /// Those in one of these groups, and those of members.
     pub ports: Vec<NeutronPort>,
     /// Those of them that cannot be read.
-    pub odd_ports: Vec<OddPort>,
+    pub unreadable_ports: Vec<UnreadablePort>,
     /// Those that the settings name and those that members lie on, by id.
     pub subnets: BTreeMap<String, Subnet>,
 }
 
 /// As in `the port 7 is not usable: its field fixed_ips cannot be read`.
-pub(crate) fn describe_odd(kind: &str, record: &UnreadableRecord) -> String {
+pub(crate) fn describe_unreadable(kind: &str, record: &UnreadableRecord) -> String {
     format!(
         "the {kind} {} is not usable: {record}",
         mooring_input::printable(record.text("id").unwrap_or("with no id"))
@@ -76,9 +76,4 @@ impl Features {
             http_monitors_on_udp: since(16),
         }
     }
-}
-
-/// Some deployments send `null` where others send an empty value.
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }

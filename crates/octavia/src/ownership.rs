@@ -5,59 +5,67 @@ use std::collections::HashSet;
 use mooring_cloud::load_balancer::{Backend, Notice, Orphan, Wiring};
 use mooring_core::NodeAddress;
 
-use crate::model::{BalancerMarks, Listener, LoadBalancer, Member, Observed, Status};
+use crate::keys::{CONSENT_ANNOTATION, ID_ANNOTATION};
+use crate::model::{BalancerSummary, Listener, LoadBalancer, Member, Observed, Status};
 use crate::names::{SERVICE_PREFIX, UID_PREFIX, node_of_member};
-use crate::wanted::{CONSENT_ANNOTATION, ID_ANNOTATION, Wanted};
+use crate::wanted::Wanted;
 
 pub(crate) enum Claim<'a> {
     Nothing,
     Own {
         balancer: &'a LoadBalancer,
         /// Made for this very Service too, by a request that outlived the process or the timeout that gave up on it.
-        twins: Vec<&'a LoadBalancer>,
+        duplicates: Vec<&'a LoadBalancer>,
     },
     /// The Service leads to a load balancer that Mooring must not touch.
-    Barred {
+    Untouchable {
         balancer: &'a LoadBalancer,
         notice: Notice,
         /// It may hold something of this Service's, so the finalizer has to stay.
-        entangled: bool,
+        keeps_finalizer: bool,
     },
 }
 
-/// Goes by the load balancers alone. [`judge`] adds what their contents say.
+/// Goes by the load balancers alone. [`verify`] adds what their contents say.
 pub(crate) fn identify<'a>(wanted: &Wanted<'_>, balancers: &'a [LoadBalancer]) -> Claim<'a> {
     let names = &wanted.names;
     let is_named = |balancer: &&LoadBalancer| balancer.name == names.balancer || balancer.name == names.legacy;
-    let is_stamped = |balancer: &&LoadBalancer| balancer.tags.contains(&names.uid_tag);
+    let has_uid_tag = |balancer: &&LoadBalancer| balancer.tags.contains(&names.uid_tag);
+    let is_being_deleted = |balancer: &LoadBalancer| balancer.provisioning_status == Status::PendingDelete;
     let mut named: Vec<_> = balancers.iter().filter(is_named).collect();
-    if named.iter().any(|balancer| balancer.provisioning_status != Status::PendingDelete) {
-        named.retain(|balancer| balancer.provisioning_status != Status::PendingDelete || is_stamped(balancer));
+    // One that is on its way out does not make the name ambiguous.
+    if !named.iter().all(|balancer| is_being_deleted(balancer)) {
+        named.retain(|balancer| !is_being_deleted(balancer) || has_uid_tag(balancer));
     }
-    named.sort_by_key(|balancer| {
-        (balancer.provisioning_status == Status::PendingDelete, &balancer.created_at, &balancer.id)
-    });
-    let stamped: Vec<_> = named.iter().copied().filter(is_stamped).collect();
+    named.sort_by_key(|balancer| (is_being_deleted(balancer), &balancer.created_at, &balancer.id));
+    let uid_tagged: Vec<_> = named.iter().copied().filter(has_uid_tag).collect();
     let annotated = balancers.iter().find(|balancer| wanted.id.as_ref() == Some(&balancer.id));
-    let balancer = match (annotated.or(stamped.first().copied()), named.as_slice()) {
-        (Some(balancer), _) if is_named(&balancer) || is_stamped(&balancer) => balancer,
+    let balancer = match (annotated.or(uid_tagged.first().copied()), named.as_slice()) {
+        (Some(balancer), _) if is_named(&balancer) || has_uid_tag(&balancer) => balancer,
         (Some(balancer), _) => return not_made_for_it(wanted, balancer),
         (None, []) => return Claim::Nothing,
-        (None, [only]) if has_foreign_uid(wanted, only) && !wanted.has_consent => return namesake(wanted, only),
+        (None, [only]) if has_foreign_uid(wanted, only) && !wanted.has_consent => return same_name_only(wanted, only),
         (None, [only]) => only,
         (None, [first, second, ..]) => {
             let problem = format!("The load balancers {} and {} both have this Service's name", first.id, second.id);
             let fix = format!("delete one, or name this Service's in the annotation {ID_ANNOTATION}");
-            return Claim::Barred { balancer: first, notice: Notice::failure(problem, fix), entangled: true };
+            return Claim::Untouchable {
+                balancer: first,
+                notice: Notice::failure(problem, fix),
+                keeps_finalizer: true,
+            };
         }
     };
     if has_other_service(wanted, &balancer.tags) {
         return shared(balancer, true);
     }
-    Claim::Own { balancer, twins: stamped.into_iter().filter(|twin| twin.id != balancer.id).collect() }
+    Claim::Own {
+        balancer,
+        duplicates: uid_tagged.into_iter().filter(|duplicate| duplicate.id != balancer.id).collect(),
+    }
 }
 
-pub(crate) fn judge<'a>(wanted: &Wanted<'_>, backends: &[Backend], observed: &'a Observed) -> Claim<'a> {
+pub(crate) fn verify<'a>(wanted: &Wanted<'_>, backends: &[Backend], observed: &'a Observed) -> Claim<'a> {
     let claim = identify(wanted, &observed.balancers);
     let Claim::Own { balancer, .. } = claim else { return claim };
     if balancer.provisioning_status.pending().is_some() {
@@ -66,25 +74,28 @@ pub(crate) fn judge<'a>(wanted: &Wanted<'_>, backends: &[Backend], observed: &'a
     if observed.listeners.iter().any(|listener| has_other_service(wanted, listener.tags())) {
         return shared(balancer, true);
     }
+    if is_proven_own(wanted, balancer, backends, observed) { claim } else { same_name_only(wanted, balancer) }
+}
+
+/// Two clusters of one name in one project give their Services the same names, so the name is no proof.
+fn is_proven_own(wanted: &Wanted<'_>, balancer: &LoadBalancer, backends: &[Backend], observed: &Observed) -> bool {
     let members: Vec<&Member> = observed.listeners.iter().flat_map(Listener::members).collect();
-    let is_proven = if wanted.has_consent || has_a_node_among(&members, backends) {
-        true
-    } else if has_foreign_uid(wanted, balancer) {
-        // A Service that is restored in another cluster brings the original's annotations along.
-        false
-    } else {
-        // Two clusters of one name in one project give their Services the same names, so the name is no proof.
-        let on_its_port = observed.floating_ips.iter().filter(|ip| ip.is_attached_to(balancer));
-        let mut addresses = on_its_port.map(|ip| ip.floating_ip_address).chain(balancer.vip_address);
-        let has_no_members = members.is_empty() && !observed.listeners.iter().any(Listener::has_odd_members);
-        wanted.id.as_ref() == Some(&balancer.id)
-            || balancer.name == wanted.names.legacy
-            || balancer.tags.contains(&wanted.names.uid_tag)
-            || addresses.any(|address| wanted.published.contains(&address))
-            // One that is still being built shows nothing yet. A Service that has had an address is past that stage.
-            || (has_no_members && wanted.published.is_empty())
-    };
-    if is_proven { claim } else { namesake(wanted, balancer) }
+    if wanted.has_consent || has_a_node_among(&members, backends) {
+        return true;
+    }
+    // A Service that is restored in another cluster brings the original's annotations along.
+    if has_foreign_uid(wanted, balancer) {
+        return false;
+    }
+    let is_annotated = wanted.id.as_ref() == Some(&balancer.id);
+    let bears_the_uid = balancer.name == wanted.names.legacy || balancer.tags.contains(&wanted.names.uid_tag);
+    let on_its_port = observed.floating_ips.iter().filter(|ip| ip.is_attached_to(balancer));
+    let mut addresses = on_its_port.map(|ip| ip.floating_ip_address).chain(balancer.vip_address);
+    let has_published_address = addresses.any(|address| wanted.published.contains(&address));
+    // One that is still being built shows nothing yet. A Service that has had an address is past that stage.
+    let has_no_members = members.is_empty() && !observed.listeners.iter().any(Listener::has_unreadable_members);
+    let is_being_built = has_no_members && wanted.published.is_empty();
+    is_annotated || bears_the_uid || has_published_address || is_being_built
 }
 
 /// Whether Mooring made it for a Service with another UID.
@@ -93,7 +104,7 @@ pub(crate) fn has_foreign_uid(wanted: &Wanted<'_>, balancer: &LoadBalancer) -> b
 }
 
 /// Those that are named for a Service of this cluster, and that none of `services` leads to.
-pub(crate) fn orphans(cluster: &str, services: &[Wanted<'_>], balancers: &[BalancerMarks]) -> Vec<Orphan> {
+pub(crate) fn orphans(cluster: &str, services: &[Wanted<'_>], balancers: &[BalancerSummary]) -> Vec<Orphan> {
     let prefix = format!("{SERVICE_PREFIX}{cluster}_");
     let mut orphans = Vec::new();
     for balancer in balancers {
@@ -101,14 +112,14 @@ pub(crate) fn orphans(cluster: &str, services: &[Wanted<'_>], balancers: &[Balan
             continue;
         };
         // No namespace or Service has an underscore, so a further one belongs to a longer cluster name.
-        let is_another_cluster_s = name.contains('_');
+        let is_of_another_cluster = name.contains('_');
         let is_going = matches!(balancer.provisioning_status, Status::PendingDelete | Status::Deleted);
         let has_service = services.iter().any(|Wanted { names, id, .. }| {
             names.balancer == balancer.name
                 || balancer.tags.contains(&names.balancer)
                 || id.as_ref() == Some(&balancer.id)
         });
-        if !is_another_cluster_s && !is_going && !has_service {
+        if !is_of_another_cluster && !is_going && !has_service {
             orphans.push(Orphan::new(&balancer.id, format!("{namespace}/{name}")));
         }
     }
@@ -122,7 +133,8 @@ fn has_a_node_among(members: &[&Member], backends: &[Backend]) -> bool {
         let nics = if let Wiring::Known(nics) = &node.wiring { &**nics } else { &[] };
         let on_machine = nics.iter().flat_map(|nic| &nic.addresses).map(|address| address.ip);
         let mut ips = node.addresses.iter().filter_map(NodeAddress::ip).chain(on_machine);
-        ips.any(|ip| [&*node.name, ""].into_iter().any(|name| members.contains(&(name, Some(ip)))))
+        // A member without a name counts by its address alone.
+        ips.any(|ip| members.contains(&(&*node.name, Some(ip))) || members.contains(&("", Some(ip))))
     })
 }
 
@@ -130,13 +142,13 @@ fn has_other_service(wanted: &Wanted<'_>, tags: &[String]) -> bool {
     tags.iter().any(|tag| tag.starts_with(SERVICE_PREFIX) && *tag != wanted.names.balancer)
 }
 
-fn shared(balancer: &LoadBalancer, entangled: bool) -> Claim<'_> {
+fn shared(balancer: &LoadBalancer, keeps_finalizer: bool) -> Claim<'_> {
     let problem = format!("Mooring does not support shared load balancers, and leaves {} as it is", balancer.id);
     let fix = "give each Service a load balancer of its own, or let the stock controller run the service controller";
-    Claim::Barred { balancer, notice: Notice::new(Notice::UNSUPPORTED, problem, fix), entangled }
+    Claim::Untouchable { balancer, notice: Notice::new(Notice::UNSUPPORTED, problem, fix), keeps_finalizer }
 }
 
-fn namesake<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
+fn same_name_only<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
     let problem = format!(
         "The load balancer {} has this Service's name, but was made for another cluster or an earlier Service",
         balancer.id
@@ -146,7 +158,7 @@ fn namesake<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
          over with the annotation {CONSENT_ANNOTATION}={}",
         wanted.service.uid
     );
-    Claim::Barred { balancer, notice: Notice::failure(problem, fix), entangled: false }
+    Claim::Untouchable { balancer, notice: Notice::failure(problem, fix), keeps_finalizer: false }
 }
 
 fn not_made_for_it<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
@@ -162,7 +174,11 @@ fn not_made_for_it<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim
                 "set --cluster-name={cluster} if that is this cluster, or remove the annotation to get a new one"
             );
             // Under a wrong --cluster-name it is this Service's after all, as its published address then shows.
-            Claim::Barred { balancer, notice: Notice::failure(problem, fix), entangled: !service.ingress.is_empty() }
+            Claim::Untouchable {
+                balancer,
+                notice: Notice::failure(problem, fix),
+                keeps_finalizer: !service.ingress.is_empty(),
+            }
         }
         None => shared(balancer, balancer.tags.contains(&wanted.names.balancer)),
     }

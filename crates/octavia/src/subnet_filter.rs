@@ -1,6 +1,7 @@
 //! Which subnets of the floating network may give the address.
 
 use regex_lite::Regex;
+use wildmatch::WildMatch;
 
 use crate::model::Subnet;
 
@@ -14,8 +15,14 @@ pub(crate) enum SubnetFilter {
 
 #[derive(Clone, Debug)]
 pub(crate) struct NamePattern {
-    regex: Regex,
+    matcher: NameMatcher,
     negated: bool,
+}
+
+#[derive(Clone, Debug)]
+enum NameMatcher {
+    Glob(WildMatch),
+    Regex(Regex),
 }
 
 #[derive(Clone, Debug)]
@@ -28,20 +35,20 @@ pub(crate) struct TagPattern {
 impl SubnetFilter {
     /// An id beats the patterns. An error says how to mend the name pattern.
     pub fn new(id: Option<String>, name: Option<&str>, tags: Option<&str>) -> Result<Option<Self>, &'static str> {
-        Ok(match (id, name, tags) {
-            (Some(id), ..) => Some(Self::Id(id)),
-            (None, None, None) => None,
-            _ => {
-                Some(Self::Matching { name: name.map(NamePattern::new).transpose()?, tags: tags.map(TagPattern::new) })
-            }
-        })
+        if let Some(id) = id {
+            return Ok(Some(Self::Id(id)));
+        }
+        if name.is_none() && tags.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self::Matching { name: name.map(NamePattern::new).transpose()?, tags: tags.map(TagPattern::new) }))
     }
 
     pub fn matches(&self, subnet: &Subnet) -> bool {
         match self {
             Self::Id(id) => *id == subnet.id,
             Self::Matching { name, tags } => {
-                name.as_ref().is_none_or(|name| name.regex.is_match(&subnet.name) != name.negated)
+                name.as_ref().is_none_or(|name| name.matches(&subnet.name))
                     && tags.as_ref().is_none_or(|tags| tags.matches(&subnet.tags))
             }
         }
@@ -58,17 +65,21 @@ impl NamePattern {
             return Err("keep it within 1024 bytes");
         }
         let (negated, text) = take_prefix(text, '!');
-        let translate = |c: char| match c {
-            '*' => ".*".to_owned(),
-            '?' => ".".to_owned(),
-            _ => regex_lite::escape(c.encode_utf8(&mut [0; 4])),
+        let matcher = match text.strip_prefix('~') {
+            Some(regex) => {
+                NameMatcher::Regex(Regex::new(regex).map_err(|_| "write a glob, or ~ and a regular expression")?)
+            }
+            None => NameMatcher::Glob(WildMatch::new(text)),
         };
-        let source = match take_prefix(text, '~') {
-            (true, regex) => regex.to_owned(),
-            (false, glob) => format!("^{}$", glob.chars().map(translate).collect::<String>()),
+        Ok(Self { matcher, negated })
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        let is_match = match &self.matcher {
+            NameMatcher::Glob(glob) => glob.matches(name),
+            NameMatcher::Regex(regex) => regex.is_match(name),
         };
-        let regex = Regex::new(&source).map_err(|_| "write a glob, or ~ and a regular expression")?;
-        Ok(Self { regex, negated })
+        is_match != self.negated
     }
 }
 
@@ -80,8 +91,9 @@ impl TagPattern {
     }
 
     fn matches(&self, present: &[String]) -> bool {
-        let mut found = self.tags.iter().map(|tag| present.contains(tag));
-        self.negated != if self.needs_all { found.all(|found| found) } else { found.any(|found| found) }
+        let is_present = |tag| present.contains(tag);
+        let is_match = if self.needs_all { self.tags.iter().all(is_present) } else { self.tags.iter().any(is_present) };
+        is_match != self.negated
     }
 }
 
@@ -101,6 +113,7 @@ mod tests {
         for (tags, expected) in [("a, c", true), ("&a,c", false), ("&a,b", true), ("!c", true), ("!&a,b", false)] {
             assert_eq!(matches(None, Some(tags)), expected, "{tags}");
         }
+        assert!(!matches(Some("pub.[1]"), None) && !matches(Some("PUB*"), None));
         assert!(!matches(Some("pub*"), Some("c")));
         assert!(SubnetFilter::new(None, Some("~("), None).is_err());
     }

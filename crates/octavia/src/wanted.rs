@@ -1,18 +1,20 @@
 //! What one Service asks for: its annotations over its class over the config.
 
-pub(crate) mod annotations;
-
 use std::net::IpAddr;
 
-use ipnet::IpNet;
-use mooring_cloud::load_balancer::{Ingress, Notice, Service};
-use mooring_core::{Labels, parse_ip, parse_range};
+use mooring_balance::annotations::Annotations;
+use mooring_balance::members::NodeSelector;
+use mooring_balance::sources::SourceRanges;
+use mooring_balance::status::published_addresses;
+use mooring_cloud::load_balancer::{Notice, Service};
+use mooring_core::parse_ip;
 
-use crate::config::{self, Config, METHODS, Placement, RETRIES, SECONDS, Timing};
-use crate::model::{Listener, socket};
+use crate::config::{self, Config, METHODS, Placement, RETRIES, SECONDS};
+use crate::keys::{
+    self, ADDRESS_ANNOTATION, ANNOTATION_PREFIX, CONSENT_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION,
+};
+use crate::model::{Listener, Timing, socket};
 use crate::names::Names;
-use annotations::Annotations;
-pub(crate) use annotations::{ADDRESS_ANNOTATION, CONSENT_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION};
 
 /// Octavia's limit, of 24 days in milliseconds.
 const TIMEOUTS: std::ops::RangeInclusive<i64> = 0..=2_073_600_000;
@@ -35,14 +37,13 @@ pub(crate) struct Wanted<'a> {
     /// The addresses that the Service has been given before.
     pub published: Vec<IpAddr>,
     pub keep_floating_ip: bool,
-    pub source_ranges: Vec<IpNet>,
+    pub source_ranges: SourceRanges,
     pub method: Option<&'static str>,
     pub node_selector: NodeSelector,
     /// `None` without monitors.
     pub timing: Option<Timing>,
     pub connection_limit: i64,
-    /// Client data, member connect, member data and TCP inspect.
-    pub timeouts: [i64; 4],
+    pub timeouts: Timeouts,
     /// The pools' protocol under the PROXY protocol.
     pub proxy: Option<&'static str>,
     pub forwarded_for: bool,
@@ -54,44 +55,37 @@ pub(crate) struct Wanted<'a> {
     pub refusal: Option<Notice>,
 }
 
+/// A listener's timeouts, in milliseconds.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub client_data: i64,
+    pub member_connect: i64,
+    pub member_data: i64,
+    pub tcp_inspect: i64,
+}
+
 impl<'a> Wanted<'a> {
     pub fn read(service: &'a Service, config: &'a Config) -> Self {
-        let mut annotations = Annotations::new(&service.annotations);
-        let mut refusals = Vec::from_iter(tls_refusal(&annotations, config));
-        let internal = match annotations.flag(INTERNAL_ANNOTATION) {
-            _ if config.internal => Some(true),
-            None if annotations.text(INTERNAL_ANNOTATION).is_none() => Some(false),
-            flag => flag,
-        };
-        if config.internal && annotations.raw(INTERNAL_ANNOTATION) == Some("false") {
-            annotations.remark_as_idle(&[INTERNAL_ANNOTATION], "while internal-lb is on");
-        }
-        if internal == Some(true) {
-            annotations.remark_as_idle(&["floating-"], "on an internal load balancer");
-        }
+        let mut annotations = Annotations::new(&service.annotations, ANNOTATION_PREFIX);
+        annotations.warn_of_unknown(&keys::known_annotations(), keys::suggest_annotation);
+        let internal = internal(&mut annotations, config);
         if annotations.text("port-id").is_some() {
-            annotations.remark_as_idle(&["network-id"], "beside port-id");
+            annotations.warn_of_unused("network-id", "beside port-id");
         }
-        let placement = placement(&annotations, config, internal).map_err(|refusal| refusals.push(refusal));
-        let requested_ip = service.requested_ip.as_deref().and_then(|text| {
-            let refusal =
-                || Notice::failure(format!("loadBalancerIP {text:?} is not an address"), "correct or remove it");
-            parse_ip(text).ok_or_else(|| refusals.push(refusal())).ok()
-        });
-        let source_ranges = source_ranges(service).map_err(|refusal| refusals.push(refusal));
-        let (proxy, forwarded_for) = (proxy(&mut annotations), annotations.flag("x-forwarded-for") == Some(true));
-        if proxy.is_some() && forwarded_for {
-            refusals.push(Notice::failure("proxy-protocol and x-forwarded-for are both on", "remove one of the two"));
-        }
-        let in_status = service.ingress.iter().filter_map(|ingress| match ingress {
-            Ingress::Ip { ip, .. } => Some(*ip),
-            Ingress::Hostname(_) => None,
-        });
-        let or_key = |name, key: &Option<String>| match annotations.raw(name) {
-            Some(_) => annotations.text(name),
-            None => key.clone(),
-        };
-        let (flavor, zone) = (or_key("flavor-id", &config.flavor), or_key("availability-zone", &config.zone));
+        let proxy = proxy(&mut annotations);
+        let forwarded_for = annotations.flag("x-forwarded-for") == Some(true);
+
+        // A refused setting takes its default, since the load balancer must still be found and deleted.
+        let placement = placement(&annotations, config, internal);
+        let requested_ip = requested_ip(service);
+        let source_ranges = SourceRanges::of(service);
+        let refusal = tls_refusal(&annotations, config)
+            .or_else(|| placement.as_ref().err().cloned())
+            .or_else(|| requested_ip.as_ref().err().cloned())
+            .or_else(|| source_ranges.as_ref().err().cloned())
+            .or_else(|| (proxy.is_some() && forwarded_for).then(both_proxy_modes_refusal));
+
+        let annotated_address = annotations.raw(ADDRESS_ANNOTATION).and_then(parse_ip);
         Self {
             service,
             config,
@@ -102,31 +96,22 @@ impl<'a> Wanted<'a> {
             placement: placement.unwrap_or_default(),
             vip_port: annotations.text("port-id").map(|id| id.to_ascii_lowercase()),
             internal,
-            requested_ip,
-            published: in_status.chain(annotations.raw(ADDRESS_ANNOTATION).and_then(parse_ip)).collect(),
-            // A value that cannot be read keeps the address, since losing it cannot be undone.
-            keep_floating_ip: annotations
-                .flag("keep-floatingip")
-                .unwrap_or(annotations.text("keep-floatingip").is_some()),
+            requested_ip: requested_ip.unwrap_or_default(),
+            published: published_addresses(service).chain(annotated_address).collect(),
+            keep_floating_ip: keeps_floating_ip(&mut annotations),
             source_ranges: source_ranges.unwrap_or_default(),
             method: method(&mut annotations).or(config.method),
             node_selector: NodeSelector::parse(annotations.raw("node-selector").unwrap_or(&config.node_selector)),
             timing: timing(&mut annotations, service, config),
             connection_limit: annotations.number("connection-limit", -1..=i32::MAX.into()).unwrap_or(-1),
-            timeouts: [
-                ("timeout-client-data", 50_000),
-                ("timeout-member-connect", 5_000),
-                ("timeout-member-data", 50_000),
-                ("timeout-tcp-inspect", 0),
-            ]
-            .map(|(name, default)| annotations.number(name, TIMEOUTS).unwrap_or(default)),
+            timeouts: timeouts(&mut annotations),
             proxy,
             forwarded_for,
-            flavor,
-            zone,
+            flavor: annotation_or_key(&annotations, "flavor-id", &config.flavor),
+            zone: annotation_or_key(&annotations, "availability-zone", &config.zone),
             hostname: annotations.text("hostname"),
             warnings: annotations.warnings,
-            refusal: refusals.into_iter().next(),
+            refusal,
         }
     }
 
@@ -150,15 +135,60 @@ impl<'a> Wanted<'a> {
     }
 }
 
+fn internal(annotations: &mut Annotations<'_>, config: &Config) -> Option<bool> {
+    let annotated = annotations.flag(INTERNAL_ANNOTATION);
+    if config.internal && annotated == Some(false) {
+        annotations.warn_of_unused(INTERNAL_ANNOTATION, "while internal-lb is on");
+    }
+    let is_annotated = annotations.text(INTERNAL_ANNOTATION).is_some();
+    let internal = if config.internal || !is_annotated { Some(config.internal) } else { annotated };
+    if internal == Some(true) {
+        annotations.warn_of_unused("floating-", "on an internal load balancer");
+    }
+    internal
+}
+
 fn tls_refusal(annotations: &Annotations<'_>, config: &Config) -> Option<Notice> {
-    let reference = annotations.raw("default-tls-container-ref");
-    reference.map_or(config.terminates_tls, |reference| !reference.is_empty()).then(|| {
-        Notice::new(
-            Notice::UNSUPPORTED,
-            "Mooring does not support TLS termination (default-tls-container-ref), and leaves this load balancer as it is",
-            "end TLS inside the cluster, or let the stock controller run the service controller",
-        )
-    })
+    let terminates_tls = match annotations.raw("default-tls-container-ref") {
+        Some(reference) => !reference.is_empty(),
+        None => config.terminates_tls,
+    };
+    let problem =
+        "Mooring does not support TLS termination (default-tls-container-ref), and leaves this load balancer as it is";
+    let fix = "end TLS inside the cluster, or let the stock controller run the service controller";
+    terminates_tls.then(|| Notice::new(Notice::UNSUPPORTED, problem, fix))
+}
+
+fn both_proxy_modes_refusal() -> Notice {
+    Notice::failure("proxy-protocol and x-forwarded-for are both on", "remove one of the two")
+}
+
+fn requested_ip(service: &Service) -> Result<Option<IpAddr>, Notice> {
+    let Some(text) = &service.requested_ip else { return Ok(None) };
+    match parse_ip(text) {
+        Some(ip) => Ok(Some(ip)),
+        None => Err(Notice::failure(format!("loadBalancerIP {text:?} is not an address"), "correct or remove it")),
+    }
+}
+
+/// A value that cannot be read keeps the address, since losing it cannot be undone.
+fn keeps_floating_ip(annotations: &mut Annotations<'_>) -> bool {
+    let is_annotated = annotations.text("keep-floatingip").is_some();
+    annotations.flag("keep-floatingip").unwrap_or(is_annotated)
+}
+
+/// An empty annotation turns the key off.
+fn annotation_or_key(annotations: &Annotations<'_>, name: &str, key: &Option<String>) -> Option<String> {
+    if annotations.raw(name).is_some() { annotations.text(name) } else { key.clone() }
+}
+
+fn timeouts(annotations: &mut Annotations<'_>) -> Timeouts {
+    Timeouts {
+        client_data: annotations.number("timeout-client-data", TIMEOUTS).unwrap_or(50_000),
+        member_connect: annotations.number("timeout-member-connect", TIMEOUTS).unwrap_or(5_000),
+        member_data: annotations.number("timeout-member-data", TIMEOUTS).unwrap_or(50_000),
+        tcp_inspect: annotations.number("timeout-tcp-inspect", TIMEOUTS).unwrap_or(0),
+    }
 }
 
 fn placement(annotations: &Annotations<'_>, config: &Config, internal: Option<bool>) -> Result<Placement, Notice> {
@@ -166,14 +196,7 @@ fn placement(annotations: &Annotations<'_>, config: &Config, internal: Option<bo
         .map_err(|fix| Notice::failure("The pattern of the annotation floating-subnet is not valid", fix))?;
     let class = match annotations.text("class") {
         None => &Placement::default(),
-        Some(name) => config.classes.get(&name).ok_or_else(|| {
-            let known = config.classes.keys().map(String::as_str).collect::<Vec<_>>();
-            let fix = match known.as_slice() {
-                [] => "add a [LoadBalancerClass] section of that name to the cloud config".to_owned(),
-                _ => format!("use one of: {}", known.join(", ")),
-            };
-            Notice::failure(format!("The cloud config has no load balancer class {name:?}"), fix)
-        })?,
+        Some(name) => config.classes.get(&name).ok_or_else(|| unknown_class(&name, config))?,
     };
     fn first<T: Clone>(layers: [&Placement; 3], field: impl Fn(&Placement) -> &Option<T>) -> Option<T> {
         layers.into_iter().find_map(|layer| field(layer).clone())
@@ -190,16 +213,13 @@ fn placement(annotations: &Annotations<'_>, config: &Config, internal: Option<bo
     })
 }
 
-fn source_ranges(service: &Service) -> Result<Vec<IpNet>, Notice> {
-    let parse = |text: &String| {
-        let refusal =
-            || Notice::failure(format!("The source range {text:?} is not a CIDR"), "write it as 192.0.2.0/24");
-        parse_range(text).map(|range| range.trunc()).ok_or_else(refusal)
+fn unknown_class(name: &str, config: &Config) -> Notice {
+    let known: Vec<&str> = config.classes.keys().map(String::as_str).collect();
+    let fix = match known.as_slice() {
+        [] => "add a [LoadBalancerClass] section of that name to the cloud config".to_owned(),
+        _ => format!("use one of: {}", known.join(", ")),
     };
-    let mut ranges = service.source_ranges.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-    ranges.sort_unstable();
-    ranges.dedup();
-    Ok(ranges)
+    Notice::failure(format!("The cloud config has no load balancer class {name:?}"), fix)
 }
 
 fn proxy(annotations: &mut Annotations<'_>) -> Option<&'static str> {
@@ -216,8 +236,8 @@ fn method(annotations: &mut Annotations<'_>) -> Option<&'static str> {
     let typed = annotations.text("lb-method")?;
     let method = config::method(&typed);
     if method.is_none() {
-        let (problem, fix) =
-            (format!("The lb-method {typed:?} is not known"), format!("write one of {}", METHODS.join(", ")));
+        let problem = format!("The lb-method {typed:?} is not known");
+        let fix = format!("write one of {}", METHODS.join(", "));
         annotations.warnings.push(Notice::new("LoadBalancerLbMethodUnknown", problem, fix));
     }
     method
@@ -242,28 +262,7 @@ fn timing(annotations: &mut Annotations<'_>, service: &Service, config: &Config)
         ));
     }
     if !is_on {
-        annotations.remark_as_idle(&["health-monitor-"], "while enable-health-monitor is off");
+        annotations.warn_of_unused("health-monitor-", "while enable-health-monitor is off");
     }
     is_on.then_some(timing)
-}
-
-/// Labels that a member's Node must all have. An empty value stands for any.
-pub(crate) struct NodeSelector(Vec<(String, String)>);
-
-impl NodeSelector {
-    fn parse(text: &str) -> Self {
-        let term = |item: &str| {
-            let (key, value) = item.split_once('=').unwrap_or((item, ""));
-            (key.trim().to_owned(), value.trim().to_owned())
-        };
-        Self(mooring_input::split_list(text).map(term).collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn matches(&self, labels: &dyn Labels) -> bool {
-        self.0.iter().all(|(key, wanted)| labels.get(key).is_some_and(|value| wanted.is_empty() || value == wanted))
-    }
 }

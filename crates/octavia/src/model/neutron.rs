@@ -7,7 +7,8 @@ use mooring_core::parse_range;
 use mooring_input::UnreadableRecord;
 use serde::{Deserialize, Serialize};
 
-use super::{LoadBalancer, or_default};
+use super::nullable::null_as_default;
+use super::octavia::LoadBalancer;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub(crate) struct FloatingIp {
@@ -15,7 +16,7 @@ pub(crate) struct FloatingIp {
     pub floating_ip_address: IpAddr,
     pub floating_network_id: String,
     pub port_id: Option<String>,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub description: String,
 }
 
@@ -36,9 +37,9 @@ pub(crate) struct FloatingNetwork {
 pub(crate) struct Subnet {
     pub id: String,
     pub cidr: IpNet,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub tags: Vec<String>,
     /// Set on a routed provider network, where no port can be on subnets of two segments.
     pub segment_id: Option<String>,
@@ -48,7 +49,7 @@ pub(crate) struct Subnet {
 pub(crate) struct SecurityGroup {
     pub id: String,
     pub name: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub created_at: String,
     pub security_group_rules: Vec<Rule>,
 }
@@ -69,21 +70,28 @@ pub(crate) struct Rule {
 
 impl Rule {
     /// Whether Neutron takes the two for the same rule.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let key = |rule: &Self| {
-            let source = rule.remote_ip_prefix.as_deref().and_then(parse_range).filter(|range| range.prefix_len() > 0);
-            let protocol = rule.protocol.as_deref().map(str::to_ascii_lowercase);
-            (protocol, rule.port_range_min, rule.port_range_max, source.map(|range| range.trunc()))
-        };
-        (&self.direction, &self.ethertype, &self.remote_group_id, key(self))
-            == (&other.direction, &other.ethertype, &other.remote_group_id, key(other))
+    pub fn is_equivalent(&self, other: &Self) -> bool {
+        let protocol = |rule: &Self| rule.protocol.as_deref().map(str::to_ascii_lowercase);
+        self.direction == other.direction
+            && self.ethertype == other.ethertype
+            && protocol(self) == protocol(other)
+            && self.port_range_min == other.port_range_min
+            && self.port_range_max == other.port_range_max
+            && self.remote_group_id == other.remote_group_id
+            && self.source() == other.source()
+    }
+
+    /// `None` for every source, which may be written as `0.0.0.0/0` or left out.
+    fn source(&self) -> Option<IpNet> {
+        let range = parse_range(self.remote_ip_prefix.as_deref()?)?;
+        (range.prefix_len() > 0).then(|| range.trunc())
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub(crate) struct NeutronPort {
     pub id: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub security_groups: Vec<String>,
     /// Absent where the cloud has no such switch, and then security groups apply.
     pub port_security_enabled: Option<bool>,
@@ -98,7 +106,7 @@ pub(crate) struct FixedIp {
 
 /// A port that is listed and cannot be read.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct OddPort {
+pub(crate) struct UnreadablePort {
     pub record: UnreadableRecord,
     /// The group that it was listed under.
     pub group: Option<String>,

@@ -7,8 +7,7 @@ use mooring_core::parse_ip;
 use mooring_input::UnreadableRecord;
 use serde::{Deserialize, Serialize};
 
-use super::or_default;
-use crate::config::Timing;
+use super::nullable::null_as_default;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -44,13 +43,13 @@ pub(crate) struct Id {
 pub(crate) struct LoadBalancer {
     pub id: String,
     pub provisioning_status: Status,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub provider: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub tags: Vec<String>,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub created_at: String,
     pub vip_address: Option<IpAddr>,
     pub vip_port_id: Option<String>,
@@ -64,12 +63,12 @@ pub(crate) struct LoadBalancer {
 
 /// Enough of any load balancer of the project to tell whose it is.
 #[derive(Debug, Deserialize)]
-pub(crate) struct BalancerMarks {
+pub(crate) struct BalancerSummary {
     pub id: String,
     pub name: String,
     #[serde(default, deserialize_with = "mooring_input::or_default")]
     pub provisioning_status: Status,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub tags: Vec<String>,
 }
 
@@ -102,7 +101,7 @@ pub(crate) struct Listener {
     pub id: String,
     #[serde(skip_serializing)]
     pub provisioning_status: Status,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
     pub protocol: String,
     pub protocol_port: u16,
@@ -149,8 +148,8 @@ impl Listener {
         socket(&self.protocol, self.protocol_port)
     }
 
-    pub fn has_odd_members(&self) -> bool {
-        self.default_pool.as_ref().is_some_and(|pool| !pool.odd_members.is_empty())
+    pub fn has_unreadable_members(&self) -> bool {
+        self.default_pool.as_ref().is_some_and(|pool| !pool.unreadable_members.is_empty())
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
@@ -164,7 +163,7 @@ pub(crate) struct Pool {
     pub id: String,
     #[serde(skip_serializing)]
     pub provisioning_status: Status,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
     pub protocol: String,
     pub lb_algorithm: String,
@@ -180,7 +179,7 @@ pub(crate) struct Pool {
     pub members: Vec<Member>,
     /// Members that are there and cannot be read.
     #[serde(skip)]
-    pub odd_members: Vec<UnreadableRecord>,
+    pub unreadable_members: Vec<UnreadableRecord>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -195,7 +194,7 @@ pub(crate) struct Monitor {
     pub id: String,
     #[serde(skip_serializing)]
     pub provisioning_status: Status,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
@@ -215,13 +214,22 @@ pub(crate) struct MonitorSettings {
     pub expected_codes: Option<String>,
 }
 
+/// A health monitor's numbers, under Octavia's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Timing {
+    pub delay: i64,
+    pub timeout: i64,
+    pub max_retries: i64,
+    pub max_retries_down: i64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Member {
     #[serde(skip_serializing)]
     pub id: String,
     #[serde(skip_serializing)]
     pub provisioning_status: Status,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub name: String,
     /// Text, since Octavia takes another spelling of an address for another member.
     pub address: String,

@@ -1,23 +1,27 @@
 //! Reads what lies around a load balancer: floating IPs, security groups, ports, subnets and external networks.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt};
 use mooring_cloud::load_balancer::Backend;
 use mooring_cloud::{OptionalCall, Trouble};
 use mooring_input::Record;
-use mooring_openstack::api::{Call, CallError, Service};
+use mooring_openstack::api::{Call, CallError, Service, Session};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{CONCURRENT_CALLS, Observer, is_absent, readable};
+use super::records::{readable, readable_only, unusable};
+use crate::errors::is_absent;
 use crate::members;
-use crate::model::{FloatingIp, FloatingNetwork, LoadBalancer, NeutronPort, Observed, OddPort, SecurityGroup, Subnet};
+use crate::model::{
+    FloatingIp, FloatingNetwork, LoadBalancer, NeutronPort, Observed, SecurityGroup, Subnet, UnreadablePort,
+};
 use crate::plan::needs_floating_network;
 use crate::subnet_filter::SubnetFilter;
 use crate::wanted::Wanted;
 
+const CONCURRENT_SUBNET_READS: usize = 4;
 /// Keeps URLs well within what proxies accept.
 const IDS_IN_A_CALL: usize = 80;
 const PORT_FIELDS: [&str; 4] = ["id", "security_groups", "port_security_enabled", "fixed_ips"];
@@ -26,7 +30,8 @@ fn neutron(name: &'static str, collection: &str) -> Call {
     Call::get(name, Service::NETWORK, &[collection])
 }
 
-/// `None` if the credentials may not make this call. A call outside their access rules gets 401.
+/// `None` if the credentials may not make this call, and `loss` then says in the log what that costs.
+/// A call outside their access rules gets 401.
 async fn optional<T>(
     state: &OptionalCall,
     loss: &str,
@@ -40,17 +45,38 @@ async fn optional<T>(
             state.refused(format_args!("{loss}, as {error}. Fix: allow the credentials this call"));
             Ok(None)
         }
-        result => result.map(Some).inspect(|_| state.succeeded()),
+        Err(error) => Err(error),
+        Ok(reply) => {
+            state.succeeded();
+            Ok(Some(reply))
+        }
     }
 }
 
-/// For candidates, of which any other will do.
-fn readable_only<T>(records: Vec<Record<T>>) -> Vec<T> {
-    records.into_iter().filter_map(|record| record.into_result().ok()).collect()
+pub(super) struct NeutronReader {
+    session: Session,
+    /// A subnet's range never changes.
+    subnets: Mutex<HashMap<String, Subnet>>,
+    subnet_reads: OptionalCall,
+    subnet_listings: OptionalCall,
+    router_listings: OptionalCall,
+    /// Optional only where security groups are not managed.
+    group_listings: OptionalCall,
 }
 
-impl Observer {
-    pub(super) async fn floating_ips(
+impl NeutronReader {
+    pub fn new(session: Session) -> Self {
+        Self {
+            session,
+            subnets: Mutex::default(),
+            subnet_reads: OptionalCall::default(),
+            subnet_listings: OptionalCall::default(),
+            router_listings: OptionalCall::default(),
+            group_listings: OptionalCall::default(),
+        }
+    }
+
+    pub async fn floating_ips(
         &self,
         wanted: &Wanted<'_>,
         own: Option<&LoadBalancer>,
@@ -75,7 +101,7 @@ impl Observer {
         Ok(found)
     }
 
-    pub(super) async fn security_groups(&self, wanted: &Wanted<'_>) -> Result<Vec<SecurityGroup>, Trouble> {
+    pub async fn security_groups(&self, wanted: &Wanted<'_>) -> Result<Vec<SecurityGroup>, Trouble> {
         let name = &wanted.names.security_group;
         let call = neutron("list_security_groups", "security-groups").query("name", name);
         let listing = self.list_if_offered(call, "security_groups");
@@ -91,7 +117,7 @@ impl Observer {
         Ok(groups)
     }
 
-    pub(super) async fn add_ports_of_groups(&self, observed: &mut Observed) -> Result<(), CallError> {
+    pub async fn add_ports_of_groups(&self, observed: &mut Observed) -> Result<(), CallError> {
         let groups: Vec<String> = observed.security_groups.iter().map(|group| group.id.clone()).collect();
         for group in groups {
             let records = self.ports_by("security_groups", vec![group.clone()]).await?;
@@ -131,7 +157,7 @@ impl Observer {
     }
 
     /// The subnets, ports and external network that building on needs.
-    pub(super) async fn surroundings(
+    pub async fn add_networking(
         &self,
         wanted: &Wanted<'_>,
         backends: &[Backend],
@@ -145,7 +171,9 @@ impl Observer {
         self.add_subnets(targets.iter().filter_map(|target| target.subnet.clone()).collect(), observed).await?;
         if wanted.config.manage_security_groups && !observed.security_groups.is_empty() {
             let mut unread: BTreeSet<_> = targets.into_iter().filter_map(|target| target.port).collect();
-            observed.ports.iter().for_each(|port| _ = unread.remove(&port.id));
+            for port in &observed.ports {
+                unread.remove(&port.id);
+            }
             add_ports(observed, self.ports_by("id", unread.into_iter().collect()).await?, None);
         }
         if own.is_some_and(|balancer| needs_floating_network(wanted, balancer, observed)) {
@@ -157,7 +185,7 @@ impl Observer {
     async fn add_subnets(&self, ids: BTreeSet<String>, observed: &mut Observed) -> Result<(), CallError> {
         let unread: Vec<_> = ids.iter().filter(|id| !self.known_subnets().contains_key(*id)).cloned().collect();
         let reads = futures::stream::iter(unread).map(|id| self.subnet(id));
-        let read: Vec<Option<Subnet>> = reads.buffered(CONCURRENT_CALLS).try_collect().await?;
+        let read: Vec<Option<Subnet>> = reads.buffered(CONCURRENT_SUBNET_READS).try_collect().await?;
         let mut known = self.known_subnets();
         known.extend(read.into_iter().flatten().map(|subnet| (subnet.id.clone(), subnet)));
         observed.subnets.extend(ids.into_iter().filter_map(|id| known.get(&id).map(|subnet| (id, subnet.clone()))));
@@ -217,7 +245,7 @@ impl Observer {
         if records.is_empty() {
             return Ok(None);
         }
-        let odd_network = records.iter().find_map(|record| record.as_result().err().cloned());
+        let unreadable_network = records.iter().find_map(|record| record.as_result().err().cloned());
         let mut networks = readable_only(records);
         let listing = self.list_if_offered(neutron("list_routers", "routers"), "routers");
         let loss = "Floating IPs come from the first external network, whether or not a router leads to it";
@@ -238,7 +266,7 @@ impl Observer {
             }
         }
         // With no external network, the Service would be given its internal address.
-        odd_network.map_or(Ok(None), |odd| Err(super::unusable("external network", &odd)))
+        unreadable_network.map_or(Ok(None), |unreadable| Err(unusable("external network", &unreadable)))
     }
 }
 
@@ -249,7 +277,7 @@ fn add_ports(observed: &mut Observed, records: Vec<Record<NeutronPort>>, group: 
         match record.into_result() {
             Ok(port) if known.contains(&port.id) => {}
             Ok(port) => observed.ports.push(port),
-            Err(record) => observed.odd_ports.push(OddPort { record, group: group.cloned() }),
+            Err(record) => observed.unreadable_ports.push(UnreadablePort { record, group: group.cloned() }),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use mooring_cloud::load_balancer::Notice;
 
-use super::Planner;
+use super::planner::Planner;
 use crate::change::{NewFloatingIp, Write};
 use crate::model::{FloatingIp, FloatingNetwork, LoadBalancer, Observed};
 use crate::subnet_filter::SubnetFilter;
@@ -22,7 +22,7 @@ fn attached<'a>(balancer: &LoadBalancer, observed: &'a Observed) -> Option<&'a F
 
 /// Made for the Service and attached to nothing: left by a load balancer that was deleted by hand, or waiting to
 /// replace another. The description alone is no proof, as an earlier Service of this name may have kept its address.
-fn strays<'a>(wanted: &Wanted<'_>, observed: &'a Observed) -> impl Iterator<Item = &'a FloatingIp> {
+fn unattached_floating_ips<'a>(wanted: &Wanted<'_>, observed: &'a Observed) -> impl Iterator<Item = &'a FloatingIp> {
     observed.floating_ips.iter().filter(|ip| {
         let is_named =
             wanted.requested_ip.iter().chain(&wanted.published).any(|named| *named == ip.floating_ip_address);
@@ -34,7 +34,7 @@ fn strays<'a>(wanted: &Wanted<'_>, observed: &'a Observed) -> impl Iterator<Item
 fn usable<'a>(wanted: &Wanted<'_>, balancer: &LoadBalancer, observed: &'a Observed) -> Option<&'a FloatingIp> {
     match wanted.requested_ip {
         Some(requested) => observed.floating_ips.iter().find(|ip| ip.floating_ip_address == requested),
-        None => attached(balancer, observed).or_else(|| strays(wanted, observed).next()),
+        None => attached(balancer, observed).or_else(|| unattached_floating_ips(wanted, observed).next()),
     }
 }
 
@@ -48,69 +48,89 @@ impl<'a> Planner<'a> {
         let (Some(vip), Some(port)) = (balancer.vip_address, &balancer.vip_port_id) else {
             return Err(Notice::failure("The load balancer has no address", "ask the cloud's operator to look at it"));
         };
-        let (wanted, present) = (self.wanted, self.floating_ip_of(balancer));
-        let before = self.changes.len();
-        let address = match wanted.internal {
+        let change_count = self.changes.len();
+        let address = match self.wanted.internal {
             _ if vip.is_ipv6() => {
-                if wanted.service.annotations.keys().any(|key| key.starts_with("loadbalancer.openstack.org/floating-"))
-                {
-                    let problem = "An IPv6 load balancer has no floating IP";
-                    self.warn("LoadBalancerFloatingIPSkipped", problem, "remove the floating annotations");
-                }
-                vip
+                self.warn_of_floating_annotations();
+                Some(vip)
             }
-            None => {
-                return Ok(present
-                    .map(|ip| ip.floating_ip_address)
-                    .or(Some(vip).filter(|vip| wanted.published.contains(vip))));
-            }
+            // It is not clear whether the Service is internal, so the address stays as it is.
+            None => return Ok(self.address_in_use(balancer, vip)),
             Some(true) => {
-                present.into_iter().for_each(|ip| self.give_up(ip));
-                self.delete_strays();
-                vip
-            }
-            Some(false) => match usable(wanted, balancer, self.observed) {
-                Some(ip) if ip.port_id.as_ref() == Some(port) => {
-                    let asked = wanted.placement.floating_network.as_ref();
-                    if let Some(asked) = asked.filter(|asked| **asked != ip.floating_network_id) {
-                        self.warn_of_fixed_setting("floating-network-id", asked, &ip.floating_network_id);
-                    }
-                    self.delete_strays();
-                    ip.floating_ip_address
+                if let Some(ip) = self.floating_ip_of(balancer) {
+                    self.release_floating_ip(ip);
                 }
-                _ if !may_open => return Ok(None),
-                Some(ip) => return self.bring_over(ip, present, port).map(|()| None),
-                None => match &self.observed.floating_network {
-                    // The new address is secured before the old one goes.
-                    Some(network) => return self.allocate(network, present.is_none().then_some(port)).map(|()| None),
-                    None if wanted.requested_ip.is_some() => {
-                        let problem =
-                            "loadBalancerIP is no floating IP of this project, and no external network offers it";
-                        return Err(Notice::failure(problem, "set floating-network-id, or remove loadBalancerIP"));
-                    }
-                    None => {
-                        let problem = "The cloud has no external network, so the load balancer is internal";
-                        self.warn(
-                            "LoadBalancerForcedInternal",
-                            problem,
-                            "set floating-network-id, or internal-lb = true",
-                        );
-                        vip
-                    }
-                },
-            },
+                self.delete_unattached_floating_ips();
+                Some(vip)
+            }
+            Some(false) => self.external_address(balancer, port, may_open)?,
         };
-        Ok((self.changes.len() == before && may_open).then_some(address))
+        let is_settled = self.changes.len() == change_count;
+        Ok(address.filter(|_| is_settled && may_open))
     }
 
-    fn bring_over(&mut self, ip: &FloatingIp, present: Option<&FloatingIp>, port: &str) -> Result<(), Notice> {
+    fn warn_of_floating_annotations(&mut self) {
+        let mut keys = self.wanted.service.annotations.keys();
+        if keys.any(|key| key.starts_with("loadbalancer.openstack.org/floating-")) {
+            let problem = "An IPv6 load balancer has no floating IP";
+            self.warn("LoadBalancerFloatingIPSkipped", problem, "remove the floating annotations");
+        }
+    }
+
+    fn address_in_use(&self, balancer: &LoadBalancer, vip: IpAddr) -> Option<IpAddr> {
+        match self.floating_ip_of(balancer) {
+            Some(ip) => Some(ip.floating_ip_address),
+            None => self.wanted.published.contains(&vip).then_some(vip),
+        }
+    }
+
+    /// `None` while the right floating IP is not yet on `port`, which is the load balancer's.
+    fn external_address(
+        &mut self,
+        balancer: &LoadBalancer,
+        port: &String,
+        may_open: bool,
+    ) -> Result<Option<IpAddr>, Notice> {
+        let usable = usable(self.wanted, balancer, self.observed);
+        if let Some(ip) = usable.filter(|ip| ip.is_attached_to(balancer)) {
+            if let Some(asked) = &self.wanted.placement.floating_network
+                && *asked != ip.floating_network_id
+            {
+                self.warn_of_fixed_setting("floating-network-id", asked, &ip.floating_network_id);
+            }
+            self.delete_unattached_floating_ips();
+            return Ok(Some(ip.floating_ip_address));
+        }
+        if !may_open {
+            return Ok(None);
+        }
+        let present = self.floating_ip_of(balancer);
+        if let Some(ip) = usable {
+            self.attach_floating_ip(ip, present, port)?;
+            return Ok(None);
+        }
+        if let Some(network) = &self.observed.floating_network {
+            // A replacement is created unattached, so that the new address is secured before the old one goes.
+            self.allocate(network, present.is_none().then_some(port))?;
+            return Ok(None);
+        }
+        if self.wanted.requested_ip.is_some() {
+            let problem = "loadBalancerIP is no floating IP of this project, and no external network offers it";
+            return Err(Notice::failure(problem, "set floating-network-id, or remove loadBalancerIP"));
+        }
+        let problem = "The cloud has no external network, so the load balancer is internal";
+        self.warn("LoadBalancerForcedInternal", problem, "set floating-network-id, or internal-lb = true");
+        Ok(balancer.vip_address)
+    }
+
+    fn attach_floating_ip(&mut self, ip: &FloatingIp, present: Option<&FloatingIp>, port: &str) -> Result<(), Notice> {
         let address = ip.floating_ip_address;
         match (&ip.port_id, present) {
             (Some(other), _) => {
                 let problem = format!("The floating IP {address} is in use on the port {other}");
                 return Err(Notice::failure(problem, "detach it there, or change loadBalancerIP"));
             }
-            (None, Some(present)) => self.give_up(present),
+            (None, Some(present)) => self.release_floating_ip(present),
             (None, None) => {
                 let write = Write::MoveFloatingIp { id: ip.id.clone(), port: Some(port.to_owned()) };
                 self.push(write, format!("attach the floating IP {address}"));
@@ -152,26 +172,30 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn give_up(&mut self, ip: &FloatingIp) {
+    fn release_floating_ip(&mut self, ip: &FloatingIp) {
         self.report.gives_up = Some(ip.floating_ip_address);
-        if !self.delete_if_ours(ip) {
+        if self.may_delete(ip) {
+            self.delete_floating_ip(ip);
+        } else {
             let write = Write::MoveFloatingIp { id: ip.id.clone(), port: None };
             self.push(write, format!("detach the floating IP {}", ip.floating_ip_address));
         }
     }
 
-    pub(super) fn delete_strays(&mut self) {
-        for ip in strays(self.wanted, self.observed) {
-            self.delete_if_ours(ip);
+    pub(super) fn delete_unattached_floating_ips(&mut self) {
+        for ip in unattached_floating_ips(self.wanted, self.observed) {
+            if self.may_delete(ip) {
+                self.delete_floating_ip(ip);
+            }
         }
     }
 
-    pub(super) fn delete_if_ours(&mut self, ip: &FloatingIp) -> bool {
-        let is_ours = self.wanted.names.marks_floating_ip(&ip.description) && !self.wanted.keep_floating_ip;
-        if is_ours {
-            let summary = format!("delete the floating IP {}", ip.floating_ip_address);
-            self.push(Write::DeleteFloatingIp { id: ip.id.clone() }, summary);
-        }
-        is_ours
+    pub(super) fn may_delete(&self, ip: &FloatingIp) -> bool {
+        self.wanted.names.marks_floating_ip(&ip.description) && !self.wanted.keep_floating_ip
+    }
+
+    pub(super) fn delete_floating_ip(&mut self, ip: &FloatingIp) {
+        let summary = format!("delete the floating IP {}", ip.floating_ip_address);
+        self.push(Write::DeleteFloatingIp { id: ip.id.clone() }, summary);
     }
 }

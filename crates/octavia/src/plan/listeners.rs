@@ -1,19 +1,20 @@
 //! Brings a load balancer's listeners, pools and monitors in line with the blueprint.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use ipnet::IpNet;
 use mooring_core::parse_range;
 
-use super::Planner;
 use super::blueprint::{Blueprint, FORWARDED_FOR, SOURCE_IP};
-use super::pool_members::Setting;
+use super::planner::Planner;
+use super::pool_members::MemberContext;
 use crate::change::Write;
 use crate::members::Membership;
 use crate::model::{Listener, ListenerSettings, LoadBalancer, Monitor, Pool, Status};
 
 impl Planner<'_> {
     /// Returns whether every listener exists with its source ranges, so that clients may be let in.
-    pub(super) fn shape_listeners(
+    pub(super) fn reconcile_listeners(
         &mut self,
         balancer: &LoadBalancer,
         blueprint: &Blueprint,
@@ -21,7 +22,8 @@ impl Planner<'_> {
         is_reachable: bool,
     ) -> bool {
         let (wanted, observed) = (self.wanted, self.observed);
-        let setting = Setting { vip_subnet: balancer.vip_subnet_id.as_ref(), membership, is_reachable };
+        let context =
+            MemberContext { vip_subnet: balancer.vip_subnet_id.as_ref(), drain: &membership.drain, is_reachable };
         let before = self.changes.len();
         let mut is_ready = true;
         for goal in &blueprint.listeners {
@@ -33,15 +35,15 @@ impl Planner<'_> {
                     self.push(write, format!("create the listener for {socket}"));
                     is_ready = false;
                 }
-                Some(listener) if !wanted.may_change(listener) => self.leave_alone(listener),
+                Some(listener) if !wanted.may_change(listener) => self.warn_of_foreign_listener(listener),
                 // Octavia refuses the new one while the old one holds the port.
                 Some(listener) if listener.protocol != goal.protocol => {
-                    self.dismantle(listener);
+                    self.delete_listener(listener);
                     is_ready = false;
                 }
                 Some(listener) => {
-                    self.remark_on_errors(listener);
-                    self.shape_pool(listener, goal, setting);
+                    self.warn_of_failed_parts(listener);
+                    self.reconcile_pool(listener, goal, context);
                     let settings = listener_changes(listener, &goal.settings);
                     is_ready &= settings.allowed_cidrs.is_none();
                     if settings != ListenerSettings::default() {
@@ -54,10 +56,14 @@ impl Planner<'_> {
         let is_dropped =
             |listener: &&Listener| blueprint.listeners.iter().all(|goal| goal.socket() != listener.socket());
         for listener in observed.listeners.iter().filter(is_dropped) {
-            if wanted.has_marked(listener) { self.dismantle(listener) } else { self.leave_alone(listener) }
+            if wanted.has_marked(listener) {
+                self.delete_listener(listener)
+            } else {
+                self.warn_of_foreign_listener(listener)
+            }
         }
-        if !membership.kept.is_empty() && membership.kept.len() == membership.targets.len() {
-            self.spare_last_members(before);
+        if membership.drain.depends_on_present_members() {
+            self.keep_last_pools(before);
         }
         for pool in observed.idle_pools.iter().filter(|pool| wanted.names.is_child("pool", &pool.name)) {
             self.push(
@@ -70,12 +76,13 @@ impl Planner<'_> {
 
     /// Takes back the deletions of pools from the change `first` on, if no member would outlive them. New pools could
     /// not be filled.
-    fn spare_last_members(&mut self, first: usize) {
+    fn keep_last_pools(&mut self, first: usize) {
         let (wanted, listeners) = (self.wanted, &self.observed.listeners);
         let own = listeners.iter().filter(|listener| wanted.may_change(listener));
         let pools = own.filter_map(|listener| listener.default_pool.as_ref()).filter(|pool| !pool.members.is_empty());
         let deletions: Vec<_> = pools.map(|pool| Write::DeletePool { id: pool.id.clone() }).collect();
-        if deletions.iter().all(|deletion| self.changes[first..].iter().any(|change| change.write == *deletion)) {
+        let is_planned = |deletion: &Write| self.changes[first..].iter().any(|change| change.write == *deletion);
+        if deletions.iter().all(is_planned) {
             self.changes.retain(|change| !deletions.contains(&change.write));
             let problem = "The old pools stay until some Node's member address is known";
             self.warn("LoadBalancerMemberUnknown", problem, "run mooring explain on this Service to see why none is");
@@ -83,7 +90,7 @@ impl Planner<'_> {
     }
 
     /// The pool goes first, with its members and monitor, since it would outlive its listener.
-    pub(super) fn dismantle(&mut self, listener: &Listener) {
+    pub(super) fn delete_listener(&mut self, listener: &Listener) {
         let socket = listener.socket();
         match &listener.default_pool {
             Some(pool) => self.push(Write::DeletePool { id: pool.id.clone() }, format!("delete the pool for {socket}")),
@@ -92,7 +99,7 @@ impl Planner<'_> {
         }
     }
 
-    fn leave_alone(&mut self, listener: &Listener) {
+    fn warn_of_foreign_listener(&mut self, listener: &Listener) {
         let problem =
             format!("The listener for {} was not made for this Service, and is left as it is", listener.socket());
         let fix =
@@ -100,25 +107,18 @@ impl Planner<'_> {
         self.warn("LoadBalancerListenerForeign", problem, fix);
     }
 
-    fn remark_on_errors(&mut self, listener: &Listener) {
-        let pool = listener.default_pool.as_ref();
-        let monitor = pool.and_then(|pool| pool.healthmonitor.as_ref());
-        let parts = [("listener", &listener.id, listener.provisioning_status)]
-            .into_iter()
-            .chain(pool.map(|pool| ("pool", &pool.id, pool.provisioning_status)))
-            .chain(monitor.map(|monitor| ("monitor", &monitor.id, monitor.provisioning_status)))
-            .chain(listener.members().map(|member| ("member", &member.id, member.provisioning_status)));
-        if let Some((kind, id, _)) = { parts }.find(|(.., status)| *status == Status::Error) {
-            let problem = format!("The {kind} {id} for {} is in ERROR", listener.socket());
+    fn warn_of_failed_parts(&mut self, listener: &Listener) {
+        if let Some(part) = first_failed_part(listener) {
+            let problem = format!("The {part} for {} is in ERROR", listener.socket());
             self.warn("LoadBalancerPartFailed", problem, "delete it, and a new one is made");
         }
     }
 
-    fn shape_pool(&mut self, listener: &Listener, goal: &Listener, setting: Setting<'_>) {
+    fn reconcile_pool(&mut self, listener: &Listener, goal: &Listener, context: MemberContext<'_>) {
         let (socket, Some(goal)) = (goal.socket(), &goal.default_pool) else { return };
         let pool = match &listener.default_pool {
             Some(pool) if pool.protocol == goal.protocol => pool,
-            Some(_) => return self.dismantle(listener),
+            Some(_) => return self.delete_listener(listener),
             None => {
                 let pool = Box::new(Pool { members: Vec::new(), healthmonitor: None, ..goal.clone() });
                 let write = Write::CreatePool { listener: listener.id.clone(), pool };
@@ -126,16 +126,14 @@ impl Planner<'_> {
             }
         };
         // A monitor that asks the wrong port, or cannot get through, takes every member down.
-        let unfit = pool
-            .healthmonitor
-            .as_ref()
-            .filter(|old| goal.healthmonitor.as_ref().is_none_or(|new| new.kind != old.kind));
-        if let Some(monitor) = unfit {
+        let wanted_kind = goal.healthmonitor.as_ref().map(|monitor| &monitor.kind);
+        let obsolete = pool.healthmonitor.as_ref().filter(|old| wanted_kind != Some(&old.kind));
+        if let Some(monitor) = obsolete {
             self.push(Write::DeleteMonitor { id: monitor.id.clone() }, format!("delete the monitor for {socket}"));
         }
-        let members_are_right = self.shape_members(pool, &goal.members, setting, &socket);
-        if let Some(monitor) = goal.healthmonitor.as_ref().filter(|_| unfit.is_none()) {
-            self.shape_monitor(pool, monitor, members_are_right && setting.is_reachable, &socket);
+        let members_are_right = self.reconcile_members(pool, &goal.members, context, &socket);
+        if let Some(monitor) = goal.healthmonitor.as_ref().filter(|_| obsolete.is_none()) {
+            self.reconcile_monitor(pool, monitor, members_are_right && context.is_reachable, &socket);
         }
 
         let method = Some(goal.lb_algorithm.clone()).filter(|method| *method != pool.lb_algorithm);
@@ -149,17 +147,13 @@ impl Planner<'_> {
         }
     }
 
-    fn shape_monitor(&mut self, pool: &Pool, goal: &Monitor, may_start: bool, socket: &str) {
+    fn reconcile_monitor(&mut self, pool: &Pool, goal: &Monitor, may_start: bool, socket: &str) {
         match &pool.healthmonitor {
             None if may_start => {
                 let write = Write::CreateMonitor { pool: pool.id.clone(), monitor: goal.clone() };
                 self.push(write, format!("create the {} monitor for {socket}", goal.kind));
             }
-            // Some versions fill in the HTTP fields of every monitor.
-            Some(old)
-                if old.settings.timing != goal.settings.timing
-                    || (goal.kind == "HTTP" && old.settings != goal.settings) =>
-            {
+            Some(old) if monitor_differs(old, goal) => {
                 let write = Write::UpdateMonitor { id: old.id.clone(), settings: goal.settings.clone() };
                 self.push(write, format!("update the monitor for {socket}"));
             }
@@ -168,31 +162,65 @@ impl Planner<'_> {
     }
 }
 
+/// As in `pool 7`.
+fn first_failed_part(listener: &Listener) -> Option<String> {
+    if listener.provisioning_status == Status::Error {
+        return Some(format!("listener {}", listener.id));
+    }
+    let pool = listener.default_pool.as_ref()?;
+    if pool.provisioning_status == Status::Error {
+        return Some(format!("pool {}", pool.id));
+    }
+    if let Some(monitor) = &pool.healthmonitor
+        && monitor.provisioning_status == Status::Error
+    {
+        return Some(format!("monitor {}", monitor.id));
+    }
+    let member = pool.members.iter().find(|member| member.provisioning_status == Status::Error)?;
+    Some(format!("member {}", member.id))
+}
+
+/// Some versions of Octavia fill in the HTTP fields of every monitor, so those count only for an HTTP one.
+fn monitor_differs(old: &Monitor, goal: &Monitor) -> bool {
+    if goal.kind == "HTTP" { old.settings != goal.settings } else { old.settings.timing != goal.settings.timing }
+}
+
 /// The fields of `goal` that differ. Tags and headers that others set are kept.
 fn listener_changes(listener: &Listener, goal: &ListenerSettings) -> ListenerSettings {
     let present = &listener.settings;
-    let changed =
-        |field: fn(&ListenerSettings) -> Option<i64>| field(goal).filter(|&value| Some(value) != field(present));
-    let limits = |cidrs: &[String]| {
-        let ranges: BTreeSet<_> = cidrs.iter().filter_map(|cidr| Some(parse_range(cidr)?.trunc())).collect();
-        Some(ranges).filter(|ranges| !ranges.is_empty() && ranges.iter().all(|range| range.prefix_len() > 0))
-    };
-    let present_limits = limits(present.allowed_cidrs.as_deref().unwrap_or_default());
-    let headers = present.insert_headers.clone().unwrap_or_default();
-    let lacks_header = !headers.get(FORWARDED_FOR).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let tags = goal.tags.as_ref().filter(|tags| tags.iter().any(|tag| !listener.tags().contains(tag)));
+    let if_changed = |present: Option<i64>, goal: Option<i64>| if goal == present { None } else { goal };
+    let present_limit = client_limit(present.allowed_cidrs.as_deref().unwrap_or_default());
     ListenerSettings {
-        connection_limit: changed(|settings| settings.connection_limit),
-        timeout_client_data: changed(|settings| settings.timeout_client_data),
-        timeout_member_connect: changed(|settings| settings.timeout_member_connect),
-        timeout_member_data: changed(|settings| settings.timeout_member_data),
-        timeout_tcp_inspect: changed(|settings| settings.timeout_tcp_inspect),
-        insert_headers: goal
-            .insert_headers
-            .clone()
-            .filter(|_| lacks_header)
-            .map(|ours| headers.into_iter().chain(ours).collect()),
-        allowed_cidrs: goal.allowed_cidrs.clone().filter(|cidrs| limits(cidrs) != present_limits),
-        tags: tags.map(|tags| [listener.tags(), tags].concat()),
+        connection_limit: if_changed(present.connection_limit, goal.connection_limit),
+        timeout_client_data: if_changed(present.timeout_client_data, goal.timeout_client_data),
+        timeout_member_connect: if_changed(present.timeout_member_connect, goal.timeout_member_connect),
+        timeout_member_data: if_changed(present.timeout_member_data, goal.timeout_member_data),
+        timeout_tcp_inspect: if_changed(present.timeout_tcp_inspect, goal.timeout_tcp_inspect),
+        insert_headers: changed_headers(present, goal),
+        allowed_cidrs: goal.allowed_cidrs.clone().filter(|cidrs| client_limit(cidrs) != present_limit),
+        tags: changed_tags(listener.tags(), goal),
     }
+}
+
+/// The ranges that clients are limited to. `None` if every client may connect, however that is written.
+fn client_limit(cidrs: &[String]) -> Option<BTreeSet<IpNet>> {
+    let ranges: BTreeSet<_> = cidrs.iter().filter_map(|cidr| Some(parse_range(cidr)?.trunc())).collect();
+    let allows_everyone = ranges.is_empty() || ranges.iter().any(|range| range.prefix_len() == 0);
+    (!allows_everyone).then_some(ranges)
+}
+
+fn changed_headers(present: &ListenerSettings, goal: &ListenerSettings) -> Option<BTreeMap<String, String>> {
+    let ours = goal.insert_headers.clone()?;
+    let mut headers = present.insert_headers.clone().unwrap_or_default();
+    if headers.get(FORWARDED_FOR).is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return None;
+    }
+    headers.extend(ours);
+    Some(headers)
+}
+
+fn changed_tags(present: &[String], goal: &ListenerSettings) -> Option<Vec<String>> {
+    let ours = goal.tags.as_deref()?;
+    let lacks_one = ours.iter().any(|tag| !present.contains(tag));
+    lacks_one.then(|| [present, ours].concat())
 }

@@ -2,23 +2,23 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use mooring_balance::drain::{self, Drain, NextStep};
 use mooring_core::parse_ip;
 use mooring_input::UnreadableRecord;
 
-use super::Planner;
+use super::planner::Planner;
 use crate::change::Write;
-use crate::members::Membership;
-use crate::model::{Member, Pool, describe_odd};
+use crate::model::{Member, Pool, describe_unreadable};
 use crate::names::node_of_member;
 
 const MEMBERS_IN_A_SUMMARY: usize = 6;
 
 /// What is needed to tell whether a member is right.
 #[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
+pub(super) struct MemberContext<'a> {
     /// What Octavia assumes of a member with no subnet.
     pub vip_subnet: Option<&'a String>,
-    pub membership: &'a Membership,
+    pub drain: &'a Drain,
     /// Security groups let the load balancer through.
     pub is_reachable: bool,
 }
@@ -38,33 +38,32 @@ struct Difference<'a> {
 
 impl Planner<'_> {
     /// Returns whether they are right already. Even an identical batch would lock the load balancer.
-    pub(super) fn shape_members(&mut self, pool: &Pool, goals: &[Member], setting: Setting<'_>, socket: &str) -> bool {
-        if let Some(odd) = pool.odd_members.first() {
-            let problem = format!("A member for {socket} is left as it is, since {}", describe_odd("member", odd));
+    pub(super) fn reconcile_members(
+        &mut self,
+        pool: &Pool,
+        goals: &[Member],
+        context: MemberContext<'_>,
+        socket: &str,
+    ) -> bool {
+        if let Some(unreadable) = pool.unreadable_members.first() {
+            let problem =
+                format!("A member for {socket} is left as it is, since {}", describe_unreadable("member", unreadable));
             self.warn("LoadBalancerMemberUnknown", problem, "delete that member, and a new one is made");
         }
-        let Difference { added, altered, misplaced, removed, batch } = self.compare(pool, goals, setting);
-        // A member that only the pool tells of could not be put back.
-        let can_return = |member: &&Member| member.ip().is_none_or(|ip| !setting.membership.kept.contains(&ip));
+        let Difference { added, altered, misplaced, removed, batch } = self.compare(pool, goals, context);
         if added.is_empty() && altered.is_empty() && removed.is_empty() {
+            let are_right = misplaced.is_empty();
             // The next plan adds it again, and only the one after that takes out another.
-            if let Some(member) = misplaced.iter().copied().find(can_return) {
+            if let Some(member) = context.drain.next_to_replace(misplaced, |member| member.ip()) {
                 self.remove_member(pool, member, &format!("{socket}, to add it again on the member subnet"));
             }
-            return misplaced.is_empty();
+            return are_right;
         }
-        // A batch deletes whatever it does not list.
-        if self.wanted.config.serial || !pool.odd_members.is_empty() {
-            for &member in &added {
-                let write = Write::AddMember { pool: pool.id.clone(), member: Box::new(member.clone()) };
-                self.push(write, format!("add the member {} for {socket}", describe(member)));
-            }
-            if added.is_empty() {
-                // An altered member has to be made anew, so only one is out at a time.
-                for member in removed.into_iter().chain(altered.into_iter().find(can_return)) {
-                    self.remove_member(pool, member, socket);
-                }
-            }
+        // A batch deletes whatever it does not list, which would include the members that cannot be read.
+        let may_use_batch = !self.wanted.config.serial && pool.unreadable_members.is_empty();
+        if !may_use_batch {
+            let difference = drain::Difference { missing: added, surplus: removed, outdated: altered };
+            self.change_one_by_one(pool, context.drain.next_step(difference, |member| member.ip()), socket);
             return false;
         }
         let parts =
@@ -75,12 +74,28 @@ impl Planner<'_> {
         false
     }
 
+    fn change_one_by_one(&mut self, pool: &Pool, step: NextStep<&Member>, socket: &str) {
+        match step {
+            NextStep::Add(members) => {
+                for member in members {
+                    let write = Write::AddMember { pool: pool.id.clone(), member: Box::new(member.clone()) };
+                    self.push(write, format!("add the member {} for {socket}", describe(member)));
+                }
+            }
+            NextStep::Remove(members) => {
+                for member in members {
+                    self.remove_member(pool, member, socket);
+                }
+            }
+        }
+    }
+
     fn remove_member(&mut self, pool: &Pool, member: &Member, place: &str) {
         let write = Write::DeleteMember { pool: pool.id.clone(), id: member.id.clone() };
         self.push(write, format!("remove the member {} for {place}", describe(member)));
     }
 
-    fn compare<'m>(&self, pool: &'m Pool, goals: &'m [Member], setting: Setting<'_>) -> Difference<'m> {
+    fn compare<'m>(&self, pool: &'m Pool, goals: &'m [Member], context: MemberContext<'_>) -> Difference<'m> {
         let key = |member: &Member| (member.ip(), member.protocol_port);
         let present: HashMap<_, _> = pool.members.iter().map(|member| (key(member), member)).collect();
         let member_subnet = self.wanted.placement.member_subnet.as_ref();
@@ -88,7 +103,7 @@ impl Planner<'_> {
         let mut staying = BTreeSet::new();
         for goal in goals {
             let Some(&old) = present.get(&key(goal)) else {
-                if !pool.odd_members.iter().any(|odd| may_stand_for(odd, goal)) {
+                if !pool.unreadable_members.iter().any(|unreadable| may_stand_for(unreadable, goal)) {
                     difference.added.push(goal);
                     difference.batch.push(goal.clone());
                 }
@@ -96,7 +111,7 @@ impl Planner<'_> {
             };
             staying.insert(&old.id);
             let belongs_on_member_subnet = member_subnet.is_some() && goal.subnet_id.as_ref() == member_subnet;
-            if belongs_on_member_subnet && old.subnet_id.as_ref().or(setting.vip_subnet) != member_subnet {
+            if belongs_on_member_subnet && old.subnet_id.as_ref().or(context.vip_subnet) != member_subnet {
                 difference.misplaced.push(old);
             }
             if old.monitor_port == goal.monitor_port && node_of_member(&old.name) == node_of_member(&goal.name) {
@@ -115,10 +130,11 @@ impl Planner<'_> {
     }
 }
 
-fn may_stand_for(odd: &UnreadableRecord, goal: &Member) -> bool {
-    match odd.text("address").and_then(parse_ip) {
+/// Whether a member that cannot be read may be this one, which must then not be added twice.
+fn may_stand_for(unreadable: &UnreadableRecord, goal: &Member) -> bool {
+    match unreadable.text("address").and_then(parse_ip) {
         Some(ip) => Some(ip) == goal.ip(),
-        None => odd.text("name").map(node_of_member) == Some(node_of_member(&goal.name)),
+        None => unreadable.text("name").map(node_of_member) == Some(node_of_member(&goal.name)),
     }
 }
 

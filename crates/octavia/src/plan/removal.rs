@@ -2,43 +2,45 @@
 
 use mooring_cloud::load_balancer::Notice;
 
-use super::Planner;
+use super::planner::Planner;
 use crate::change::Write;
+use crate::keys::{ADDRESS_ANNOTATION, ID_ANNOTATION};
 use crate::model::{LoadBalancer, Status};
 use crate::ownership::{self, Claim};
-use crate::wanted::{ADDRESS_ANNOTATION, ID_ANNOTATION};
 
 impl Planner<'_> {
     pub(super) fn remove(&mut self) -> Result<(), Notice> {
-        match ownership::judge(self.wanted, self.backends, self.observed) {
-            Claim::Barred { balancer, mut notice, entangled: true } => {
+        match ownership::verify(self.wanted, self.backends, self.observed) {
+            Claim::Untouchable { balancer, mut notice, keeps_finalizer: true } => {
                 self.report.id = Some(balancer.id.clone());
                 notice.fix += ". To let the Service go and leave the cloud as it is, remove its finalizer";
                 return Err(notice);
             }
-            Claim::Own { balancer, twins } => {
+            Claim::Own { balancer, duplicates } => {
                 if !self.must_wait_for(balancer) {
-                    self.delete_twins(&twins);
-                    self.take_down(balancer);
+                    self.delete_duplicates(&duplicates);
+                    self.delete_balancer(balancer);
                 }
                 return Ok(());
             }
-            Claim::Barred { .. } => {}
+            Claim::Untouchable { .. } => {}
             Claim::Nothing => {
                 self.report.annotations.extend([(ID_ANNOTATION, None), (ADDRESS_ANNOTATION, None)]);
-                self.delete_strays();
+                self.delete_unattached_floating_ips();
             }
         }
         // The group's name holds the Service's UID, so it is ours whatever became of the load balancer.
-        let changes = self.dissolve(&self.observed.security_groups);
+        let changes = self.delete_groups(&self.observed.security_groups);
         self.changes.extend(changes);
         Ok(())
     }
 
-    fn take_down(&mut self, balancer: &LoadBalancer) {
+    fn delete_balancer(&mut self, balancer: &LoadBalancer) {
         // Once the VIP port is gone, little would tie the floating IP to this Service.
-        if self.floating_ip_of(balancer).is_some_and(|ip| self.delete_if_ours(ip)) {
-            return;
+        if let Some(ip) = self.floating_ip_of(balancer)
+            && self.may_delete(ip)
+        {
+            return self.delete_floating_ip(ip);
         }
         // One in ERROR takes no change but its own deletion.
         let cascade = self.wanted.config.cascade_delete || balancer.provisioning_status == Status::Error;
@@ -53,7 +55,7 @@ impl Planner<'_> {
                     let summary = format!("delete the monitor for {}", listener.socket());
                     self.push(Write::DeleteMonitor { id: monitor.id.clone() }, summary);
                 }
-                None => self.dismantle(listener),
+                None => self.delete_listener(listener),
             }
         }
         for pool in &observed.idle_pools {

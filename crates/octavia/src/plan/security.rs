@@ -3,20 +3,28 @@
 use std::collections::{BTreeSet, HashSet};
 
 use ipnet::IpNet;
+use mooring_balance::firewall;
 use mooring_core::Family;
 
-use super::Planner;
 use super::blueprint::Blueprint;
+use super::planner::Planner;
 use crate::change::{Change, Write};
 use crate::members::Membership;
-use crate::model::{LoadBalancer, Rule, SecurityGroup, describe_odd};
+use crate::model::{LoadBalancer, Rule, SecurityGroup, describe_unreadable};
 use crate::names::cut;
 
 pub(super) struct GroupPlan {
     /// Every rule and attachment that traffic needs is there already.
     pub is_open: bool,
     /// What takes access away.
-    pub tightening: Vec<Change>,
+    pub revocations: Vec<Change>,
+}
+
+/// The ranges from which the load balancer reaches its members.
+struct MemberRanges {
+    known: Vec<IpNet>,
+    /// There are members, and the range of each one's subnet is known. Otherwise no rule can be called surplus.
+    is_complete: bool,
 }
 
 impl Planner<'_> {
@@ -29,95 +37,113 @@ impl Planner<'_> {
     ) -> GroupPlan {
         let (wanted, observed) = (self.wanted, self.observed);
         if !wanted.config.manage_security_groups {
-            return GroupPlan { is_open: true, tightening: self.dissolve(&observed.security_groups) };
+            return GroupPlan { is_open: true, revocations: self.delete_groups(&observed.security_groups) };
         }
-        let Some((group, twins)) = observed.security_groups.split_first() else {
+        let Some((group, duplicates)) = observed.security_groups.split_first() else {
             let (name, service) = (wanted.names.security_group.clone(), wanted.service);
             let description =
                 cut(format!("Lets the load balancer of {}/{} reach its Nodes", service.namespace, service.name));
             self.push(Write::CreateSecurityGroup { name, description }, "create the security group");
-            return GroupPlan { is_open: false, tightening: Vec::new() };
+            return GroupPlan { is_open: false, revocations: Vec::new() };
         };
-        let before = self.changes.len();
-        let (rules, are_all_known) = self.rules(balancer, blueprint, membership);
-        if !are_all_known && !membership.targets.is_empty() {
+        let ranges = self.member_ranges(balancer, membership);
+        if !ranges.is_complete && !membership.targets.is_empty() {
             let problem = "The range of a member's subnet cannot be read, so the security group has no rule for it";
             self.warn("LoadBalancerMemberUnknown", problem, "check that the credentials may read that subnet");
         }
-        if let Some(odd) = observed.odd_ports.first() {
-            let problem =
-                format!("A port's security groups are left as they are, since {}", describe_odd("port", &odd.record));
+        if let Some(unreadable) = observed.unreadable_ports.first() {
+            let problem = format!(
+                "A port's security groups are left as they are, since {}",
+                describe_unreadable("port", &unreadable.record)
+            );
             self.warn("LoadBalancerMemberUnknown", problem, "ask the cloud's operator to look at that port");
         }
-        for rule in rules.iter().filter(|rule| !group.security_group_rules.iter().any(|old| old.is_like(rule))) {
-            let write = Write::CreateRule { group: group.id.clone(), rule: rule.clone() };
-            self.push(write, format!("add the security group rule for {}", describe(rule)));
+
+        let rules = self.rules(blueprint, &ranges.known);
+        let mut openings = missing_rules(group, &rules);
+        openings.extend(self.ports_to_add(group, membership));
+        let is_open = openings.is_empty();
+        self.changes.extend(openings);
+
+        let mut revocations = self.ports_to_remove(group, membership);
+        // An old rule or a duplicate group may be what carries the traffic, until the new ones are in place.
+        if is_open {
+            if ranges.is_complete {
+                revocations.extend(surplus_rules(group, &rules));
+            }
+            revocations.extend(self.delete_groups(duplicates));
         }
-        let needed: HashSet<_> = membership.targets.iter().filter_map(|target| target.port.as_ref()).collect();
-        let addresses: HashSet<_> = membership.targets.iter().map(|target| target.ip).collect();
-        let mut tightening = Vec::new();
-        for port in &observed.ports {
-            let is_needed = needed.contains(&port.id);
-            // Where a machine cannot be read, its member's address is all that tells its port.
-            let holds_a_member = port.fixed_ips.iter().any(|fixed| addresses.contains(&fixed.ip_address));
-            match port.security_groups.contains(&group.id) {
-                false if is_needed && port.port_security_enabled != Some(false) => {
-                    self.changes.push(place(&port.id, group, true))
-                }
-                true if !is_needed && !holds_a_member => tightening.push(place(&port.id, group, false)),
-                _ => {}
+        GroupPlan { is_open, revocations }
+    }
+
+    fn member_ranges(&self, balancer: &LoadBalancer, membership: &Membership) -> MemberRanges {
+        let mut known = BTreeSet::new();
+        let mut is_complete = !membership.targets.is_empty();
+        for target in &membership.targets {
+            let id = target.subnet.as_ref().or(balancer.vip_subnet_id.as_ref());
+            match id.and_then(|id| self.observed.subnets.get(id)) {
+                Some(subnet) => known.extend([subnet.cidr]),
+                None => is_complete = false,
             }
         }
-        let is_open = self.changes.len() == before;
-        if is_open {
-            let is_surplus = |old: &&Rule| are_all_known && !rules.iter().any(|rule| rule.is_like(old));
-            tightening.extend(group.security_group_rules.iter().filter(is_surplus).map(|rule| {
-                let summary = format!("delete the security group rule for {}", describe(rule));
-                Write::DeleteRule { id: rule.id.clone() }.described(summary)
-            }));
-            tightening.extend(self.dissolve(twins));
-        }
-        GroupPlan { is_open, tightening }
+        MemberRanges { known: known.into_iter().collect(), is_complete }
     }
 
-    /// The rules that the members need, and whether the range of every member's subnet is known.
-    fn rules(&self, balancer: &LoadBalancer, blueprint: &Blueprint, membership: &Membership) -> (Vec<Rule>, bool) {
-        let service = self.wanted.service;
-        let subnets =
-            membership.targets.iter().map(|target| target.subnet.as_ref().or(balancer.vip_subnet_id.as_ref()));
-        let ranges: BTreeSet<_> = subnets.map(|id| Some(self.observed.subnets.get(id?)?.cidr)).collect();
-        let from_balancer: Vec<IpNet> = ranges.iter().flatten().copied().collect();
+    fn rules(&self, blueprint: &Blueprint, member_ranges: &[IpNet]) -> Vec<Rule> {
+        let traffic_sources = self.traffic_sources(blueprint, member_ranges);
+        firewall::rules(self.wanted.service, &traffic_sources, member_ranges).into_iter().map(neutron_rule).collect()
+    }
+
+    /// The ranges that packets for the node ports come from.
+    fn traffic_sources(&self, blueprint: &Blueprint, member_ranges: &[IpNet]) -> Vec<IpNet> {
+        if !blueprint.features.is_ovn {
+            return member_ranges.to_vec();
+        }
         // Under ovn, packets keep the client's address. Its monitors still come from the members' subnet.
-        let mut from_clients =
-            if blueprint.features.is_ovn { blueprint.sources.clone() } else { from_balancer.clone() };
-        if blueprint.features.is_ovn && self.wanted.timing.is_some() {
+        let mut sources = blueprint.sources.clone();
+        if self.wanted.timing.is_some() {
             let is_covered = |range: &IpNet| blueprint.sources.iter().any(|source| source.contains(range));
-            from_clients.extend(from_balancer.iter().filter(|range| !is_covered(range)));
+            sources.extend(member_ranges.iter().filter(|range| !is_covered(range)));
         }
-        let mut rules = Vec::new();
-        for port in &service.ports {
-            let node_port = port.node_port.into_iter();
-            rules.extend(
-                node_port.flat_map(|number| {
-                    from_clients.iter().map(move |source| rule(port.protocol.name(), number, source))
-                }),
-            );
-        }
-        if let Some(number) = service.health_check_port {
-            rules.extend(from_balancer.iter().map(|source| rule("TCP", number, source)));
-        }
-        (rules, !ranges.is_empty() && !ranges.contains(&None))
+        sources
     }
 
-    /// Neutron refuses to delete a group that a port is in.
-    pub(super) fn dissolve(&self, groups: &[SecurityGroup]) -> Vec<Change> {
+    fn ports_to_add(&self, group: &SecurityGroup, membership: &Membership) -> Vec<Change> {
+        let needed = member_ports(membership);
+        let mut changes = Vec::new();
+        for port in &self.observed.ports {
+            let takes_groups = port.port_security_enabled != Some(false);
+            if needed.contains(&port.id) && takes_groups && !port.security_groups.contains(&group.id) {
+                changes.push(add_to_group(&port.id, group));
+            }
+        }
+        changes
+    }
+
+    fn ports_to_remove(&self, group: &SecurityGroup, membership: &Membership) -> Vec<Change> {
+        let needed = member_ports(membership);
+        let addresses: HashSet<_> = membership.targets.iter().map(|target| target.ip).collect();
+        let mut changes = Vec::new();
+        for port in &self.observed.ports {
+            // Where a machine cannot be read, its member's address is all that tells its port.
+            let holds_a_member = port.fixed_ips.iter().any(|fixed| addresses.contains(&fixed.ip_address));
+            if port.security_groups.contains(&group.id) && !needed.contains(&port.id) && !holds_a_member {
+                changes.push(remove_from_group(&port.id, group));
+            }
+        }
+        changes
+    }
+
+    /// Neutron refuses to delete a group that a port is in, so one plan empties it and the next deletes it.
+    pub(super) fn delete_groups(&self, groups: &[SecurityGroup]) -> Vec<Change> {
         let mut changes = Vec::new();
         for group in groups {
             let before = changes.len();
             let ports = self.observed.ports.iter().filter(|port| port.security_groups.contains(&group.id));
-            changes.extend(ports.map(|port| place(&port.id, group, false)));
-            let odd_ports = self.observed.odd_ports.iter().filter(|port| port.group.as_ref() == Some(&group.id));
-            changes.extend(odd_ports.filter_map(|port| Some(place(port.record.text("id")?, group, false))));
+            changes.extend(ports.map(|port| remove_from_group(&port.id, group)));
+            let unreadable_ports =
+                self.observed.unreadable_ports.iter().filter(|port| port.group.as_ref() == Some(&group.id));
+            changes.extend(unreadable_ports.filter_map(|port| Some(remove_from_group(port.record.text("id")?, group))));
             if changes.len() == before {
                 changes
                     .push(Write::DeleteSecurityGroup { id: group.id.clone() }.described("delete the security group"));
@@ -127,19 +153,47 @@ impl Planner<'_> {
     }
 }
 
-fn place(port: &str, group: &SecurityGroup, is_member: bool) -> Change {
-    let summary = match is_member {
-        true => format!("put the port {port} in the security group"),
-        false => format!("take the port {port} out of the security group"),
-    };
-    Write::SetPortInGroup { port: port.to_owned(), group: group.id.clone(), is_member }.described(summary)
+fn member_ports(membership: &Membership) -> HashSet<&String> {
+    membership.targets.iter().filter_map(|target| target.port.as_ref()).collect()
 }
 
-fn rule(protocol: &str, port: u16, source: &IpNet) -> Rule {
+fn missing_rules(group: &SecurityGroup, needed: &[Rule]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for rule in needed.iter().filter(|rule| !is_among(rule, &group.security_group_rules)) {
+        let write = Write::CreateRule { group: group.id.clone(), rule: rule.clone() };
+        changes.push(write.described(format!("add the security group rule for {}", describe(rule))));
+    }
+    changes
+}
+
+fn surplus_rules(group: &SecurityGroup, needed: &[Rule]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for rule in group.security_group_rules.iter().filter(|rule| !is_among(rule, needed)) {
+        let write = Write::DeleteRule { id: rule.id.clone() };
+        changes.push(write.described(format!("delete the security group rule for {}", describe(rule))));
+    }
+    changes
+}
+
+fn is_among(rule: &Rule, rules: &[Rule]) -> bool {
+    rules.iter().any(|other| other.is_equivalent(rule))
+}
+
+fn add_to_group(port: &str, group: &SecurityGroup) -> Change {
+    let write = Write::SetPortInGroup { port: port.to_owned(), group: group.id.clone(), is_member: true };
+    write.described(format!("put the port {port} in the security group"))
+}
+
+fn remove_from_group(port: &str, group: &SecurityGroup) -> Change {
+    let write = Write::SetPortInGroup { port: port.to_owned(), group: group.id.clone(), is_member: false };
+    write.described(format!("take the port {port} out of the security group"))
+}
+
+fn neutron_rule(firewall::Rule { protocol, port, source }: firewall::Rule) -> Rule {
     Rule {
         direction: "ingress".to_owned(),
         ethertype: Family::of(source.addr()).to_string(),
-        protocol: Some(protocol.to_ascii_lowercase()),
+        protocol: Some(protocol.name().to_ascii_lowercase()),
         port_range_min: Some(port),
         port_range_max: Some(port),
         remote_ip_prefix: Some(source.to_string()),

@@ -147,7 +147,7 @@ impl Cloud {
             }
             Write::CreateRule { rule, .. } => {
                 let rules = &mut state.security_groups[0].security_group_rules;
-                assert!(rules.iter().all(|old| !old.is_like(&rule)), "the rule exists");
+                assert!(rules.iter().all(|old| !old.is_equivalent(&rule)), "the rule exists");
                 rules.push(Rule { id, ..rule });
             }
             Write::DeleteRule { id } => {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use mooring_core::Family;
 
 use super::*;
-use crate::wanted::INTERNAL_ANNOTATION;
+use crate::keys::INTERNAL_ANNOTATION;
 
 const CASES: u64 = 100;
 

@@ -2,9 +2,7 @@
 
 use super::world::read_config;
 use super::*;
-use crate::config::{OTHER_KEYS, PLACEMENT_KEYS};
-use crate::wanted::INTERNAL_ANNOTATION;
-use crate::wanted::annotations::OTHER_NAMES;
+use crate::keys::{INTERNAL_ANNOTATION, OTHER_ANNOTATIONS, OTHER_KEYS, PLACEMENT_KEYS};
 
 const MANUAL: &str = include_str!("../../../../docs/load-balancers.md");
 
@@ -103,7 +101,7 @@ fn every_key_and_annotation_has_its_effect_and_its_row_in_the_manual() {
     }
     let is_among = |cases: &[Case], name: &&str| BOTH.iter().chain(cases).any(|case| case.0 == *name);
     assert!(PLACEMENT_KEYS.iter().chain(&OTHER_KEYS).all(|name| is_among(&KEYS, name)));
-    assert!(OTHER_NAMES.iter().all(|name| is_among(&ANNOTATIONS, name)));
+    assert!(OTHER_ANNOTATIONS.iter().all(|name| is_among(&ANNOTATIONS, name)));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Changes to a load balancer that exists, by its Service and behind its back.
 
 use super::*;
-use crate::wanted::INTERNAL_ANNOTATION;
+use crate::keys::INTERNAL_ANNOTATION;
 
 fn delete_by_hand(world: &mut World) {
     let id = world.cloud.state.balancers[0].id.clone();

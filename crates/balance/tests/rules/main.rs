@@ -1,0 +1,6 @@
+//! Tables of cases for each module of the crate.
+
+mod drain;
+mod members;
+mod service;
+mod world;
