@@ -90,7 +90,7 @@ async fn each_mode_has_its_own_lease_and_port() {
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
 async fn every_example_in_the_manual_renders() {
-    let page = std::fs::read_to_string(mooring_lab::repository().join("docs/installing.md")).unwrap();
+    let page = std::fs::read_to_string(mooring_lab::repository().join("docs/get-started/installing.md")).unwrap();
     let examples: Vec<_> = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(examples.len() >= 4, "one for each provider");
     for example in examples {

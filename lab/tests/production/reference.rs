@@ -1,4 +1,4 @@
-//! `docs/reference.md` against the binary: nothing is missing from it, and nothing in it is made up.
+//! `docs/reference/controller.md` against the binary: nothing is missing from it, and nothing in it is made up.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::replicas::LONG_TERM;
 
 /// The text under a heading, up to the next heading of the same or a higher level.
 fn section(heading: &str) -> String {
-    let page = std::fs::read_to_string(repository().join("docs/reference.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/reference/controller.md")).unwrap();
     let level = |line: &str| line.bytes().take_while(|byte| *byte == b'#').count();
     let lines = page.lines().skip_while(|line| *line != heading).skip(1);
     let lines: Vec<_> = lines.take_while(|line| !(1..=level(heading)).contains(&level(line))).collect();
@@ -42,7 +42,10 @@ fn flags_in(text: &str) -> BTreeSet<String> {
 fn assert_same<T: Ord + std::fmt::Debug>(documented: &BTreeSet<T>, real: &BTreeSet<T>) {
     let (missing, made_up): (Vec<_>, Vec<_>) =
         (real.difference(documented).collect(), documented.difference(real).collect());
-    assert!(missing.is_empty() && made_up.is_empty(), "docs/reference.md lacks {missing:?}, and has {made_up:?} too");
+    assert!(
+        missing.is_empty() && made_up.is_empty(),
+        "docs/reference/controller.md lacks {missing:?}, and has {made_up:?} too"
+    );
     assert!(!real.is_empty());
 }
 

@@ -21,7 +21,7 @@ async fn healthy_site() -> Site {
 
 /// The rules of the ClusterRole in the manual.
 async fn documented_rules(site: &Site) -> Value {
-    let manual = fs::read_to_string(repository().join("docs/tools.md")).unwrap();
+    let manual = fs::read_to_string(repository().join("docs/tasks/explain-and-audit.md")).unwrap();
     let role =
         manual.split("```yaml\n").filter_map(|rest| rest.split("```").next()).find(|b| b.contains("ClusterRole"));
     let launch =

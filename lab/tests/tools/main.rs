@@ -34,8 +34,8 @@ fn assert_snapshot(name: &str, text: &str) {
 /// The manual shows real output.
 #[track_caller]
 fn assert_in_manual(text: &str) {
-    let manual = fs::read_to_string(repository().join("docs/tools.md")).unwrap();
-    assert!(manual.contains(text), "docs/tools.md lacks:\n{text}");
+    let manual = fs::read_to_string(repository().join("docs/tasks/explain-and-audit.md")).unwrap();
+    assert!(manual.contains(text), "docs/tasks/explain-and-audit.md lacks:\n{text}");
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,4 +1,4 @@
-//! The results as the tables of `docs/performance.md`.
+//! The results as the tables of `docs/reference/performance.md`.
 
 use super::results::{Case, Measured, Results, Runner, grouped, quantile, rounded};
 
