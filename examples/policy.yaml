@@ -1,4 +1,4 @@
-# A policy that uses every key; each is optional. docs/addresses.md explains them. To try it:
+# A policy that uses every key; each is optional. docs/concepts/addresses.md explains them. To try it:
 #
 #   mooring explain --from examples/multi-nic-inventory.yaml --machine storage-first --policy examples/policy.yaml
 

@@ -1,3 +1,5 @@
+# "Stock controller" here means cloud-provider-aws, cloud-provider-openstack or cloud-provider-vsphere.
+
 # Required: aws, openstack, vsphere or metal.
 provider: ""
 
@@ -33,7 +35,7 @@ vsphere:
   secrets: []
   # - {name: vsphere-credentials, namespace: kube-system}
 
-# Run beside a stock controller that keeps load balancers and routes: with another Lease and port.
+# Run beside a stock controller that keeps load balancers and routes. Mooring then has its own Lease and port.
 besideStock: false
 
 # Log what would change. One replica runs, with no Lease, its own port and no right to write.
@@ -55,7 +57,7 @@ log:
   format: text
 
 leaderElection:
-  # Default: cloud-controller-manager as in stock, or the release's own name with besideStock.
+  # Default: the stock controller's cloud-controller-manager, or the release's own name with besideStock.
   leaseName: ""
   namespace: kube-system
 
@@ -64,7 +66,7 @@ apiServer:
   host: ""
   port: 6443
 
-# Probes and metrics. Default: 10258 as in stock, 10268 with besideStock, 10269 with dryRun.
+# Probes and metrics. Default: the stock controller's 10258, 10268 with besideStock, 10269 with dryRun.
 port: null
 # Default: 127.0.0.1 on the host's network without metrics, else 0.0.0.0, which covers IPv6 too.
 bindAddress: ""

@@ -102,7 +102,7 @@ Without a cluster to ask, as under `helm template`, no Node is counted.
 {{- end }}
 {{- end }}
 
-{{/* A pod on an uninitialised Node has no address yet, so the kubelet is told where to knock. */}}
+{{/* A pod on an uninitialised Node has no address yet, so the kubelet is told which host to probe. */}}
 {{- define "mooring.probe" -}}
 {{- $bind := include "mooring.bindAddress" .root -}}
 httpGet:
