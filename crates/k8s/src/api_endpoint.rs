@@ -13,8 +13,8 @@ use crate::{ApiError, Cluster};
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 /// It is only a hint, so neither a slow API server nor slow DNS may hold up the first Nodes for long. But the first
 /// choice of a primary sticks, so this outlasts any delay at which the Lease can still be held.
-const FIRST_READ_PATIENCE: Duration = Duration::from_secs(7);
-const DNS_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(7);
+const DNS_TIMEOUT: Duration = Duration::from_secs(1);
 const PERIOD: Duration = Duration::from_secs(60);
 
 impl Cluster {
@@ -24,33 +24,43 @@ impl Cluster {
             Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
             reply => reply?,
         };
+        let kubeconfig = info.data.unwrap_or_default().remove("kubeconfig");
         let mut endpoints = Vec::new();
-        for host in info.data.unwrap_or_default().get("kubeconfig").map(|text| server_hosts(text)).unwrap_or_default() {
+        for host in kubeconfig.as_deref().map(server_hosts).unwrap_or_default() {
             match host {
                 url::Host::Ipv4(ip) => endpoints.push(ip.into()),
                 url::Host::Ipv6(ip) => endpoints.push(ip.into()),
-                url::Host::Domain(name) => {
-                    let resolved = tokio::time::timeout(DNS_PATIENCE, tokio::net::lookup_host((name, 0))).await;
-                    endpoints.extend(resolved.into_iter().flatten().flatten().map(|socket| socket.ip()));
-                }
+                url::Host::Domain(name) => endpoints.extend(resolve(name).await),
             }
         }
         Ok(endpoints)
     }
 }
 
+/// Empty if DNS fails or is slow.
+async fn resolve(name: String) -> Vec<IpAddr> {
+    match tokio::time::timeout(DNS_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
+        Ok(Ok(sockets)) => sockets.map(|socket| socket.ip()).collect(),
+        Ok(Err(_)) | Err(_) => Vec::new(),
+    }
+}
+
 /// The endpoint's addresses at once, and again from time to time. A failed read keeps the last known ones.
 pub fn follow(cluster: Cluster) -> impl Stream<Item = Vec<IpAddr>> {
     futures::stream::unfold((cluster, None), async |(cluster, known): (Cluster, Option<Vec<IpAddr>>)| {
-        let read = if known.is_some() {
-            tokio::time::sleep(PERIOD).await;
-            read_hint(&cluster).await
-        } else {
-            tokio::time::timeout(FIRST_READ_PATIENCE, read_hint(&cluster)).await.unwrap_or_default()
+        let endpoints = match known {
+            None => first_read(&cluster).await.unwrap_or_default(),
+            Some(known) => {
+                tokio::time::sleep(PERIOD).await;
+                read_hint(&cluster).await.unwrap_or(known)
+            }
         };
-        let endpoints = read.or(known).unwrap_or_default();
         Some((endpoints.clone(), (cluster, Some(endpoints))))
     })
+}
+
+async fn first_read(cluster: &Cluster) -> Option<Vec<IpAddr>> {
+    tokio::time::timeout(FIRST_READ_TIMEOUT, read_hint(cluster)).await.ok()?
 }
 
 async fn read_hint(cluster: &Cluster) -> Option<Vec<IpAddr>> {

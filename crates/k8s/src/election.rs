@@ -3,62 +3,25 @@
 //! No time in the record is ever compared with a clock. A holder's term runs from the moment we saw the record change.
 //! Our own ends less than that long after we sent the renewal, so it ends first whatever the clocks say.
 
+mod lease;
+mod settings;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use aws_lc_rs::rand::SecureRandom;
 use http::Method;
-use mooring_cloud::Backoff;
-use serde_json::{Value, json};
+use mooring_cloud::RepeatFilter;
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use self::lease::{Observed, claimed, holder, is_well_formed, released};
+pub use self::settings::ElectionSettings;
 use crate::{ApiError, Cluster, Metrics};
 
-const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
-/// Marks a Lease that Mooring has held. client-go keeps it when it takes the Lease.
-const HAS_LED_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/has-led";
-
-#[derive(Clone)]
-pub struct ElectionSettings {
-    pub namespace: String,
-    pub name: String,
-    /// How long others wait for a holder that has gone quiet.
-    pub lease_duration: Duration,
-    /// How long a holder works on after its last renewal. It must be shorter than `lease_duration`.
-    pub renew_deadline: Duration,
-    pub retry_period: Duration,
-}
-
-impl ElectionSettings {
-    /// Whether any replica of Mooring has ever held this Lease. It waits for the API server.
-    pub async fn mooring_has_led(&self, cluster: &Cluster) -> bool {
-        let mut backoff = Backoff::new(Duration::from_millis(200), self.retry_period);
-        loop {
-            match cluster.get::<Value>(&self.lease_path()).await {
-                Ok(lease) => return lease["metadata"]["annotations"][HAS_LED_ANNOTATION] == "true",
-                Err(error) if matches!(error.code(), Some(403 | 404)) => return false,
-                Err(_) => sleep(backoff.next_delay()).await,
-            }
-        }
-    }
-
-    /// The most that a term lasts from the sending of its renewal. The rest of the Lease's duration is a margin for
-    /// writes that are still on their way.
-    fn longest_term(&self) -> Duration {
-        self.renew_deadline + self.lease_duration.saturating_sub(self.renew_deadline) / 2
-    }
-
-    fn collection_path(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", Cluster::escape(&self.namespace))
-    }
-
-    fn lease_path(&self) -> String {
-        format!("{}/{}", self.collection_path(), Cluster::escape(&self.name))
-    }
-}
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -74,21 +37,15 @@ pub struct Election {
     settings: ElectionSettings,
     metrics: Arc<Metrics>,
     identity: String,
-    /// The Lease as last read or written. It stays JSON so that fields that we do not know survive an update.
-    seen: Option<Seen>,
+    observed: Option<Observed>,
     /// Whether a write of ours may have reached the Lease, even one that was never answered.
     may_hold: bool,
     /// When the last renewal that succeeded was sent.
     renewed_at: Instant,
     /// When this replica must stop working.
     term_end: watch::Sender<Instant>,
-    last_complaint: Option<String>,
-}
-
-struct Seen {
-    lease: Value,
-    /// When its spec was first seen as it is now.
-    since: Instant,
+    /// It is empty while the Lease can be reached.
+    warnings: RepeatFilter,
 }
 
 enum Outcome {
@@ -101,17 +58,16 @@ impl Election {
     pub fn new(cluster: Cluster, settings: ElectionSettings, metrics: Arc<Metrics>) -> Self {
         // A burst of writes takes every idle connection, and a renewal must not queue for a handshake behind it.
         let cluster = cluster.with_own_connections();
-        let (identity, term_end) = (identity(), watch::Sender::new(Instant::now()));
         let election = Self {
             cluster,
             settings,
             metrics,
-            identity,
-            seen: None,
+            identity: identity(),
+            observed: None,
             may_hold: false,
             renewed_at: Instant::now(),
-            term_end,
-            last_complaint: None,
+            term_end: watch::Sender::new(Instant::now()),
+            warnings: RepeatFilter::default(),
         };
         election.end_term();
         election
@@ -129,19 +85,19 @@ impl Election {
 
     /// Waits until this replica leads. After each look at the Lease, `report` hears whether it could take over.
     pub async fn stand_by(&mut self, report: impl Fn(bool)) {
-        let mut leader = None;
+        let mut leaders = RepeatFilter::default();
         loop {
             // Looking more often than the holder renews keeps a handover well within one period.
             let mut next = Instant::now() + self.settings.retry_period.mul_f64(0.5 + fastrand::f64() / 4.0);
             let outcome = self.try_to_lead().await;
-            report(self.last_complaint.is_none());
+            report(self.warnings.is_empty());
             match outcome {
                 Some(Outcome::Ours) => break,
                 Some(Outcome::Held { by, until }) => {
-                    if leader.as_ref() != Some(&by) {
+                    if leaders.is_change(&by) {
                         tracing::info!(lease = self.lease_name(), leader = by, "Standing by");
                     }
-                    (leader, next) = (Some(by), next.min(until));
+                    next = next.min(until);
                 }
                 None => {}
             }
@@ -179,7 +135,7 @@ impl Election {
         if !self.may_hold {
             return;
         }
-        match tokio::time::timeout(RELEASE_PATIENCE, self.clear_holder()).await {
+        match tokio::time::timeout(RELEASE_TIMEOUT, self.clear_holder()).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!("The Lease was not released, so it has to run out: {error}"),
             Err(_) => tracing::warn!("The Lease was not released, so it has to run out: no reply in time"),
@@ -187,11 +143,8 @@ impl Election {
     }
 
     async fn clear_holder(&mut self) -> Result<(), ApiError> {
-        while let Some(mut lease) = self.read().await?.filter(|lease| holder(lease) == self.identity) {
-            lease["spec"]["holderIdentity"] = "".into();
-            lease["spec"]["leaseDurationSeconds"] = 1.into();
-            lease["spec"]["renewTime"] = now().into();
-            match self.call(Method::PUT, Some(&lease)).await {
+        while let Some(lease) = self.read().await?.filter(|lease| holder(lease) == self.identity) {
+            match self.call(Method::PUT, Some(&released(lease))).await {
                 // A renewal that was under way has landed in between.
                 Err(error) if error.code() == Some(409) => {}
                 result => return result.map(|_| tracing::info!(lease = self.lease_name(), "Released the Lease")),
@@ -216,7 +169,8 @@ impl Election {
     async fn try_to_lead(&mut self) -> Option<Outcome> {
         match self.attempt().await {
             Ok(outcome) => {
-                if self.last_complaint.take().is_some() {
+                if !self.warnings.is_empty() {
+                    self.warnings.clear();
                     tracing::info!(lease = self.lease_name(), "The Lease can be reached again");
                 }
                 Some(outcome)
@@ -230,11 +184,10 @@ impl Election {
                     Some(404) => ". Fix: create the namespace, or correct --leader-elect-resource-namespace",
                     _ => "",
                 };
-                let complaint = format!("Cannot get or renew the Lease, and will keep trying: {error}{fix}");
-                if self.last_complaint.as_ref() != Some(&complaint) {
-                    tracing::warn!(lease = self.lease_name(), "{complaint}");
+                if self.warnings.is_change(error.to_string()) {
+                    let lease = self.lease_name();
+                    tracing::warn!(lease, "Cannot get or renew the Lease, and will keep trying: {error}{fix}");
                 }
-                self.last_complaint = Some(complaint);
                 None
             }
         }
@@ -242,18 +195,23 @@ impl Election {
 
     async fn attempt(&mut self) -> Result<Outcome, ApiError> {
         // A holder saves the read, since the resourceVersion guards its update.
-        if let Some(ours) = self.seen.as_ref().map(|seen| &seen.lease).filter(|lease| holder(lease) == self.identity) {
-            match self.claim(Some(ours.clone())).await {
+        if let Some(observed) = &self.observed
+            && holder(&observed.lease) == self.identity
+        {
+            match self.claim(Some(observed.lease.clone())).await {
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {}
                 result => return result,
             }
         }
         let lease = self.read().await?;
         // A Lease that was deleted still binds us, since its holder may not have noticed.
-        match self.seen.as_ref().and_then(|seen| seen.other_term(&self.identity, self.settings.lease_duration)) {
-            Some((by, until)) if Instant::now() < until => Ok(Outcome::Held { by: by.to_owned(), until }),
-            _ => self.claim(lease).await,
+        if let Some(observed) = &self.observed
+            && let Some((by, until)) = observed.other_term(&self.identity, self.settings.lease_duration)
+            && Instant::now() < until
+        {
+            return Ok(Outcome::Held { by: by.to_owned(), until });
         }
+        self.claim(lease).await
     }
 
     async fn read(&mut self) -> Result<Option<Value>, ApiError> {
@@ -283,18 +241,19 @@ impl Election {
         let is_leading = Instant::now() < *self.term_end.borrow();
         let lease: Value = if is_leading {
             // One connection that hangs must leave time for another try, and a late answer still saves the term.
-            self.cluster.direct_with_second_try(method, &path, body, Some(renew_deadline / 2), longest_term).await?
+            self.cluster.call_unfenced(method, &path, body, Some(renew_deadline / 2), longest_term).await?
         } else {
             // A term must cover two calls, its own and the next renewal. If they are slower, it is not worth taking.
-            self.cluster.direct(method, &path, body, longest_term / 2).await?
+            self.cluster.call_unfenced(method, &path, body, None, longest_term / 2).await?
         };
-        let annotations = &lease["metadata"]["annotations"];
-        let is_map = |value: &Value| value.is_object() || value.is_null();
-        if !lease["metadata"]["resourceVersion"].is_string() || !is_map(&lease["spec"]) || !is_map(annotations) {
+        if !is_well_formed(&lease) {
             return Err(ApiError::BadReply("it is not a Lease".to_owned()));
         }
-        let unchanged = self.seen.take().filter(|seen| seen.lease["spec"] == lease["spec"]);
-        self.seen = Some(Seen { lease: lease.clone(), since: unchanged.map_or_else(Instant::now, |seen| seen.since) });
+        let since = match &self.observed {
+            Some(observed) if observed.lease["spec"] == lease["spec"] => observed.since,
+            _ => Instant::now(),
+        };
+        self.observed = Some(Observed { lease: lease.clone(), since });
         Ok(lease)
     }
 
@@ -318,100 +277,7 @@ impl Election {
     }
 }
 
-impl Seen {
-    /// Who else holds the Lease, and until when. The holder's own duration counts, since it acts by that one.
-    fn other_term(&self, identity: &str, fallback: Duration) -> Option<(&str, Instant)> {
-        let other = Some(holder(&self.lease)).filter(|holder| !holder.is_empty() && *holder != identity)?;
-        let seconds = self.lease["spec"]["leaseDurationSeconds"].as_u64().and_then(|count| u32::try_from(count).ok());
-        Some((other, self.since + seconds.map_or(fallback, |seconds| Duration::from_secs(seconds.into()))))
-    }
-}
-
-fn holder(lease: &Value) -> &str {
-    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
-}
-
-fn claimed(lease: Option<Value>, identity: &str, settings: &ElectionSettings) -> Value {
-    let transitions = lease.as_ref().map_or(0, |lease| {
-        let before = lease["spec"]["leaseTransitions"].as_i64().unwrap_or(0);
-        before.saturating_add((holder(lease) != identity).into()).min(i32::MAX.into())
-    });
-    let mut lease = lease.unwrap_or_else(|| json!({"metadata": {"name": settings.name}}));
-    lease["metadata"]["annotations"][HAS_LED_ANNOTATION] = "true".into();
-    let time = now();
-    if holder(&lease) != identity {
-        lease["spec"]["acquireTime"] = time.clone().into();
-    }
-    let spec = &mut lease["spec"];
-    spec["holderIdentity"] = identity.into();
-    // Rounded up, so that others never wait less than we count on.
-    spec["leaseDurationSeconds"] = (settings.lease_duration.as_secs_f64().ceil() as i32).into();
-    spec["leaseTransitions"] = transitions.into();
-    spec["renewTime"] = time.into();
-    lease
-}
-
-/// The API server takes exactly six digits after the point.
-fn now() -> String {
-    format!("{:.6}", jiff::Timestamp::now())
-}
-
 /// `HOSTNAME_UUID`, as the stock controller has it.
 fn identity() -> String {
-    let mut bytes = [0; 16];
-    if aws_lc_rs::rand::SystemRandom::new().fill(&mut bytes).is_err() {
-        fastrand::fill(&mut bytes);
-    }
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
-    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-    let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-    format!("{}_{uuid}", rustix::system::uname().nodename().to_string_lossy())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn settings() -> ElectionSettings {
-        ElectionSettings {
-            namespace: "kube-system".into(),
-            name: "lock".into(),
-            lease_duration: Duration::from_millis(2500),
-            renew_deadline: Duration::from_millis(2200),
-            retry_period: Duration::from_secs(1),
-        }
-    }
-
-    #[test]
-    fn a_takeover_counts_a_transition_and_a_renewal_does_not() {
-        let theirs = json!({
-            "metadata": {"resourceVersion": "7", "labels": {"a": "b"}, "annotations": {HAS_LED_ANNOTATION: "true"}},
-            "spec": {"holderIdentity": "other", "leaseTransitions": 4, "acquireTime": "then", "strategy": "kept"},
-        });
-        let taken = claimed(Some(theirs.clone()), "us", &settings());
-        assert_eq!(taken["metadata"], theirs["metadata"]);
-        assert_eq!(taken["spec"]["strategy"], "kept");
-        assert_eq!(taken["spec"]["leaseTransitions"], 5);
-        assert_eq!(taken["spec"]["leaseDurationSeconds"], 3);
-        assert_eq!(taken["spec"]["acquireTime"], taken["spec"]["renewTime"]);
-        let renewed = claimed(Some(theirs), "other", &settings());
-        assert_eq!(
-            (&renewed["spec"]["leaseTransitions"], &renewed["spec"]["acquireTime"]),
-            (&4.into(), &"then".into())
-        );
-    }
-
-    #[test]
-    fn a_term_is_as_long_as_its_holder_says_and_an_empty_holder_has_none() {
-        let since = Instant::now();
-        let term = |spec: Value| {
-            let seen = Seen { lease: json!({"spec": spec}), since };
-            seen.other_term("us", Duration::from_secs(15)).map(|(_, until)| (until - since).as_secs())
-        };
-        assert_eq!(term(json!({"holderIdentity": "other", "leaseDurationSeconds": 137})), Some(137));
-        assert_eq!(term(json!({"holderIdentity": "other"})), Some(15));
-        assert_eq!(term(json!({"holderIdentity": "", "leaseDurationSeconds": 137})), None);
-        assert_eq!(term(json!({"holderIdentity": "us"})), None);
-        assert_eq!(term(Value::Null), None);
-    }
+    format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), uuid::Uuid::new_v4())
 }

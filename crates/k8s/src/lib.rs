@@ -6,14 +6,18 @@
 pub mod api_endpoint;
 mod cluster;
 mod election;
+mod error;
 pub mod events;
+mod message;
 mod metrics;
 pub mod node;
+mod protobuf;
 mod serving;
 pub mod store;
 
-pub use cluster::{ApiError, Cluster, ClusterOptions, PAGE_SIZE};
+pub use cluster::{Cluster, ClusterOptions, PAGE_SIZE};
 pub use election::{Election, ElectionSettings, LeaseLost};
+pub use error::ApiError;
 pub use metrics::Metrics;
 pub use node::NodeRecord;
 pub use serving::{AccessSettings, Listener, Server, SniCertificate, Tls, TlsSettings};

@@ -41,29 +41,32 @@ pub struct Listener(TcpListener);
 
 impl Listener {
     pub fn bind(address: SocketAddr, share_port: bool) -> io::Result<Self> {
-        let bind = |ip: IpAddr| {
-            let address = SocketAddr::new(ip, address.port());
-            let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-            if ip == Ipv6Addr::UNSPECIFIED {
-                socket.set_only_v6(false)?;
-            }
-            socket.set_reuse_address(true)?;
-            if share_port {
-                socket.set_reuse_port(true)?;
-            }
-            socket.set_nonblocking(true)?;
-            socket.bind(&address.into())?;
-            socket.listen(128)?;
-            TcpListener::from_std(socket.into()).map(Self)
-        };
         if !address.ip().is_unspecified() {
-            return bind(address.ip());
+            return Self::bind_exactly(address.ip(), address.port(), share_port);
         }
         // As in Go, either wildcard means both families, so the default serves an IPv6-only Node too.
-        match bind(Ipv6Addr::UNSPECIFIED.into()) {
-            Err(error) if error.kind() != io::ErrorKind::AddrInUse => bind(Ipv4Addr::UNSPECIFIED.into()),
+        match Self::bind_exactly(Ipv6Addr::UNSPECIFIED.into(), address.port(), share_port) {
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                Self::bind_exactly(Ipv4Addr::UNSPECIFIED.into(), address.port(), share_port)
+            }
             result => result,
         }
+    }
+
+    fn bind_exactly(ip: IpAddr, port: u16, share_port: bool) -> io::Result<Self> {
+        let address = SocketAddr::new(ip, port);
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        if ip == Ipv6Addr::UNSPECIFIED {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        if share_port {
+            socket.set_reuse_port(true)?;
+        }
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(128)?;
+        TcpListener::from_std(socket.into()).map(Self)
     }
 }
 
@@ -92,10 +95,15 @@ impl Server {
         loop {
             match listener.0.accept().await {
                 Ok((stream, _)) => {
+                    // Connections that have ended do not count towards the limit.
                     while tasks.try_join_next().is_some() {}
                     open.retain(|task| !task.is_finished());
-                    open.push_back(tasks.spawn(server.clone().converse(stream)));
-                    open.drain(..open.len().saturating_sub(CONNECTION_LIMIT)).for_each(|oldest| oldest.abort());
+                    open.push_back(tasks.spawn(server.clone().serve_connection(stream)));
+                    if open.len() > CONNECTION_LIMIT
+                        && let Some(oldest) = open.pop_front()
+                    {
+                        oldest.abort();
+                    }
                 }
                 Err(error) => {
                     tracing::debug!("Cannot accept a connection: {error}");
@@ -105,7 +113,7 @@ impl Server {
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream) {
         let acceptor = tokio_rustls::TlsAcceptor::from(self.tls.borrow().config.clone());
         let stream = match tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
             Ok(Ok(stream)) => stream,

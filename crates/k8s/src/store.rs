@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use feed::{Event, Page, Watch};
 use kube::runtime::watcher;
-use mooring_cloud::Backoff;
+use mooring_cloud::{Backoff, RepeatFilter};
 pub use services::{WatchedService, watch_services};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -40,6 +40,12 @@ pub enum Change {
     Deleted(Arc<str>),
 }
 
+struct WatchFailure {
+    error: ApiError,
+    /// Whether no watch can take up where this one ended.
+    needs_list: bool,
+}
+
 impl NodeStore {
     /// Waits until the store holds the whole cluster.
     pub async fn listed(&self) {
@@ -61,72 +67,75 @@ impl NodeStore {
     /// Keeps the store up to date, for ever.
     pub async fn follow(&self, cluster: &Cluster) {
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
-        let mut last_complaint = None;
-        // Where a watch can take up. `None` calls for a fresh list.
-        let mut version = None;
+        let mut warnings = RepeatFilter::default();
         loop {
-            let (started, is_watch) = (Instant::now(), version.is_some());
-            let result = match is_watch {
-                true => self.watch(cluster, &mut version).await,
-                false => self.list(cluster).await.map(|listed| {
+            match self.list(cluster).await {
+                Ok(version) => {
                     tracing::info!(nodes = self.state().nodes.len(), "Watching Nodes");
                     self.listed.send_replace(true);
-                    version = Some(listed);
-                }),
-            };
-            // An expired version is routine.
-            let complaint = result.as_ref().err().filter(|error| error.code() != Some(410)).map(ToString::to_string);
-            if let Some(text) = complaint.as_ref().filter(|_| complaint != last_complaint) {
-                tracing::warn!("Cannot watch Nodes, and will keep trying: {text}");
-            }
-            if is_watch || result.is_err() {
-                last_complaint = complaint;
-                if is_watch && started.elapsed() >= SHORTEST_WATCH {
-                    backoff.reset();
-                } else {
+                    self.keep_watching(cluster, version, &mut backoff, &mut warnings).await;
+                }
+                Err(error) => {
+                    warn_of(&error, &mut warnings);
                     tokio::time::sleep(backoff.next_delay()).await;
                 }
             }
         }
     }
 
+    /// Runs one watch after another, until a fresh list is needed.
+    async fn keep_watching(
+        &self,
+        cluster: &Cluster,
+        mut version: String,
+        backoff: &mut Backoff,
+        warnings: &mut RepeatFilter,
+    ) {
+        loop {
+            let started = Instant::now();
+            let result = self.watch(cluster, &mut version).await;
+            match &result {
+                Ok(()) => warnings.clear(),
+                Err(failure) => warn_of(&failure.error, warnings),
+            }
+            if started.elapsed() >= SHORTEST_WATCH {
+                backoff.reset();
+            } else {
+                tokio::time::sleep(backoff.next_delay()).await;
+            }
+            if result.is_err_and(|failure| failure.needs_list) {
+                return;
+            }
+        }
+    }
+
     /// Replaces what the store holds, and gives the list's version.
     async fn list(&self, cluster: &Cluster) -> Result<String, ApiError> {
-        let mut unconfirmed: HashSet<Arc<str>> = self.state().nodes.keys().cloned().collect();
+        let mut unlisted: HashSet<Arc<str>> = self.state().nodes.keys().cloned().collect();
         let mut token = String::new();
         loop {
             let Page { nodes, unreadable, version, next } = Page::fetch(cluster, &token).await?;
             for node in unreadable {
-                unconfirmed.remove(&node.name);
+                unlisted.remove(&node.name);
                 node.warn();
             }
             for node in nodes {
-                unconfirmed.remove(&node.name);
+                unlisted.remove(&node.name);
                 self.apply(Change::Relisted(node.into()));
             }
             if next.is_empty() {
-                unconfirmed.into_iter().for_each(|name| self.apply(Change::Deleted(name)));
+                unlisted.into_iter().for_each(|name| self.apply(Change::Deleted(name)));
                 return Ok(version);
             }
             token = next;
         }
     }
 
-    /// Runs one watch to its end. It moves `version` along, and clears it if no watch can take up from there.
-    async fn watch(&self, cluster: &Cluster, version: &mut Option<String>) -> Result<(), ApiError> {
-        let started = Watch::start(cluster, version.as_deref().unwrap_or_default()).await;
-        let mut watch = started.inspect_err(|error| drop(version.take_if(|_| error.code() == Some(410))))?;
-        loop {
-            let event = match watch.next().await {
-                Ok(Some(event)) => event,
-                Ok(None) => return Ok(()),
-                Err(error) => {
-                    // A refusal, or an event that cannot be read, would only come again.
-                    version.take_if(|_| !matches!(error, ApiError::Unreachable(_)));
-                    return Err(error);
-                }
-            };
-            *version = Some(event.version().to_owned());
+    /// Runs one watch to its end, and moves `version` along with each event.
+    async fn watch(&self, cluster: &Cluster, version: &mut String) -> Result<(), WatchFailure> {
+        let mut watch = Watch::start(cluster, version).await.map_err(WatchFailure::at_start)?;
+        while let Some(event) = watch.next().await.map_err(WatchFailure::in_stream)? {
+            event.version().clone_into(version);
             match event {
                 Event::Changed(node) => self.apply(Change::Updated(node.into())),
                 Event::Unreadable(node) => node.warn(),
@@ -134,6 +143,7 @@ impl NodeStore {
                 Event::Bookmark(_) => {}
             }
         }
+        Ok(())
     }
 
     fn apply(&self, change: Change) {
@@ -147,6 +157,26 @@ impl NodeStore {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl WatchFailure {
+    fn at_start(error: ApiError) -> Self {
+        Self { needs_list: error.is_expired_version(), error }
+    }
+
+    /// A refusal, or an event that cannot be read, would only come again. A broken connection would not.
+    fn in_stream(error: ApiError) -> Self {
+        Self { needs_list: !matches!(error, ApiError::Unreachable(_)), error }
+    }
+}
+
+fn warn_of(error: &ApiError, warnings: &mut RepeatFilter) {
+    if error.is_expired_version() {
+        // This is routine, and shows that the API server answers.
+        warnings.clear();
+    } else if warnings.is_change(error.to_string()) {
+        tracing::warn!("Cannot watch Nodes, and will keep trying: {error}");
     }
 }
 

@@ -1,4 +1,7 @@
 //! Finds the API server as kubectl and the stock controller do.
+//!
+//! kube's `Config::infer` differs from them. It fails on a `KUBECONFIG` that lists a missing file, and after any fault
+//! in a kubeconfig it turns to the pod's own cluster without a word.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -33,13 +36,11 @@ pub struct ClusterOptions {
 
 pub(super) fn load(options: &ClusterOptions) -> Result<Config, Diagnostic> {
     let master = options.master.as_deref().map(parse_master).transpose()?;
-    let mut config = match (&kubeconfig_paths(options)[..], &master) {
-        ([], Some(master)) => Config::incluster().unwrap_or_else(|_| Config::new(master.clone())),
-        ([], None) => Config::incluster().map_err(|_| {
-            let fix = "pass --kubeconfig, set KUBECONFIG, or run in a pod with its ServiceAccount token mounted";
-            Diagnostic::new("kubeconfig", "none was found, and there are no in-cluster credentials", fix)
-        })?,
-        (paths, _) => from_files(paths, options.context.as_deref())?,
+    let paths = kubeconfig_paths(options);
+    let mut config = if paths.is_empty() {
+        without_kubeconfig(master.as_ref())?
+    } else {
+        from_files(&paths, options.context.as_deref())?
     };
     if let Some(master) = master {
         config.cluster_url = master;
@@ -47,6 +48,19 @@ pub(super) fn load(options: &ClusterOptions) -> Result<Config, Diagnostic> {
     Ok(finish(config))
 }
 
+/// The pod's ServiceAccount, or else anonymous calls to `--master`.
+fn without_kubeconfig(master: Option<&http::Uri>) -> Result<Config, Diagnostic> {
+    match (Config::incluster(), master) {
+        (Ok(config), _) => Ok(config),
+        (Err(_), Some(master)) => Ok(Config::new(master.clone())),
+        (Err(_), None) => {
+            let fix = "pass --kubeconfig, set KUBECONFIG, or run in a pod with its ServiceAccount token mounted";
+            Err(Diagnostic::new("kubeconfig", "none was found, and there are no in-cluster credentials", fix))
+        }
+    }
+}
+
+/// Adds the settings that hold wherever the config came from.
 pub(super) fn finish(mut config: Config) -> Config {
     let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     config.proxy_url = proxy(&config, &env.collect());
@@ -59,13 +73,6 @@ pub(super) fn finish(mut config: Config) -> Config {
     let agent = http::HeaderValue::from_static(concat!("mooring/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
     config
-}
-
-pub(super) fn client(config: Config) -> Result<kube::Client, Diagnostic> {
-    kube::Client::try_from(config).map_err(|error| {
-        let problem = format!("it cannot be used: {}", super::ApiError::from_kube(&error));
-        Diagnostic::new("kubeconfig", problem, "check that kubectl works with it")
-    })
 }
 
 /// As in client-go: the kubeconfig's `proxy-url` whatever `NO_PROXY` says, and else the variables, in a pod too.
@@ -105,19 +112,22 @@ fn from_files(paths: &[PathBuf], context: Option<&str>) -> Result<Config, Diagno
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some((&cluster).try_into().map_err(unusable)?);
     }
-    user.token = user.token.map(|token| tidy_token(token.expose_secret(), &name)).transpose()?;
-    user.token.take_if(|token| token.expose_secret().is_empty());
+    if let Some(token) = user.token.take() {
+        let token = tidy_token(token.expose_secret(), &name)?;
+        user.token = Some(token).filter(|token| !token.expose_secret().is_empty());
+    }
 
-    let server = given(&cluster.server).ok_or(KubeconfigError::MissingClusterUrl).map_err(unusable)?;
+    let server = non_empty(&cluster.server).ok_or(KubeconfigError::MissingClusterUrl).map_err(unusable)?;
     let mut config = Config::new(server.parse().map_err(KubeconfigError::ParseClusterUrl).map_err(unusable)?);
     config.auth_info = user;
-    config.proxy_url = given(&cluster.proxy_url).map(|url| parse_proxy_url(url, &name)).transpose()?;
+    config.proxy_url = non_empty(&cluster.proxy_url).map(|url| parse_proxy_url(url, &name)).transpose()?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
     config.tls_server_name = cluster.tls_server_name;
-    match given(&cluster.certificate_authority_data) {
-        _ if config.accept_invalid_certs => {}
-        Some(data) => config.root_cert = Some(decode_authorities(data, &name)?),
-        None => config.root_cert_file = given(&cluster.certificate_authority).map(PathBuf::from),
+    if !config.accept_invalid_certs {
+        match non_empty(&cluster.certificate_authority_data) {
+            Some(data) => config.root_cert = Some(decode_authorities(data, &name)?),
+            None => config.root_cert_file = non_empty(&cluster.certificate_authority).map(PathBuf::from),
+        }
     }
     Ok(config)
 }
@@ -133,8 +143,7 @@ fn select(file: Kubeconfig, context: Option<&str>) -> Result<(Cluster, AuthInfo)
     Ok((cluster, user.and_then(|each| each.auth_info).unwrap_or_default()))
 }
 
-/// An empty value counts as none.
-fn given(value: &Option<String>) -> Option<&str> {
+fn non_empty(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|text| !text.is_empty())
 }
 
@@ -159,10 +168,13 @@ fn read(path: &Path) -> Result<Kubeconfig, Diagnostic> {
     let source = Source::read(path, KUBECONFIG_SIZE_LIMIT)?;
     yaml::Node::parse(&source)?;
     // Only `read_from` resolves relative paths, but it cannot read a pipe twice or a file in another encoding.
-    let from_disk = path.is_file().then(|| Kubeconfig::read_from(path).ok()).flatten();
-    from_disk
-        .or_else(|| Kubeconfig::from_yaml(source.text()).ok())
-        .ok_or_else(|| source.error("it is not a kubeconfig", "check that kubectl works with it"))
+    if path.is_file()
+        && let Ok(kubeconfig) = Kubeconfig::read_from(path)
+    {
+        return Ok(kubeconfig);
+    }
+    Kubeconfig::from_yaml(source.text())
+        .map_err(|_| source.error("it is not a kubeconfig", "check that kubectl works with it"))
 }
 
 #[cfg(test)]

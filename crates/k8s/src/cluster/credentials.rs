@@ -13,6 +13,8 @@ use rustls::pki_types::pem::PemObject;
 use secrecy::SecretString;
 use tokio::time::Instant;
 
+use crate::ApiError;
+
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 const FILE_SIZE_LIMIT: usize = MIB;
 
@@ -37,7 +39,8 @@ struct State {
 
 impl Credentials {
     pub fn load(mut config: Config) -> Result<Self, Diagnostic> {
-        let (paths, files) = (Paths::take_from(&mut config), ReadFiles::default());
+        let paths = Paths::take_from(&mut config);
+        let files = ReadFiles::default();
         let config = Arc::new(paths.read_into(config, &files)?);
         Ok(Self { paths, state: Mutex::new(State { config, files, checked_at: Instant::now() }) })
     }
@@ -58,7 +61,7 @@ impl Credentials {
         state.files = ReadFiles::default();
         let read = self.paths.read_into(Config::clone(&state.config), &state.files);
         // Only building a client shows whether a key belongs to its certificate.
-        match read.and_then(|config| super::config::client(config.clone()).map(|_| config)) {
+        match read.and_then(|config| build_client(config.clone()).map(|_| config)) {
             Ok(config) => {
                 tracing::debug!("Reloaded the credentials for the API server");
                 state.config = Arc::new(config);
@@ -105,6 +108,13 @@ impl Paths {
         }
         Ok(config)
     }
+}
+
+pub(super) fn build_client(config: Config) -> Result<kube::Client, Diagnostic> {
+    kube::Client::try_from(config).map_err(|error| {
+        let problem = format!("it cannot be used: {}", ApiError::from_kube(&error));
+        Diagnostic::new("kubeconfig", problem, "check that kubectl works with it")
+    })
 }
 
 /// The certificates of a PEM bundle, in DER.

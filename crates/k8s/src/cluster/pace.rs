@@ -7,11 +7,13 @@ use http::{Response, StatusCode, header};
 use mooring_cloud::Backoff;
 use tokio::time::Instant;
 
+use crate::ApiError;
+
 const TRIES_WHEN_THROTTLED: u8 = 6;
 /// The API server's flow control asks for 32 s at most.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) struct Pace {
+pub(super) struct RateLimit {
     gap: Duration,
     /// How far calls may run ahead of the steady rate.
     head_start: Duration,
@@ -19,7 +21,7 @@ pub(super) struct Pace {
     next_slot: Mutex<Instant>,
 }
 
-impl Pace {
+impl RateLimit {
     pub fn new(qps: f64, burst: u32) -> Self {
         let gap = Duration::from_secs_f64(1.0 / qps.max(0.001));
         Self { gap, head_start: gap * burst.saturating_sub(1), next_slot: Mutex::new(Instant::now()) }
@@ -40,32 +42,28 @@ impl Pace {
     }
 }
 
-/// The 429s of one call.
-pub(super) struct Throttle {
-    backoff: Backoff,
-    refusals: u8,
-}
-
-impl Default for Throttle {
-    fn default() -> Self {
-        Self { backoff: Backoff::new(Duration::from_millis(500), Duration::from_secs(30)), refusals: 0 }
-    }
-}
-
-impl Throttle {
-    /// Says whether to try again. It waits after the last 429 too, since the caller may start anew at once.
-    pub async fn wait_out(&mut self, status: StatusCode, asked: Duration) -> bool {
-        if status != StatusCode::TOO_MANY_REQUESTS {
-            return false;
+/// Repeats a call that the API server answers with 429, a few times at most.
+pub(super) async fn retry_throttled<B, F: Future<Output = Result<Response<B>, ApiError>>>(
+    attempt: impl Fn() -> F,
+) -> Result<Response<B>, ApiError> {
+    let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+    let mut tries = 0;
+    loop {
+        let response = attempt().await?;
+        tries += 1;
+        if response.status() != StatusCode::TOO_MANY_REQUESTS {
+            return Ok(response);
         }
-        self.refusals += 1;
-        let again = self.refusals < TRIES_WHEN_THROTTLED;
-        tokio::time::sleep(asked + if again { self.backoff.next_delay() } else { Duration::ZERO }).await;
-        again
+        // The pause follows the last 429 too, since the caller may start anew at once.
+        tokio::time::sleep(retry_after(&response)).await;
+        if tries == TRIES_WHEN_THROTTLED {
+            return Ok(response);
+        }
+        tokio::time::sleep(backoff.next_delay()).await;
     }
 }
 
-pub(super) fn retry_after<B>(reply: &Response<B>) -> Duration {
+fn retry_after<B>(reply: &Response<B>) -> Duration {
     let seconds = reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER)
 }
@@ -76,9 +74,9 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_the_rest_is_spaced_out() {
-        let pace = Pace::new(10.0, 3);
+        let limit = RateLimit::new(10.0, 3);
         let now = Instant::now();
-        assert_eq!([(); 5].map(|()| pace.reserve(now).as_millis()), [0, 0, 0, 100, 200]);
-        assert_eq!(pace.reserve(now + Duration::from_secs(1)), Duration::ZERO);
+        assert_eq!([(); 5].map(|()| limit.reserve(now).as_millis()), [0, 0, 0, 100, 200]);
+        assert_eq!(limit.reserve(now + Duration::from_secs(1)), Duration::ZERO);
     }
 }

@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::Cluster;
-
 /// A patch that takes this long is waiting, most likely for an admission webhook.
 const HELD_UP_AFTER: Duration = Duration::from_secs(2);
 /// A write that waits still holds a seat in the API server's flow control. By default `kube-system` has 98, shared with
@@ -34,23 +32,19 @@ impl Patches {
         let _held_up = Counted::new(&self.held_up);
         exchange.await
     }
-}
 
-impl Cluster {
-    /// Whether objects are being patched right now, which matters more than routine Events.
-    pub(crate) fn is_busy(&self) -> bool {
-        *self.patches.in_flight.borrow() > 0
+    pub fn any_in_flight(&self) -> bool {
+        *self.in_flight.borrow() > 0
     }
 
-    /// How many writes a controller may add to its usual number, so that Nodes wait out a hung webhook side by side.
+    /// One for each patch that is held up, to a limit.
     pub fn extra_writes(&self) -> usize {
-        MOST_EXTRA_WRITES.min(*self.patches.held_up.borrow())
+        MOST_EXTRA_WRITES.min(*self.held_up.borrow())
     }
 
-    /// Waits until [`extra_writes`](Self::extra_writes) may have changed.
     pub async fn extra_writes_changed(&self) {
         // The sender lives in `self`, so the wait cannot fail.
-        let _ = self.patches.held_up.subscribe().changed().await;
+        let _ = self.held_up.subscribe().changed().await;
     }
 }
 

@@ -3,7 +3,7 @@
 //! A load balancer that forgets a connection may go on acknowledging its packets, and HTTP/1.1 has no ping. So:
 //!
 //! - A [watch](super::watch) has a set length. One that overruns it in silence proves that connections have died.
-//! - Then every pool starts afresh, and each call under way gets a second try on a new connection.
+//! - Then every pool starts afresh, and each call under way is hedged: it gets a second try on a new connection.
 //! - The first try is not given up, since it may only be slow. Whichever is answered first counts.
 //! - Connections that are used in bursts are kept only briefly, since nothing shows whether an idle one lives.
 
@@ -16,12 +16,20 @@ use http::{Request, Response};
 use kube::Config;
 use kube::client::Body;
 use mooring_input::Diagnostic;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::ApiError;
 use super::credentials::Credentials;
+use crate::ApiError;
+use crate::message::{Reply, parse, read_body, success_body};
 
+/// The API server gives a write 34 s, of which a webhook may take 30, and flow control may queue it before that.
+///
+/// No call has the `timeout` parameter, since the API server would cut a webhook short by it and fail the write.
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(45);
+/// No webhook holds up a read, so one that takes this long may be on a dead connection.
+pub(super) const HEDGE_READ_AFTER: Duration = Duration::from_secs(10);
 /// How long a pool for bursts is used. It is shorter than the idle timeout of any load balancer or NAT.
 const BURST_POOL_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -81,7 +89,8 @@ impl Pool {
 
     /// The client for the next request. It contacts nothing.
     pub fn client(&self) -> Result<kube::Client, Diagnostic> {
-        let (config, silences) = (self.connector.credentials.current(), *self.connector.silences.borrow());
+        let config = self.connector.credentials.current();
+        let silences = *self.connector.silences.borrow();
         let mut current = self.current();
         if let Some(generation) = &*current
             && Arc::ptr_eq(&generation.config, &config)
@@ -101,25 +110,45 @@ impl Pool {
 
     fn is_too_old(&self, generation: &Generation) -> bool {
         let user = &generation.config.auth_info;
-        // Each new client runs the kubeconfig's credential plugin, which can take seconds.
-        let runs_plugin = self.usage == Usage::Bursts && (user.exec.is_some() || user.auth_provider.is_some());
-        self.usage != Usage::Steady && !runs_plugin && generation.built_at.elapsed() >= BURST_POOL_LIFETIME
+        let has_credential_plugin = user.exec.is_some() || user.auth_provider.is_some();
+        match self.usage {
+            Usage::Steady => false,
+            // Each new client would run the plugin, which can take seconds.
+            Usage::Bursts if has_credential_plugin => false,
+            Usage::Bursts | Usage::BurstsWithoutCredentials => generation.built_at.elapsed() >= BURST_POOL_LIFETIME,
+        }
     }
 
     /// Sends a request once, and waits for the head of its reply.
-    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
+    pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>, ApiError> {
         let client = self.client().map_err(|error| ApiError::Unreachable(error.to_string()))?;
-        client.send(request.map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))
+        client.send(request.clone().map(Into::into)).await.map_err(|error| ApiError::from_kube(&error))
+    }
+
+    /// Sends a request once, and reads the whole reply.
+    pub async fn exchange(&self, request: &Request<Bytes>) -> Result<Reply, ApiError> {
+        read_body(self.send(request).await?).await
+    }
+
+    /// A [hedged](Self::hedged) exchange that gives the JSON of a success. `timeout` covers both tries.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        request: &Request<Bytes>,
+        hedge_after: Option<Duration>,
+        timeout: Duration,
+    ) -> Result<T, ApiError> {
+        let reply = with_timeout(timeout, self.hedged(hedge_after, || self.exchange(request))).await?;
+        parse(&success_body(reply)?)
     }
 
     /// Runs `attempt`, and runs it a second time on a new connection if the first may be on a dead one: when some
-    /// connection is found silent, or after `doubt_after`. It fails only if both do.
+    /// connection is found silent, or after `hedge_after`. It fails only if both do.
     ///
     /// Both may arrive, which is safe for Mooring's writes: each names a resourceVersion or a new object's name, or
     /// sets fixed values.
-    pub async fn with_second_try<T, F: Future<Output = Result<T, ApiError>>>(
+    pub async fn hedged<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
-        doubt_after: Option<Duration>,
+        hedge_after: Option<Duration>,
         attempt: impl Fn() -> F,
     ) -> Result<T, ApiError> {
         let mut silences = self.connector.silences.subscribe();
@@ -128,7 +157,8 @@ impl Pool {
             biased;
             result = &mut first => return result,
             _ = silences.changed() => {}
-            () = tokio::time::sleep(doubt_after.unwrap_or_default()), if doubt_after.is_some() => {
+            () = tokio::time::sleep(hedge_after.unwrap_or_default()), if hedge_after.is_some() => {
+                // The second try must not get another connection of the same age.
                 *self.current() = None;
             }
         }
@@ -138,5 +168,17 @@ impl Pool {
 
     fn current(&self) -> MutexGuard<'_, Option<Generation>> {
         self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) async fn with_timeout<T>(
+    timeout: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    // Unlike `tokio::time::timeout`, this takes no reply after the deadline, as when the process was frozen.
+    tokio::select! {
+        biased;
+        () = tokio::time::sleep(timeout) => Err(ApiError::Unreachable("no reply in time".to_owned())),
+        reply = call => reply,
     }
 }

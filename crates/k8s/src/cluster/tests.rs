@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use futures::{FutureExt, StreamExt, stream};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
+use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 

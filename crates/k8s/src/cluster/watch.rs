@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, Response, Uri};
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::Frame;
+use http::{Request, Response};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use tokio::time::{Instant, timeout_at};
 
-use super::pace::{Throttle, retry_after};
-use super::pool::Connector;
-use super::{ApiError, CALL_TIMEOUT, Cluster, DOUBT_A_READ_AFTER, JSON, request, status_error, whole, within};
+use super::pace::retry_throttled;
+use super::pool::{CALL_TIMEOUT, Connector, HEDGE_READ_AFTER, Pool, with_timeout};
+use crate::ApiError;
+use crate::message::{get_request, read_body, status_error};
 
 const WATCH_TIME: Duration = Duration::from_secs(10);
 /// A watch that is past its end, and silent for this long, is on a dead connection.
@@ -41,49 +41,24 @@ impl WatchBody {
     }
 }
 
-impl Cluster {
-    /// Starts a watch, whatever `timeoutSeconds` the path has. It uses the process's own account, as the stock
-    /// controller's watches do.
-    pub(crate) async fn watch(&self, path: &str, accept: &'static str) -> Result<Response<WatchBody>, ApiError> {
-        let request = request(&Method::GET, &with_watch_time(path), accept, Bytes::new())?;
-        let start = || within(CALL_TIMEOUT, self.watches.send(request.clone()));
-        let mut throttle = Throttle::default();
-        loop {
-            let reply = self.watches.with_second_try(Some(DOUBT_A_READ_AFTER), start).await?;
-            if reply.status().is_success() {
-                let (ends_at, connector) = (Instant::now() + WATCH_TIME, self.watches.connector().clone());
-                return Ok(reply.map(|body| WatchBody { body, ends_at, connector }));
-            }
-            let refusal = within(CALL_TIMEOUT, whole(reply)).await?;
-            if !throttle.wait_out(refusal.status(), retry_after(&refusal)).await {
-                return Err(status_error(&refusal));
-            }
-        }
+/// Starts a watch that lasts for [`WATCH_TIME`], whatever `timeoutSeconds` the path has.
+pub(super) async fn start(pool: &Pool, path: &str, accept: &str) -> Result<Response<WatchBody>, ApiError> {
+    let request = get_request(&with_watch_time(path), accept)?;
+    let response = retry_throttled(|| attempt(pool, &request)).await?;
+    if !response.status().is_success() {
+        return Err(status_error(&read_body(response).await?));
     }
-
-    /// For kube's watcher, whose lists and watches then behave as all others do. It can only read.
-    pub fn client(&self) -> kube::Client {
-        let own_account = Self { account: None, ..self.clone() };
-        let service = tower::service_fn(move |request: Request<Body>| own_account.clone().read(request.uri().clone()));
-        kube::Client::new(service, "default")
-    }
-
-    async fn read(self, uri: Uri) -> Result<Response<AnyBody>, ApiError> {
-        let (path, query) = (uri.to_string(), uri.query().unwrap_or_default());
-        if !query.split('&').any(|pair| pair == "watch=true") {
-            let page = Full::new(self.get_as(&path, JSON).await?);
-            return Ok(Response::new(page.map_err(|never| match never {}).boxed_unsync()));
-        }
-        let (head, body) = self.watch(&path, JSON).await?.into_parts();
-        let frames = futures::stream::try_unfold(body, next_frame);
-        Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()))
-    }
+    let ends_at = Instant::now() + WATCH_TIME;
+    Ok(response.map(|body| WatchBody { body, ends_at, connector: pool.connector().clone() }))
 }
 
-type AnyBody = http_body_util::combinators::UnsyncBoxBody<Bytes, kube::Error>;
-
-async fn next_frame(mut body: WatchBody) -> Result<Option<(Frame<Bytes>, WatchBody)>, kube::Error> {
-    Ok(body.next().await?.map(|bytes| (Frame::data(bytes), body)))
+async fn attempt(pool: &Pool, request: &Request<Bytes>) -> Result<Response<Body>, ApiError> {
+    let response = pool.hedged(Some(HEDGE_READ_AFTER), || with_timeout(CALL_TIMEOUT, pool.send(request))).await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    // A refusal is read at once, which frees its connection for the next try.
+    Ok(with_timeout(CALL_TIMEOUT, read_body(response)).await?.map(Body::from))
 }
 
 fn with_watch_time(path: &str) -> String {

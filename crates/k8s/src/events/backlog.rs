@@ -1,16 +1,14 @@
 //! The Events that wait to be posted and are worth posting again if that fails. Pure: time is an argument.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
 
+use mooring_cloud::RepeatFilter;
 use tokio::time::Instant;
 
-use super::{Event, NORMAL_EVENT_LIFE, Severity};
+use super::event::{Event, Severity};
 
 /// Room for a Warning on every Node of the largest cluster that Kubernetes supports, and half as many again.
 pub(super) const CAPACITY: usize = 7500;
-/// The API server forgets an Event after an hour by default.
-const WARNING_LIFE: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -18,7 +16,7 @@ pub(super) struct Backlog {
     entries: BTreeMap<u64, Entry>,
     next_number: u64,
     next_to_post: u64,
-    has_overflowed: bool,
+    overflows: RepeatFilter,
 }
 
 struct Entry {
@@ -28,16 +26,19 @@ struct Entry {
 }
 
 impl Backlog {
-    /// Adds an Event, in place of the oldest if there is no room. Says whether that is the first loss of this backlog.
+    /// Adds an Event, in place of the oldest if there is no room. Says whether that is the first loss since the
+    /// backlog was last empty.
     pub fn push(&mut self, event: Event) -> bool {
-        self.has_overflowed &= !self.entries.is_empty();
+        if self.entries.is_empty() {
+            self.overflows.clear();
+        }
         self.entries.insert(self.next_number, Entry { event, has_ended: false });
         self.next_number += 1;
         if self.entries.len() <= CAPACITY {
             return false;
         }
         self.entries.pop_first();
-        !std::mem::replace(&mut self.has_overflowed, true)
+        self.overflows.is_new("overflow")
     }
 
     /// The oldest Event that nobody is posting yet, and its number.
@@ -70,8 +71,7 @@ impl Backlog {
         let mut stale = Vec::new();
         for (&number, Entry { event, has_ended }) in self.entries.iter().rev() {
             let is_latest = seen.insert((&event.subject.uid, event.reason));
-            let life = if event.severity == Severity::Warning { WARNING_LIFE } else { NORMAL_EVENT_LIFE };
-            if !is_latest || *has_ended || now - event.recorded > life {
+            if !is_latest || *has_ended || event.is_expired(now) {
                 stale.push(number);
             }
         }
@@ -81,6 +81,8 @@ impl Backlog {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::events::Subject;
 

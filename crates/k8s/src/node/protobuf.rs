@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::{Condition, LABELS_PENDING_ANNOTATION, Metadata, NodeRecord, Spec, Status, Text, Wire};
-use crate::cluster::protobuf::{Field, Malformed};
+use crate::protobuf::{Field, Malformed};
 
 impl NodeRecord {
     pub(crate) fn from_protobuf(node: Field) -> Result<Self, Malformed> {
@@ -75,7 +75,10 @@ fn status(message: Field) -> Result<Status, Malformed> {
 
 /// An empty message stands for no time. One out of range must not make every Node unreadable.
 fn time(message: Field) -> Result<Option<Timestamp>, Malformed> {
+    if message.bytes.is_empty() {
+        return Ok(None);
+    }
     let seconds = message.get(1)?.number.cast_signed();
     let nearest = seconds.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
-    Ok(Timestamp::from_second(nearest).ok().filter(|_| !message.bytes.is_empty()))
+    Ok(Timestamp::from_second(nearest).ok())
 }

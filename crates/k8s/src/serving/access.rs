@@ -6,24 +6,25 @@ use std::time::Duration;
 
 use aws_lc_rs::digest;
 use http::{HeaderValue, Method, StatusCode};
+use mooring_cloud::Reminder;
 use rustls::pki_types::CertificateDer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::peer::ClientCa;
+use super::peer::{ClientCa, Subject};
 use crate::{ApiError, Cluster};
 
 const TOKEN_REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 const CLUSTER_CLIENT_CA: &str = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
 const CLIENT_CA_TTL: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(10);
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 /// Callers are strangers, so what they can make us ask and remember is bounded.
 const CONCURRENT_REVIEWS: usize = 4;
 const CACHE_LIMIT: usize = 1024;
-const COMPLAINT_GAP: Duration = Duration::from_secs(300);
+const WARNING_PERIOD: Duration = Duration::from_secs(300);
 const ANONYMOUS: &str = "system:anonymous";
 
 pub struct AccessSettings {
@@ -81,15 +82,21 @@ pub(super) struct Access {
     users: Cache<Option<User>>,
     verdicts: Cache<bool>,
     cluster_ca: Cache<Option<ClientCa>>,
-    complaints: Cache<()>,
+    /// By the path of the call that failed.
+    warnings: Mutex<HashMap<&'static str, Reminder>>,
     reviews: Semaphore,
 }
 
 impl Access {
     pub fn new(settings: AccessSettings) -> Self {
-        let reviews = Semaphore::new(CONCURRENT_REVIEWS);
-        let (users, verdicts, cluster_ca, complaints) = Default::default();
-        Self { settings, users, verdicts, cluster_ca, complaints, reviews }
+        Self {
+            settings,
+            users: Cache::default(),
+            verdicts: Cache::default(),
+            cluster_ca: Cache::default(),
+            warnings: Mutex::default(),
+            reviews: Semaphore::new(CONCURRENT_REVIEWS),
+        }
     }
 
     pub async fn check(&self, path: &str, caller: Caller<'_>) -> Result<(), Denial> {
@@ -110,7 +117,7 @@ impl Access {
                 Some(ca) => Some(ca),
                 None => self.cluster_ca().await,
             };
-            if let Some((name, mut groups)) = ca.and_then(|ca| ca.identify(caller.chain)) {
+            if let Some(Subject { user: name, mut groups }) = ca.and_then(|ca| ca.identify(caller.chain)) {
                 groups.push("system:authenticated".to_owned());
                 return Ok(User { name, groups, ..User::default() });
             }
@@ -161,23 +168,33 @@ impl Access {
             return Ok(known);
         }
         let fix = "grant create on subjectaccessreviews, or add the path to --authorization-always-allow-paths";
-        let allowed =
-            self.ask(&self.settings.authorizer, ACCESS_REVIEWS, Some(&review), fix).await?["status"]["allowed"] == true;
+        let reply = self.ask(&self.settings.authorizer, ACCESS_REVIEWS, Some(&review), fix).await?;
+        let allowed = reply["status"]["allowed"] == true;
         self.verdicts.put(&key, allowed, if allowed { self.settings.allowed_ttl } else { self.settings.denied_ttl });
         Ok(allowed)
     }
 
-    async fn ask(&self, cluster: &Cluster, path: &str, body: Option<&Value>, fix: &str) -> Result<Value, Denial> {
-        let _turn = self.reviews.acquire().await;
+    async fn ask(
+        &self,
+        cluster: &Cluster,
+        path: &'static str,
+        body: Option<&Value>,
+        fix: &str,
+    ) -> Result<Value, Denial> {
+        let _permit = self.reviews.acquire().await;
         let method = if body.is_some() { Method::POST } else { Method::GET };
-        cluster.direct(method, path, body, PATIENCE).await.map_err(|error: ApiError| {
-            if self.complaints.get(path).is_none() {
-                self.complaints.put(path, (), COMPLAINT_GAP);
+        cluster.call_unfenced(method, path, body, None, REVIEW_TIMEOUT).await.map_err(|error: ApiError| {
+            if self.is_warning_due(path) {
                 let fix = if error.code() == Some(403) { format!(". Fix: {fix}") } else { String::new() };
                 tracing::warn!("A caller was turned away because it cannot be checked: {error}{fix}");
             }
             Denial::Undecided
         })
+    }
+
+    fn is_warning_due(&self, path: &'static str) -> bool {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        warnings.entry(path).or_insert(Reminder::every(WARNING_PERIOD)).is_due(path, Instant::now().into_std())
     }
 }
 

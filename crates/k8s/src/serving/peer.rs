@@ -12,9 +12,33 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme};
+use x509_cert::certificate::{CertificateInner, Raw};
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc4519::{COMMON_NAME, ORGANIZATION_NAME};
 
-const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
-const ORGANISATION: [u64; 4] = [2, 5, 4, 10];
+/// Whom a certificate names. As in Kubernetes, the common name is the user, and each organisation is a group.
+#[derive(Debug, PartialEq)]
+pub(super) struct Subject {
+    pub user: String,
+    pub groups: Vec<String>,
+}
+
+impl Subject {
+    /// `None` if it names no user. Of several common names the last counts, as in Go.
+    fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
+        let certificate = CertificateInner::<Raw>::from_der(certificate).ok()?;
+        let mut subject = Self { user: String::new(), groups: Vec::new() };
+        for attribute in certificate.tbs_certificate().subject().iter() {
+            let Ok(text) = str::from_utf8(attribute.value.value()) else { continue };
+            if attribute.oid == COMMON_NAME {
+                subject.user = text.to_owned();
+            } else if attribute.oid == ORGANIZATION_NAME {
+                subject.groups.push(text.to_owned());
+            }
+        }
+        if subject.user.is_empty() { None } else { Some(subject) }
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct ClientCa(Arc<dyn ClientCertVerifier>);
@@ -27,27 +51,11 @@ impl ClientCa {
         WebPkiClientVerifier::builder_with_provider(roots.into(), crypto).build().ok().map(Self)
     }
 
-    /// The user and groups of a chain that this authority vouches for: its common name and organisations.
-    pub fn identify(&self, chain: &[CertificateDer<'_>]) -> Option<(String, Vec<String>)> {
+    /// The subject of a chain that this authority vouches for.
+    pub fn identify(&self, chain: &[CertificateDer<'_>]) -> Option<Subject> {
         let (leaf, intermediates) = chain.split_first()?;
         self.0.verify_client_cert(leaf, intermediates, UnixTime::now()).ok()?;
-        let subject = yasna::construct_der(|writer| {
-            let contents = webpki::EndEntityCert::try_from(leaf).map(|leaf| leaf.subject().to_vec());
-            writer.write_sequence(|sequence| sequence.next().write_der(&contents.unwrap_or_default()));
-        });
-        let (mut user, mut groups) = (None, Vec::new());
-        let mut read_attribute = |reader: yasna::BERReader<'_, '_>| {
-            let (kind, value) =
-                reader.read_sequence(|pair| Ok((pair.next().read_oid()?, pair.next().read_tagged_der()?)))?;
-            match (kind.components(), String::from_utf8(value.value().to_vec())) {
-                (kind, Ok(text)) if *kind == COMMON_NAME => user = Some(text),
-                (kind, Ok(text)) if *kind == ORGANISATION => groups.push(text),
-                _ => {}
-            }
-            Ok(())
-        };
-        yasna::parse_ber(&subject, |name| name.read_sequence_of(|part| part.read_set_of(&mut read_attribute))).ok()?;
-        Some((user.filter(|user| !user.is_empty())?, groups))
+        Subject::of(leaf)
     }
 }
 
@@ -93,5 +101,30 @@ impl ClientCertVerifier for ProofOfKey {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its subject is `/O=b+O=a+O=a/O=system:masters/CN=first/CN=scraper`. Go puts all organisations in one set too.
+    const CERTIFICATE: &[u8] = include_bytes!("../../testdata/client.crt");
+
+    #[test]
+    fn every_organisation_is_a_group_and_the_last_common_name_is_the_user() {
+        let subject = Subject::of(&CertificateDer::from_pem_slice(CERTIFICATE).unwrap()).unwrap();
+        assert_eq!(subject.user, "scraper");
+        assert_eq!(subject.groups, ["a", "a", "b", "system:masters"]);
+    }
+
+    #[test]
+    fn a_certificate_without_a_common_name_names_nobody() {
+        let mut parameters = rcgen::CertificateParams::default();
+        parameters.distinguished_name = rcgen::DistinguishedName::new();
+        parameters.distinguished_name.push(rcgen::DnType::OrganizationName, "system:masters");
+        let certificate = parameters.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
+        assert_eq!(Subject::of(certificate.der()), None);
+        assert_eq!(Subject::of(&CertificateDer::from_slice(b"junk")), None);
     }
 }

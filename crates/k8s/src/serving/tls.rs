@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use mooring_cloud::ReadFiles;
 use mooring_input::{Diagnostic, MIB, Source};
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::version::{TLS12, TLS13};
-use rustls::{ServerConfig, SupportedCipherSuite};
+use rustls::{ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
 
 use super::peer::{ClientCa, ProofOfKey};
 
@@ -54,36 +54,55 @@ pub struct Tls {
 impl TlsSettings {
     pub fn load(&self, files: &ReadFiles) -> Result<Tls, Diagnostic> {
         let crypto = Arc::new(self.crypto()?);
-        let read_pair =
-            |cert: &Path, key: &Path| certified(&files.read(cert, PEM_LIMIT)?, &files.read(key, PEM_LIMIT)?, &crypto);
-        let kept = self.cert_dir.as_ref().map(|dir| ["crt", "key"].map(|end| dir.join(format!("{PAIR_NAME}.{end}"))));
-        let default = match (&self.pair, &kept) {
-            (Some((cert, key)), _) => read_pair(cert, key)?,
-            (None, Some([cert, key])) if cert.exists() || key.exists() => read_pair(cert, key)?,
-            (None, _) => self_signed(kept.as_ref(), &crypto)?,
-        };
-        let named = self.sni.iter().map(|sni| Ok((sni.names.clone(), read_pair(&sni.cert, &sni.key)?)));
-        let mut named = named.collect::<Result<Vec<_>, Diagnostic>>()?;
-        named.sort_by_key(|(names, _)| names.is_empty());
-
-        let client_ca = self.client_ca.as_ref().map(|path| {
-            let source = files.read(path, PEM_LIMIT)?;
-            ClientCa::from_pem(source.text()).ok_or_else(|| no_certificate(&source))
-        });
-        let tls12_suites = || crypto.cipher_suites.iter().filter(|suite| suite.tls13().is_none());
-        let has_tls12 = !self.tls13_only && tls12_suites().next().is_some();
-        if has_tls12 && !tls12_suites().any(|suite| suite.usable_for_signature_algorithm(default.key.algorithm())) {
-            tracing::warn!(
-                "No suite of --tls-cipher-suites fits the serving certificate's key, so clients need TLS 1.3"
-            );
-        }
+        let default = self.default_certificate(files, &crypto)?;
+        let named = self.named_certificates(files, &crypto)?;
+        let versions = self.versions(&crypto, &default);
         let mut config = ServerConfig::builder_with_provider(crypto.clone())
-            .with_protocol_versions(&[&TLS13, &TLS12][..1 + usize::from(has_tls12)])
+            .with_protocol_versions(&versions)
             .map_err(|error| Diagnostic::new("TLS", error.to_string(), "widen the --tls flags"))?
             .with_client_cert_verifier(Arc::new(ProofOfKey(crypto.signature_verification_algorithms)))
             .with_cert_resolver(Arc::new(Certificates { named, default }));
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Tls { config: Arc::new(config), client_ca: client_ca.transpose()? })
+        let client_ca = self.client_ca.as_deref().map(|path| read_client_ca(files, path)).transpose()?;
+        Ok(Tls { config: Arc::new(config), client_ca })
+    }
+
+    /// The pair that the flags give, else the one in `--cert-dir`, else a self-signed one.
+    fn default_certificate(&self, files: &ReadFiles, crypto: &CryptoProvider) -> Result<Arc<CertifiedKey>, Diagnostic> {
+        if let Some((cert, key)) = &self.pair {
+            return read_pair(files, cert, key, crypto);
+        }
+        let Some(dir) = &self.cert_dir else { return self_signed(None, crypto) };
+        let cert = dir.join(format!("{PAIR_NAME}.crt"));
+        let key = dir.join(format!("{PAIR_NAME}.key"));
+        if cert.exists() || key.exists() {
+            read_pair(files, &cert, &key, crypto)
+        } else {
+            self_signed(Some((&cert, &key)), crypto)
+        }
+    }
+
+    fn named_certificates(&self, files: &ReadFiles, crypto: &CryptoProvider) -> Result<Vec<Named>, Diagnostic> {
+        let mut named = Vec::new();
+        for sni in &self.sni {
+            named.push(Named { names: sni.names.clone(), key: read_pair(files, &sni.cert, &sni.key, crypto)? });
+        }
+        // Names that a flag gives win over a certificate's own.
+        named.sort_by_key(|certificate| certificate.names.is_empty());
+        Ok(named)
+    }
+
+    fn versions(&self, crypto: &CryptoProvider, default: &CertifiedKey) -> Vec<&'static SupportedProtocolVersion> {
+        let tls12_suites: Vec<_> = crypto.cipher_suites.iter().filter(|suite| suite.tls13().is_none()).collect();
+        if self.tls13_only || tls12_suites.is_empty() {
+            return vec![&TLS13];
+        }
+        if !tls12_suites.iter().any(|suite| suite.usable_for_signature_algorithm(default.key.algorithm())) {
+            tracing::warn!(
+                "No suite of --tls-cipher-suites fits the serving certificate's key, so clients need TLS 1.3"
+            );
+        }
+        vec![&TLS13, &TLS12]
     }
 
     fn crypto(&self) -> Result<CryptoProvider, Diagnostic> {
@@ -91,11 +110,8 @@ impl TlsSettings {
         let suites = narrow("--tls-cipher-suites", &self.cipher_suites, &crypto.cipher_suites, suite_names)?;
         // As in Go, the list does not bind TLS 1.3.
         crypto.cipher_suites.retain(|suite| suite.tls13().is_some() || suites.contains(suite));
-        crypto.kx_groups = narrow("--tls-curve-preferences", &self.curves, &crypto.kx_groups, |group| {
-            let name = format!("{:?}", group.name());
-            let go_name = name.replace("secp", "CurveP").replace("r1", "");
-            vec![u16::from(group.name()).to_string(), name, go_name]
-        })?;
+        crypto.kx_groups =
+            narrow("--tls-curve-preferences", &self.curves, &crypto.kx_groups, |group| curve_names(*group))?;
         Ok(crypto)
     }
 }
@@ -129,10 +145,32 @@ fn narrow<T: Copy>(
     Ok(chosen)
 }
 
+/// Its name in Go, and the older one that Go still takes.
 fn suite_names(suite: &SupportedCipherSuite) -> Vec<String> {
     let name = format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
     let older = name.replace("POLY1305_SHA256", "POLY1305");
     vec![name, older]
+}
+
+/// Its IANA number, its name in rustls, and its name in Go.
+fn curve_names(group: &dyn SupportedKxGroup) -> Vec<String> {
+    let name = format!("{:?}", group.name());
+    let go_name = name.replace("secp", "CurveP").replace("r1", "");
+    vec![u16::from(group.name()).to_string(), name, go_name]
+}
+
+fn read_client_ca(files: &ReadFiles, path: &Path) -> Result<ClientCa, Diagnostic> {
+    let source = files.read(path, PEM_LIMIT)?;
+    ClientCa::from_pem(source.text()).ok_or_else(|| no_certificate(&source))
+}
+
+fn read_pair(
+    files: &ReadFiles,
+    cert: &Path,
+    key: &Path,
+    crypto: &CryptoProvider,
+) -> Result<Arc<CertifiedKey>, Diagnostic> {
+    certified(&files.read(cert, PEM_LIMIT)?, &files.read(key, PEM_LIMIT)?, crypto)
 }
 
 fn no_certificate(source: &Source) -> Diagnostic {
@@ -150,11 +188,11 @@ fn certified(cert: &Source, key: &Source, crypto: &CryptoProvider) -> Result<Arc
     })
 }
 
-fn self_signed(keep_at: Option<&[PathBuf; 2]>, crypto: &CryptoProvider) -> Result<Arc<CertifiedKey>, Diagnostic> {
+fn self_signed(keep_at: Option<(&Path, &Path)>, crypto: &CryptoProvider) -> Result<Arc<CertifiedKey>, Diagnostic> {
     let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(String::from))
         .map_err(|error| Diagnostic::new("TLS", error.to_string(), "pass --tls-cert-file"))?;
     let (cert, key) = (made.cert.pem(), made.signing_key.serialize_pem());
-    if let Some([cert_path, key_path]) = keep_at
+    if let Some((cert_path, key_path)) = keep_at
         && let Err(error) = create(key_path, &key, 0o600).and_then(|()| create(cert_path, &cert, 0o644))
     {
         tracing::warn!("The self-signed certificate cannot be kept in --cert-dir, so it stays in memory: {error}");
@@ -163,30 +201,45 @@ fn self_signed(keep_at: Option<&[PathBuf; 2]>, crypto: &CryptoProvider) -> Resul
 }
 
 fn create(path: &Path, text: &str, mode: u32) -> std::io::Result<()> {
-    path.parent().map(std::fs::create_dir_all).transpose()?;
+    if let Some(dir) = path.parent() {
+        std::fs::create_dir_all(dir)?;
+    }
     std::fs::File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(text.as_bytes())
 }
 
 #[derive(Debug)]
 struct Certificates {
-    named: Vec<(Vec<String>, Arc<CertifiedKey>)>,
+    named: Vec<Named>,
     default: Arc<CertifiedKey>,
+}
+
+/// A certificate that is chosen by SNI.
+#[derive(Debug)]
+struct Named {
+    /// Empty means those of the certificate.
+    names: Vec<String>,
+    key: Arc<CertifiedKey>,
 }
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let named =
-            hello.server_name().and_then(|host| self.named.iter().find(|(names, key)| serves(names, key, host)));
-        Some(named.map_or(&self.default, |(_, key)| key).clone())
+        let named = hello.server_name().and_then(|host| self.named.iter().find(|named| named.serves(host)));
+        Some(named.map_or(&self.default, |named| &named.key).clone())
     }
 }
 
-fn serves(names: &[String], key: &CertifiedKey, host: &str) -> bool {
-    if names.is_empty() {
-        let leaf = key.cert.first().and_then(|leaf| ParsedCertificate::try_from(leaf).ok());
-        let both = leaf.zip(ServerName::try_from(host).ok());
-        return both.is_some_and(|(leaf, host)| rustls::client::verify_server_name(&leaf, &host).is_ok());
+impl Named {
+    fn serves(&self, host: &str) -> bool {
+        if self.names.is_empty() {
+            return is_valid_for(&self.key, host);
+        }
+        let (_, domain) = host.split_once('.').unwrap_or_default();
+        let wildcard = format!("*.{domain}");
+        self.names.iter().any(|name| name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(&wildcard))
     }
-    let wildcard = format!("*.{}", host.split_once('.').unwrap_or_default().1);
-    names.iter().any(|name| name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(&wildcard))
+}
+
+fn is_valid_for(key: &CertifiedKey, host: &str) -> bool {
+    let Some(Ok(leaf)) = key.cert.first().map(ParsedCertificate::try_from) else { return false };
+    ServerName::try_from(host).is_ok_and(|host| rustls::client::verify_server_name(&leaf, &host).is_ok())
 }

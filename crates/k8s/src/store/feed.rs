@@ -10,14 +10,17 @@ use mooring_input::MIB;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::cluster::protobuf::{self, Field, Malformed};
-use crate::cluster::{PAGE_SIZE, WatchBody, parse, parse_status};
+use crate::cluster::{PAGE_SIZE, WatchBody};
+use crate::message::{Status, parse};
+use crate::protobuf::{self, Field, Malformed};
 use crate::{ApiError, Cluster, NodeRecord};
 
 const NODES: &str = "/api/v1/nodes";
 pub(super) const ACCEPT: &str = "application/vnd.kubernetes.protobuf,application/json";
 /// etcd takes objects of 1.5 MiB unless it is told otherwise.
 const EVENT_LIMIT: usize = 16 * MIB;
+/// The bytes before each protobuf event, which give its length.
+const LENGTH_PREFIX: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Page {
@@ -99,7 +102,8 @@ impl Page {
         for field in list.fields() {
             match field? {
                 (1, metadata) => {
-                    (page.version, page.next) = (metadata.get(2)?.text().into(), metadata.get(3)?.text().into())
+                    page.version = metadata.get(2)?.text().into();
+                    page.next = metadata.get(3)?.text().into();
                 }
                 (2, item) => match NodeRecord::from_protobuf(item) {
                     Ok(node) => page.nodes.push(node),
@@ -130,7 +134,7 @@ impl Watch {
             }
             match self.body.next().await.map_err(|error| ApiError::from_kube(&error))? {
                 Some(piece) => self.frames.push(&piece),
-                None if self.frames.used < self.frames.buffer.len() => {
+                None if self.frames.holds_part_of_an_event() => {
                     return Err(ApiError::Unreachable("the watch ended inside an event".to_owned()));
                 }
                 None => return Ok(None),
@@ -141,38 +145,57 @@ impl Watch {
 
 impl Frames {
     fn push(&mut self, piece: &[u8]) {
-        self.buffer.drain(..std::mem::take(&mut self.used));
+        self.buffer.drain(..self.used);
+        self.used = 0;
         self.buffer.extend_from_slice(piece);
+    }
+
+    fn holds_part_of_an_event(&self) -> bool {
+        self.used < self.buffer.len()
     }
 
     /// `None` until a whole event has come.
     fn next(&mut self) -> Result<Option<Event>, ApiError> {
         let rest = &self.buffer[self.used..];
-        let end = match self.is_protobuf {
-            true => rest.first_chunk().map(|&length| (u32::from_be_bytes(length) as usize).saturating_add(4)),
-            false => rest.iter().position(|&byte| byte == b'\n').map(|newline| newline + 1),
-        };
-        if end.unwrap_or(rest.len()) > EVENT_LIMIT {
+        let length = if self.is_protobuf { prefixed_length(rest) } else { line_length(rest) };
+        if length.unwrap_or(rest.len()) > EVENT_LIMIT {
             return Err(ApiError::BadReply(format!("a watch event is larger than the limit of {EVENT_LIMIT} bytes")));
         }
-        let Some(frame) = end.and_then(|end| rest.get(..end)) else { return Ok(None) };
+        let Some(frame) = length.and_then(|length| rest.get(..length)) else { return Ok(None) };
         self.used += frame.len();
-        if self.is_protobuf {
-            let event = Field::message(&frame[4..]);
-            return Event::read(&event.get(1)?.text(), event.get(2)?.get(1)?.bytes).map(Some);
-        }
+        let event = if self.is_protobuf { Event::from_protobuf(frame) } else { Event::from_json(frame) };
+        event.map(Some)
+    }
+}
+
+/// The length of the first protobuf frame with its prefix, once the prefix has come.
+fn prefixed_length(stream: &[u8]) -> Option<usize> {
+    let prefix = stream.first_chunk::<LENGTH_PREFIX>()?;
+    Some((u32::from_be_bytes(*prefix) as usize).saturating_add(LENGTH_PREFIX))
+}
+
+/// The length of the first line with its line break, once that has come.
+fn line_length(stream: &[u8]) -> Option<usize> {
+    stream.iter().position(|&byte| byte == b'\n').map(|line_break| line_break + 1)
+}
+
+impl Event {
+    fn from_protobuf(frame: &[u8]) -> Result<Self, ApiError> {
+        let event = Field::message(&frame[LENGTH_PREFIX..]);
+        Self::read(&event.get(1)?.text(), event.get(2)?.get(1)?.bytes)
+    }
+
+    fn from_json(line: &[u8]) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Line<'a> {
             r#type: &'a str,
             #[serde(borrow)]
             object: &'a RawValue,
         }
-        let line: Line = parse(frame)?;
-        Event::read(line.r#type, line.object.get().as_bytes()).map(Some)
+        let line: Line = parse(line)?;
+        Self::read(line.r#type, line.object.get().as_bytes())
     }
-}
 
-impl Event {
     fn read(kind: &str, object: &[u8]) -> Result<Self, ApiError> {
         match kind {
             "ADDED" | "MODIFIED" => match read_node(object) {
@@ -181,7 +204,10 @@ impl Event {
             },
             "DELETED" => Identity::read(object).map(Self::Deleted),
             "BOOKMARK" => Identity::read(object).map(Self::Bookmark),
-            "ERROR" => parse_status(object).and_then(|(code, message)| Err(ApiError::Status { code, message })),
+            "ERROR" => {
+                let Status { code, message } = Status::parse(object)?;
+                Err(ApiError::Status { code, message })
+            }
             _ => Err(ApiError::BadReply("a watch event is of no known type".to_owned())),
         }
     }

@@ -193,10 +193,16 @@ impl ServingFlags {
     }
 }
 
-/// With a hosted control plane, `--kubeconfig` names the guest cluster, while scrapers have the host cluster's tokens.
+/// The cluster that reviews callers: that of its own flag, else the pod's, else that of `--kubeconfig`.
 async fn reviewer(flag: Option<&str>, cluster: &Cluster, options: &ClusterOptions) -> Result<Cluster, Diagnostic> {
-    match non_empty(flag) {
-        Some(path) => Cluster::connect(&ClusterOptions { kubeconfig: Some(path), ..ClusterOptions::default() }).await,
-        None => Ok(options.kubeconfig.as_ref().and_then(|_| Cluster::of_this_pod()).unwrap_or_else(|| cluster.clone())),
+    if let Some(path) = non_empty(flag) {
+        return Cluster::connect(&ClusterOptions { kubeconfig: Some(path), ..ClusterOptions::default() }).await;
     }
+    // With a hosted control plane, `--kubeconfig` names the guest cluster, while scrapers have the host cluster's tokens.
+    if options.kubeconfig.is_some()
+        && let Some(host_cluster) = Cluster::of_this_pod()
+    {
+        return Ok(host_cluster);
+    }
+    Ok(cluster.clone())
 }

@@ -1,0 +1,51 @@
+//! Which Lease is competed for, and its timing.
+
+use std::time::Duration;
+
+use mooring_cloud::Backoff;
+use serde_json::Value;
+use tokio::time::sleep;
+
+use crate::Cluster;
+
+/// Marks a Lease that Mooring has held. client-go keeps it when it takes the Lease.
+pub(super) const HAS_LED_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/has-led";
+
+#[derive(Clone)]
+pub struct ElectionSettings {
+    pub namespace: String,
+    pub name: String,
+    /// How long others wait for a holder that has gone quiet.
+    pub lease_duration: Duration,
+    /// How long a holder works on after its last renewal. It must be shorter than `lease_duration`.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+impl ElectionSettings {
+    /// Whether any replica of Mooring has ever held this Lease. It waits for the API server.
+    pub async fn mooring_has_led(&self, cluster: &Cluster) -> bool {
+        let mut backoff = Backoff::new(Duration::from_millis(200), self.retry_period);
+        loop {
+            match cluster.get::<Value>(&self.lease_path()).await {
+                Ok(lease) => return lease["metadata"]["annotations"][HAS_LED_ANNOTATION] == "true",
+                Err(error) if matches!(error.code(), Some(403 | 404)) => return false,
+                Err(_) => sleep(backoff.next_delay()).await,
+            }
+        }
+    }
+
+    /// The most that a term lasts from the sending of its renewal. The rest of the Lease's duration is a margin for
+    /// writes that are still on their way.
+    pub(super) fn longest_term(&self) -> Duration {
+        self.renew_deadline + self.lease_duration.saturating_sub(self.renew_deadline) / 2
+    }
+
+    pub(super) fn collection_path(&self) -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", Cluster::escape(&self.namespace))
+    }
+
+    pub(super) fn lease_path(&self) -> String {
+        format!("{}/{}", self.collection_path(), Cluster::escape(&self.name))
+    }
+}
