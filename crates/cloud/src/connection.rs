@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
+use mooring_input::Diagnostic;
+
 use crate::Provider;
-use crate::load_balancer::LoadBalancers;
+use crate::load_balancer::{self, LoadBalancers};
 
 /// All that one cloud offers, from one reading of its config and over one session.
 #[derive(Clone)]
@@ -10,10 +12,22 @@ pub struct Connection {
     pub provider: Arc<dyn Provider>,
     /// `None` if the cloud has no load balancers, they were not asked for, or its config turns them off.
     pub load_balancers: Option<Arc<dyn LoadBalancers>>,
+    /// A fault in the load balancer settings. Every call to `load_balancers` then fails with it.
+    pub load_balancer_fault: Option<Diagnostic>,
 }
 
 impl Connection {
     pub fn new(provider: Arc<dyn Provider>) -> Self {
-        Self { provider, load_balancers: None }
+        Self { provider, load_balancers: None, load_balancer_fault: None }
+    }
+
+    /// Adds what reading the load balancer settings gave. A fault in them leaves the machines usable.
+    #[must_use]
+    pub fn with_load_balancers(mut self, configured: Result<Option<Arc<dyn LoadBalancers>>, Diagnostic>) -> Self {
+        (self.load_balancers, self.load_balancer_fault) = match configured {
+            Ok(load_balancers) => (load_balancers, None),
+            Err(fault) => (Some(load_balancer::misconfigured(&fault)), Some(fault)),
+        };
+        self
     }
 }

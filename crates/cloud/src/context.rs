@@ -58,6 +58,14 @@ impl Context {
     pub fn warn(&self, warning: &Diagnostic) {
         tracing::warn!("{warning}");
     }
+
+    /// Reports the warnings that `read` collects, even if it fails, since a misspelt key often explains a missing one.
+    pub fn report_warnings<T>(&self, read: impl FnOnce(&mut Vec<Diagnostic>) -> T) -> T {
+        let mut warnings = Vec::new();
+        let result = read(&mut warnings);
+        warnings.iter().for_each(|warning| self.warn(warning));
+        result
+    }
 }
 
 /// Reads files and remembers them, so that whatever was built from them can be rebuilt when one changes.

@@ -7,7 +7,17 @@ use std::net::IpAddr;
 
 use mooring_cloud::{Answer, NodeQuery, Trouble, TroubleKind};
 use mooring_core::{Machine, NicKind};
-use mooring_input::{Diagnostic, Source};
+use mooring_input::{Diagnostic, MIB, Source};
+
+pub(crate) use file::SCHEME;
+
+pub(crate) const INVENTORY_SIZE_LIMIT: usize = 16 * MIB;
+
+/// Reads an inventory for `explain --from`.
+pub fn read_inventory(source: &Source) -> Result<Vec<Machine>, Diagnostic> {
+    source.check_size(INVENTORY_SIZE_LIMIT)?;
+    Inventory::parse(source).map(Inventory::into_machines)
+}
 
 #[derive(Default)]
 pub(crate) struct Inventory {

@@ -1,72 +1,10 @@
 //! The bare-metal provider: machines from an inventory file.
 
+mod compat;
+mod descriptor;
 mod inventory;
+mod provider;
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use inventory::Inventory;
-use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
-use mooring_core::Machine;
-use mooring_input::{Diagnostic, MIB, Source};
-
-const SCHEME: &str = "metal://";
-const INVENTORY_SIZE_LIMIT: usize = 16 * MIB;
-
-/// Reads the inventory. Without one, every Node is a machine of which nothing is known but its pin.
-pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
-    let inventory = context.read_config(INVENTORY_SIZE_LIMIT)?.as_ref().map(Inventory::parse).transpose()?;
-    Ok(Arc::new(Metal { inventory }))
-}
-
-/// Reads an inventory for `explain --from`.
-pub fn read_inventory(source: &Source) -> Result<Vec<Machine>, Diagnostic> {
-    source.check_size(INVENTORY_SIZE_LIMIT)?;
-    Inventory::parse(source).map(Inventory::into_machines)
-}
-
-struct Metal {
-    inventory: Option<Inventory>,
-}
-
-#[async_trait]
-impl Provider for Metal {
-    fn owns(&self, node: &NodeQuery) -> bool {
-        let Some(provider_id) = node.provider_id.as_deref() else { return true };
-        // Metal3, Tinkerbell and the like set providerIDs of their own, so being listed is enough.
-        provider_id.starts_with(SCHEME)
-            || self.inventory.as_ref().is_some_and(|inventory| inventory.find(node) != Answer::NotFound)
-    }
-
-    async fn lookup(&self, nodes: &[NodeQuery], _need: Need) -> Vec<Answer> {
-        let answer = |node: &NodeQuery| match &self.inventory {
-            Some(inventory) => inventory.find(node),
-            None => {
-                Machine { provider_id: format!("{SCHEME}{}", node.name), name: node.name.clone(), ..Machine::default() }
-                    .into()
-            }
-        };
-        nodes.iter().map(answer).collect()
-    }
-
-    /// A file that lacks a machine proves nothing about it.
-    fn allows_deletion(&self) -> bool {
-        false
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn another_system_s_node_is_ours_only_while_it_is_listed_and_none_is_ever_deleted() {
-        let inventory = Inventory::parse(&Source::new("inventory.yaml", "machines: [{name: listed}]")).ok();
-        let metal = Metal { inventory };
-        let owns = |name: &str, provider_id: Option<&str>| {
-            metal.owns(&NodeQuery { name: name.into(), provider_id: provider_id.map(Into::into), ..Default::default() })
-        };
-        assert!(owns("new", None) && owns("retired", Some("metal://retired")) && owns("listed", Some("metal3://x")));
-        assert!(!owns("other", Some("metal3://x")) && !metal.allows_deletion());
-    }
-}
+pub use compat::connect;
+pub use descriptor::DESCRIPTOR;
+pub use inventory::read_inventory;

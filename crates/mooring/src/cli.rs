@@ -8,8 +8,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use mooring_cloud::Descriptor;
 
-use crate::{Exit, audit, explain, node_ip, output, run};
+use crate::{Exit, audit, explain, node_ip, output, providers, run};
 
 const EXAMPLES: &str = "\
 With flags and no command, Mooring runs the controller, so it takes a stock controller's arguments as they are.
@@ -49,8 +50,13 @@ impl Cli {
     pub fn from_env() -> Self {
         let args: Vec<OsString> = std::env::args_os().collect();
         let is_plugin = args.first().is_some_and(|program| Path::new(program).ends_with("kubectl-mooring"));
-        Self::parse_from(if is_plugin { as_plugin(args) } else { go_style::normalise(args) })
+        Self::parse_from(if is_plugin { as_plugin(args) } else { normalise(args) })
     }
+}
+
+fn normalise(args: Vec<OsString>) -> Vec<OsString> {
+    let implied = providers::descriptors().filter(|cloud| cloud.stock_controller().implies_provider);
+    go_style::normalise(args, &implied.map(Descriptor::name).collect::<Vec<_>>())
 }
 
 /// kubectl's users put flags before the command too. Flags alone never start the controller here, since it would
@@ -62,7 +68,7 @@ fn as_plugin(mut args: Vec<OsString>) -> Vec<OsString> {
     match (1..args.len()).find(|&at| !is_flag(&args[at]) && !awaits_value(&args[at - 1])) {
         Some(command) => {
             args[1..=command].rotate_right(1);
-            go_style::normalise(args)
+            normalise(args)
         }
         None => args,
     }
@@ -82,6 +88,13 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn only_a_stock_binary_that_needs_no_provider_flag_is_given_one() {
+        let vsphere = normalise(vec!["/bin/vsphere-cloud-controller-manager".into()]);
+        assert_eq!(vsphere[1..], ["run", "--cloud-provider=vsphere"]);
+        assert_eq!(normalise(vec!["/bin/aws-cloud-controller-manager".into()])[1..], ["run"]);
     }
 
     #[test]

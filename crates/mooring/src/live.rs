@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use clap::ValueEnum;
 use mooring_cloud::{Answer, Context, Need, NodeQuery, Trouble};
 use mooring_controller::Cloud;
 use mooring_core::{Fleet, LabelSelector, Node};
@@ -98,10 +97,11 @@ impl LiveArgs {
         }
         let provider = self.cloud_provider.map_or_else(|| infer_provider(ids.into_iter()), Ok)?;
         // With neither file every machine looks empty, and every Node would be reported.
-        if provider == ProviderName::Metal && self.cloud_config().is_none() && !has_policy_file {
+        if !provider.descriptor().has_api() && self.cloud_config().is_none() && !has_policy_file {
             bail!(
-                "the metal provider knows machines only from files. \
-                 Fix: pass the controller's inventory as --cloud-config, or its --policy if it has no inventory"
+                "the {} provider knows machines only from files. \
+                 Fix: pass the controller's inventory as --cloud-config, or its --policy if it has no inventory",
+                provider.descriptor().name()
             );
         }
         Ok(provider)
@@ -120,15 +120,15 @@ fn infer_provider<'a>(provider_ids: impl Iterator<Item = &'a str>) -> anyhow::Re
         provider_ids.map(|id| id.split_once("://").map_or("", |(scheme, _)| scheme)).collect();
     let why = match Vec::from_iter(schemes)[..] {
         [] => "no Node has a providerID to infer it from".to_owned(),
-        [only] => match ProviderName::from_str(only, true) {
-            Ok(provider) => return Ok(provider),
-            Err(_) => format!("the providerIDs name {only:?}, which is none of Mooring's providers"),
+        [only] => match ProviderName::of_scheme(only) {
+            Some(provider) => return Ok(provider),
+            None => format!("the providerIDs name {only:?}, which is none of Mooring's providers"),
         },
         ref several => {
             format!("the providerIDs disagree: {}", output::some_of(several.iter().map(|scheme| format!("{scheme:?}"))))
         }
     };
-    bail!("--cloud-provider is missing, and {why}. Fix: pass --cloud-provider=aws, openstack, vsphere or metal")
+    bail!("--cloud-provider is missing, and {why}. Fix: pass --cloud-provider={}", providers::choices())
 }
 
 impl Live {
@@ -274,9 +274,13 @@ mod tests {
 
     #[test]
     fn the_provider_is_inferred_only_from_provider_ids_that_agree() {
-        let infer = |ids: &[&str]| infer_provider(ids.iter().copied()).map_err(|error| error.to_string());
-        assert_eq!(infer(&["aws:///us-east-1a/i-1", "aws:///i-2"]), Ok(ProviderName::Aws));
-        assert_eq!(infer(&["openstack://region/1"]), Ok(ProviderName::Openstack));
+        let infer = |ids: &[&str]| {
+            infer_provider(ids.iter().copied())
+                .map(|provider| provider.descriptor().name())
+                .map_err(|error| error.to_string())
+        };
+        assert_eq!(infer(&["aws:///us-east-1a/i-1", "aws:///i-2"]), Ok("aws"));
+        assert_eq!(infer(&["openstack://region/1"]), Ok("openstack"));
         assert!(infer(&[]).unwrap_err().contains("no Node has a providerID"));
         assert!(infer(&["kind://docker/a"]).unwrap_err().contains("\"kind\", which is none of"));
         assert!(infer(&["vsphere://1", "metal://a"]).unwrap_err().contains("disagree: \"metal\", \"vsphere\""));

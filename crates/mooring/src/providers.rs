@@ -1,51 +1,90 @@
-//! The providers, by name.
+//! The providers, by name. A new cloud adds one line to [`PROVIDERS`], and nothing else to the binary.
 
+use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use mooring_cloud::{Balancer, Context};
+use clap::builder::PossibleValue;
+use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, StockController};
 use mooring_controller::Cloud;
 use mooring_input::Diagnostic;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum ProviderName {
-    Aws,
-    Openstack,
-    Vsphere,
-    Metal,
-}
+const PROVIDERS: &[ProviderName] = &[
+    ProviderName(mooring_aws::DESCRIPTOR),
+    ProviderName(mooring_octavia::DESCRIPTOR),
+    ProviderName(mooring_vsphere::DESCRIPTOR),
+    ProviderName(mooring_metal::DESCRIPTOR),
+];
+
+/// A value of `--cloud-provider`.
+#[derive(Clone, Copy)]
+pub struct ProviderName(&'static dyn Descriptor);
 
 impl ProviderName {
+    /// The provider whose providerIDs have this before `://`.
+    pub fn of_scheme(scheme: &str) -> Option<Self> {
+        PROVIDERS.iter().copied().find(|provider| provider.0.provider_id_scheme().eq_ignore_ascii_case(scheme))
+    }
+
+    pub fn descriptor(self) -> &'static dyn Descriptor {
+        self.0
+    }
+
     /// Reads the cloud config for the controller. It contacts nothing. A fault in the load balancer settings is no
     /// error, since Nodes must be initialised all the same: each Service is told of it instead.
     pub fn connect(self, context: &Context, with_balancer: bool) -> Result<Cloud, Diagnostic> {
-        let mut cloud = self.connect_strictly(context, false)?;
-        if with_balancer {
-            cloud.balancer = self.balancer(context).unwrap_or_else(|fault| {
-                tracing::warn!("No load balancer is made, changed or deleted until this is mended: {fault}");
-                Some(mooring_cloud::balancer::misconfigured(&fault))
-            });
+        let connection = self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))?;
+        if let Some(fault) = &connection.load_balancer_fault {
+            tracing::warn!("No load balancer is made, changed or deleted until this is mended: {fault}");
         }
-        Ok(cloud)
+        Ok(to_cloud(connection))
     }
 
     /// Any fault is an error. Load balancer settings are read only if asked for.
     pub fn connect_strictly(self, context: &Context, with_balancer: bool) -> Result<Cloud, Diagnostic> {
-        let provider = match self {
-            Self::Aws => mooring_aws::connect(context),
-            Self::Openstack => mooring_openstack::connect(context),
-            Self::Vsphere => mooring_vsphere::connect(context),
-            Self::Metal => mooring_metal::connect(context),
-        }?;
-        Ok(Cloud { provider, balancer: if with_balancer { self.balancer(context)? } else { None } })
-    }
-
-    fn balancer(self, context: &Context) -> Result<Option<Arc<dyn Balancer>>, Diagnostic> {
-        match self {
-            Self::Openstack => mooring_octavia::connect(context),
-            Self::Aws | Self::Vsphere | Self::Metal => Ok(None),
+        let connection = self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))?;
+        match connection.load_balancer_fault {
+            Some(fault) => Err(fault),
+            None => Ok(to_cloud(connection)),
         }
     }
+}
+
+fn to_cloud(connection: Connection) -> Cloud {
+    Cloud {
+        provider: connection.provider,
+        balancer: connection.load_balancers.map(mooring_cloud::balancer::to_released),
+    }
+}
+
+impl clap::ValueEnum for ProviderName {
+    fn value_variants<'a>() -> &'a [Self] {
+        PROVIDERS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.0.name()))
+    }
+}
+
+impl fmt::Debug for ProviderName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name())
+    }
+}
+
+pub fn descriptors() -> impl Iterator<Item = &'static dyn Descriptor> {
+    PROVIDERS.iter().map(|provider| provider.0)
+}
+
+pub fn stock_controllers() -> impl Iterator<Item = StockController> {
+    descriptors().map(Descriptor::stock_controller)
+}
+
+/// Every name, as in "a, b or c".
+pub fn choices() -> String {
+    let mut names: Vec<&str> = descriptors().map(Descriptor::name).collect();
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
 }
 
 /// A provider's context with this process's environment.
@@ -63,6 +102,7 @@ mod tests {
     async fn no_load_balancer_setting_stops_the_controller() {
         const GLOBAL: &str = "[Global]\nauth-url = http://127.0.0.1:1/v3\napplication-credential-id = a\n\
                               application-credential-secret = b";
+        let openstack = ProviderName(mooring_octavia::DESCRIPTOR);
         for (section, line) in [
             ("LoadBalancer", "enabled = perhaps"),
             ("LoadBalancer", "lb-version = v1"),
@@ -75,10 +115,11 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, format!("{GLOBAL}\n[{section}]\n{line}\n")).unwrap();
             let context = Context { config: Some(file.path().into()), ..Context::default() };
-            let balancer = ProviderName::Openstack.connect(&context, true).unwrap().balancer.unwrap();
+            let balancer = openstack.connect(&context, true).unwrap().balancer.unwrap();
             let said = balancer.orphans("c", &[]).await.unwrap_err().to_string();
             assert!(said.contains(&format!("{}:6: ", file.path().display())) && said.contains("Fix: "), "{said}");
-            assert!(ProviderName::Openstack.connect_strictly(&context, true).is_err(), "{line}");
+            assert!(openstack.connect_strictly(&context, true).is_err(), "{line}");
+            assert!(openstack.connect_strictly(&context, false).is_ok(), "{line}");
         }
     }
 }

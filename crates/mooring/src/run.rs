@@ -41,7 +41,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let (changed, changed_nodes) = mpsc::unbounded_channel();
     let context = Context {
         user_agents: flags.user_agent.clone(),
-        secrets: cluster.clone().ok().map(|cluster| secret_reader(cluster, settings.controller_accounts)),
+        secrets: cluster.clone().ok().map(|cluster| secret_reader(cluster, &flags, settings.controller_accounts)),
         observer: Some(metrics.clone()),
         changed_nodes: Some(changed),
         ..providers::context(non_empty(flags.cloud_config.as_deref()))
@@ -107,9 +107,12 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     outcome
 }
 
-/// Only vSphere reads Secrets, and its stock controller has an account for that.
-fn secret_reader(cluster: Cluster, controller_accounts: bool) -> Arc<dyn SecretReader> {
-    Arc::new(if controller_accounts { cluster.as_account("vsphere-cloud-controller-manager") } else { cluster })
+/// A stock controller that reads Secrets has an account for that.
+fn secret_reader(cluster: Cluster, flags: &Flags, controller_accounts: bool) -> Arc<dyn SecretReader> {
+    match flags.cloud_provider.descriptor().stock_controller().secrets_account {
+        Some(account) if controller_accounts => Arc::new(cluster.as_account(account)),
+        _ => Arc::new(cluster),
+    }
 }
 
 /// A replica is ready while it could take over, so that a rollout stops at one that cannot.

@@ -8,6 +8,7 @@ mod change;
 mod compat;
 mod config;
 mod creation;
+mod descriptor;
 mod errors;
 mod execution;
 mod keys;
@@ -24,4 +25,5 @@ mod tests;
 mod wanted;
 
 pub use compat::connect;
+pub use descriptor::DESCRIPTOR;
 pub(crate) use load_balancers::load_balancers;

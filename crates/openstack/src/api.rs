@@ -1,7 +1,7 @@
 //! An authenticated session with OpenStack's services, shared with the load balancer controller.
 //!
 //! ```no_run
-//! use mooring_openstack::api::{Call, Service, Session};
+//! use mooring_openstack::api::{Call, Service};
 //!
 //! #[derive(serde::Deserialize)]
 //! struct Port {
@@ -9,7 +9,7 @@
 //! }
 //!
 //! # async fn example(context: &mooring_cloud::Context) -> Result<(), Box<dyn std::error::Error>> {
-//! let (session, _config) = Session::connect(context)?;
+//! let session = mooring_openstack::Cloud::connect(context)?.session;
 //! let call = Call::get("list_ports", Service::NETWORK, &["ports"]).query("name", "vip");
 //! let ports: Vec<Port> = session.list(call, "ports").await?;
 //! # Ok(())

@@ -51,7 +51,7 @@ pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Ma
 
 fn machines(source: &Source, records: &[&RawValue], context: &Context) -> Result<Vec<Machine>, Diagnostic> {
     let site = match ConfigFile::read(context)? {
-        Some(file) => Site::new(context, file.region()?, crate::warning_to(context, |to| file.networking(to))?),
+        Some(file) => Site::new(context, file.region()?, context.report_warnings(|to| file.networking(to))?),
         None => Site::new(context, None, Networking::default()),
     };
     if records.is_empty() {

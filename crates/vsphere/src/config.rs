@@ -48,7 +48,7 @@ pub(crate) struct Categories {
 
 impl Config {
     pub fn load(context: &Context) -> Result<Self, Diagnostic> {
-        warning(context, |warnings| Self::read(context, warnings))
+        context.report_warnings(|warnings| Self::read(context, warnings))
     }
 
     fn read(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
@@ -70,16 +70,8 @@ impl Config {
 
 /// The address keys alone, with the first vCenter's families. Nothing else need be there.
 pub(crate) fn address_rules(context: &Context) -> Result<Arc<StockRules>, Diagnostic> {
-    let sections = warning(context, |warnings| sections(context, warnings))?;
+    let sections = context.report_warnings(|warnings| sections(context, warnings))?;
     rules(&sections.nodes, sections.vcenters.first().map_or(&sections.global, |(_, own)| own))
-}
-
-/// Warnings are given even if reading fails, since a misspelt key often explains a missing one.
-fn warning<T>(context: &Context, read: impl FnOnce(&mut Vec<Diagnostic>) -> T) -> T {
-    let mut warnings = Vec::new();
-    let result = read(&mut warnings);
-    warnings.iter().for_each(|warning| context.warn(warning));
-    result
 }
 
 fn sections(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {

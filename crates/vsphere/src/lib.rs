@@ -11,8 +11,10 @@
 //! | `provider` | Which VM is a Node's, across all vCenters |
 //! | `snapshot` | `govc vm.info -json` |
 
+mod compat;
 mod config;
 mod credentials;
+mod descriptor;
 mod login;
 mod provider;
 mod snapshot;
@@ -24,16 +26,9 @@ mod vm;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use mooring_cloud::{Context, Provider};
-use mooring_input::Diagnostic;
-
+pub use compat::connect;
+pub use descriptor::DESCRIPTOR;
 pub use snapshot::read_snapshot;
-
-/// Reads and checks the config. No vCenter is contacted before the first lookup.
-pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
-    let config = config::Config::load(context)?;
-    Ok(Arc::new(provider::VSphere::new(context, config)?))
-}
 
 /// Reads bytes as a reply to a retrieval of VMs, and counts the VMs. For fuzzers; not a stable interface.
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use super::{flag_values, go_style};
 
 pub fn flags(data: &[u8]) {
     let given: Vec<_> = data.split(|&byte| byte == b'\n').map(|arg| OsString::from_vec(arg.to_vec())).collect();
-    let normalised = go_style::normalise(given.clone());
+    let normalised = go_style::normalise(given.clone(), &["vsphere"]);
     assert_eq!(normalised[0], given[0]);
     assert!(normalised.len() <= given.len() + 2);
     // The first argument may be the binary's path. Of the others, those that Go and clap read alike must pass in order.

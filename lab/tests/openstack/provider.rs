@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
-use mooring_openstack::api::{Call, Service, Session};
+use mooring_openstack::Cloud;
+use mooring_openstack::api::{Call, Service};
 
 use super::*;
 
@@ -39,7 +40,7 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
         node("never", "00000000-0000-4000-8000-000000000000"),
         named("kept"),
     ];
-    let connect = |config: &str| with_config(config, mooring_openstack::connect).unwrap();
+    let connect = |config: &str| with_config(config, Cloud::connect).unwrap().provider;
     let (owner, stranger) = (connect(&project.config()), connect(&stranger.config()));
     for copies in [1, 5] {
         let nodes = vec![few.clone(); copies].concat();
@@ -52,7 +53,7 @@ async fn real_nova_proves_a_deletion_to_the_owner_alone() {
     let admin = connect(&project.config().replace(&project.name, OpenStack::ADMIN));
     assert_eq!(verdicts(&admin, &vec![few[0].clone(); 5], Need::Addresses).await, ["Kept.example.com"; 5]);
 
-    let (session, _) = with_config(&project.config(), |context| Session::connect(context).unwrap());
+    let session = with_config(&project.config(), Cloud::connect).unwrap().session;
     let servers = Call::get("list", Service::COMPUTE, &["servers", "detail"]).query("limit", "1");
     let servers = servers.query("changes-since", "2010-01-01T00:00:00Z").query("sort_key", "updated_at");
     let servers: Vec<serde_json::Value> = session.list(servers.query("sort_dir", "desc"), "servers").await.unwrap();

@@ -63,8 +63,8 @@ impl Bench {
 
     fn connect(&self, global_keys: &str) -> Arc<dyn Provider> {
         let config = self.write("cloud.conf", &format!("[Global]\n{global_keys}"));
-        mooring_aws::connect(&Context { config: Some(config.into()), env: self.env.clone(), ..Context::default() })
-            .unwrap()
+        let context = Context { config: Some(config.into()), env: self.env.clone(), ..Context::default() };
+        mooring_aws::DESCRIPTOR.connect(&context, Default::default()).unwrap().provider
     }
 }
 

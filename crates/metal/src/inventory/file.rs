@@ -10,6 +10,8 @@ use mooring_core::{
 use mooring_input::yaml::{Fields, Node};
 use mooring_input::{Diagnostic, Source, split_list};
 
+pub(crate) const SCHEME: &str = "metal://";
+
 const MACHINE_KEYS: [&str; 12] = [
     "name",
     "providerID",
@@ -90,7 +92,7 @@ impl Reader {
             nics.push(self.nic(nic)?);
         }
         let machine = Machine {
-            provider_id: word(fields, "providerID")?.unwrap_or_else(|| format!("{}{name}", crate::SCHEME)),
+            provider_id: word(fields, "providerID")?.unwrap_or_else(|| format!("{SCHEME}{name}")),
             name,
             nics,
             names,

@@ -5,7 +5,8 @@ use std::path::Path;
 
 const STOCK_SUFFIX: &str = "-cloud-controller-manager";
 
-pub fn normalise(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+/// `implied_providers` are those whose stock binary needs no `--cloud-provider`.
+pub fn normalise(args: impl IntoIterator<Item = OsString>, implied_providers: &[&str]) -> Vec<OsString> {
     let mut args = args.into_iter().peekable();
     let program = args.next().unwrap_or_default();
     // An image with no entrypoint is given the binary's path as its first argument.
@@ -20,9 +21,10 @@ pub fn normalise(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     };
     if runs {
         rest.insert(0, "run".into());
-        // The stock vSphere binary needs no --cloud-provider. A later flag overrides this one.
-        if Path::new(&*called_as).ends_with(format!("vsphere{STOCK_SUFFIX}")) {
-            rest.insert(1, "--cloud-provider=vsphere".into());
+        let is_called_as = |name: &&&str| Path::new(&*called_as).ends_with(format!("{name}{STOCK_SUFFIX}"));
+        if let Some(name) = implied_providers.iter().find(is_called_as) {
+            // It comes first, so that a flag that was given overrides it.
+            rest.insert(1, format!("--cloud-provider={name}").into());
         }
     }
     [program.clone()].into_iter().chain(rest).collect()
@@ -66,7 +68,7 @@ mod tests {
     use super::*;
 
     fn normalised(args: &[&str]) -> String {
-        let args = normalise(args.iter().map(OsString::from));
+        let args = normalise(args.iter().map(OsString::from), &["vsphere"]);
         args[1..].iter().map(|arg| arg.to_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
 

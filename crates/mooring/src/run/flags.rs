@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use mooring_cloud::UnsupportedMode;
 use mooring_controller::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
 use mooring_core::{LabelSelector, is_reserved_label};
 use mooring_k8s::ClusterOptions;
@@ -15,7 +16,7 @@ use super::serving::ServingFlags;
 use crate::cli::shared::{PolicyArgs, non_empty};
 use crate::cli::values::{self, GoFlag};
 use crate::logging::LogFormat;
-use crate::providers::ProviderName;
+use crate::providers::{self, ProviderName};
 
 /// Enough to keep an API server busy. The stock worker flags can raise it, and their low defaults never lower it.
 const CONCURRENT_WRITES: usize = 32;
@@ -127,13 +128,20 @@ pub struct Flags {
     pub(super) inert: InertFlags,
 }
 
+/// It also knows the stock controllers' modes that Mooring lacks, so as to refuse them with a reason.
 fn provider_parser() -> impl TypedValueParser<Value = ProviderName> {
     let ours = ProviderName::value_variants().iter().filter_map(ValueEnum::to_possible_value);
-    PossibleValuesParser::new(ours.chain([PossibleValue::new("vsphere-paravirtual").hide(true)])).try_map(|name| {
-        ProviderName::from_str(&name, true).map_err(|_| {
-            "Mooring talks to vCenter, and not to a Supervisor cluster. Fix: keep the stock controller for this cluster"
-        })
+    let unsupported = unsupported_modes().map(|mode| PossibleValue::new(mode.name).hide(true));
+    PossibleValuesParser::new(ours.chain(unsupported)).try_map(|name| {
+        match unsupported_modes().find(|mode| mode.name.eq_ignore_ascii_case(&name)) {
+            Some(mode) => Err(mode.refusal.to_owned()),
+            None => ProviderName::from_str(&name, true),
+        }
     })
+}
+
+fn unsupported_modes() -> impl Iterator<Item = UnsupportedMode> {
+    providers::stock_controllers().filter_map(|stock| stock.unsupported_mode)
 }
 
 /// Each stock controller's name, with its older alias.
@@ -166,7 +174,7 @@ impl Flags {
         if self.mentions("tagging")?.0 == Some(true) {
             bail!("--controllers: Mooring has no tagging controller. {}", super::refusals::fix("tagging"));
         }
-        let has_balancers = self.cloud_provider == ProviderName::Openstack;
+        let has_balancers = self.cloud_provider.descriptor().has_load_balancers();
         Ok(Settings {
             report_unserved: self.runs("service")? && !has_balancers,
             controller_accounts: self.use_service_account_credentials,

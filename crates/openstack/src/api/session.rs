@@ -4,7 +4,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, Response, StatusCode};
 use mooring_cloud::{Backoff, Context, Http, HttpOptions, Trouble, TroubleKind};
-use mooring_input::{Diagnostic, gcfg};
+use mooring_input::Diagnostic;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
@@ -12,7 +12,7 @@ use url::Url;
 
 use super::keystone::{self, Token};
 use super::{Call, CallError, Pages, Service};
-use crate::config::{ConfigFile, Connection};
+use crate::config::Connection;
 
 /// Keystone can lock an account after a few refusals, and other programs may share the account.
 const AFTER_REFUSAL: Backoff = Backoff::new(Duration::from_secs(4), Duration::from_secs(300));
@@ -44,14 +44,6 @@ struct Login {
 }
 
 impl Session {
-    /// Reads the config and contacts nothing. The sections of `cloud.conf` come back for the caller's own keys.
-    ///
-    /// It logs no warning about the config: [`crate::connect`] does.
-    pub fn connect(context: &Context) -> Result<(Self, gcfg::Config), Diagnostic> {
-        let file = ConfigFile::require(context)?;
-        Ok((Self::new(context, file.connection(context, &mut Vec::new())?)?, file.ini))
-    }
-
     pub(crate) fn new(context: &Context, connection: Connection) -> Result<Self, Diagnostic> {
         let options =
             HttpOptions { tls: connection.tls.clone(), timeout: connection.timeout, ..HttpOptions::default() };

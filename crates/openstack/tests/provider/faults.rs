@@ -193,7 +193,7 @@ async fn a_server_whose_ports_fail_a_call_holds_no_other() {
 
 #[tokio::test]
 async fn a_listing_with_ever_new_markers_is_refused_by_its_limit() {
-    use mooring_openstack::api::{Call, Service, Session};
+    use mooring_openstack::api::{Call, Service};
 
     let machine = machine("n", 0);
     let (cloud, provider) = cloud_with(std::slice::from_ref(&machine)).await;
@@ -203,7 +203,7 @@ async fn a_listing_with_ever_new_markers_is_refused_by_its_limit() {
     let answer = format!("{:?}", ask(&provider, settled(&machine)).await);
     assert!(answer.contains("list_ports") && answer.contains("limit of 20000 items"), "{answer}");
 
-    let (session, _) = with_context(&cloud.config(), Session::connect).unwrap();
+    let session = with_context(&cloud.config(), Cloud::connect).unwrap().session;
     let call = Call::get("list_ports", Service::NETWORK, &["ports"]).query("device_id", machine.uuid());
     let error = session.list::<serde::de::IgnoredAny>(call, "ports").await.unwrap_err().to_string();
     assert!(error.contains("list_ports") && error.contains("limit of 200000 items"), "{error}");
@@ -211,10 +211,10 @@ async fn a_listing_with_ever_new_markers_is_refused_by_its_limit() {
 
 #[tokio::test]
 async fn a_write_is_sent_once_and_its_error_says_whether_it_may_have_landed() {
-    use mooring_openstack::api::{Call, Method, Service, Session};
+    use mooring_openstack::api::{Call, Method, Service};
 
     let (cloud, _) = cloud_with(&[]).await;
-    let (session, _) = with_context(&cloud.config(), Session::connect).unwrap();
+    let session = with_context(&cloud.config(), Cloud::connect).unwrap().session;
     for (fault, may_have_landed) in [(Fault::LoseAnswer, true), (Fault::Html(504), true), (Fault::Status(409), false)] {
         let rule = cloud.server().inject(Rule::new(fault).on("POST", "/ports"));
         let error = session.send(&Call::new("create", Method::POST, Service::NETWORK, &["ports"])).await.unwrap_err();

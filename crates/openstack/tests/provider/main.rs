@@ -13,6 +13,7 @@ use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
 use mooring_core::Machine;
 use mooring_lab::fake::{FakeCloud, FakeMachine};
 use mooring_lab::openstack::FakeOpenStack;
+use mooring_openstack::Cloud;
 
 fn with_context<T>(config: &str, build: impl FnOnce(&Context) -> T) -> T {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -21,7 +22,7 @@ fn with_context<T>(config: &str, build: impl FnOnce(&Context) -> T) -> T {
 }
 
 fn connect(config: &str) -> Arc<dyn Provider> {
-    with_context(config, mooring_openstack::connect).unwrap()
+    with_context(config, Cloud::connect).unwrap().provider
 }
 
 /// Three NICs, attached in an order that is not that of their names.

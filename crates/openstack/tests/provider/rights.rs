@@ -41,10 +41,10 @@ async fn a_subport_keeps_its_network_s_name_under_the_stock_controller_s_access_
 
 #[tokio::test]
 async fn a_catalog_that_lacks_a_service_is_read_again_after_a_minute() {
-    use mooring_openstack::api::{Service, Session};
+    use mooring_openstack::api::Service;
 
     let (cloud, _) = cloud_with(&[]).await;
-    let (session, _) = with_context(&cloud.config(), Session::connect).unwrap();
+    let session = with_context(&cloud.config(), Cloud::connect).unwrap().session;
     for expected in [1, 2] {
         for _ in 0..3 {
             assert!(session.offers(Service::NETWORK).await.unwrap());

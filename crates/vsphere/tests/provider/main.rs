@@ -39,7 +39,11 @@ impl Rig {
         std::fs::write(&path, config.replace("vcenter-ca.crt", ca.to_str().unwrap())).unwrap();
         let (sender, changed) = unbounded_channel();
         let context = Context { config: Some(path), changed_nodes: Some(sender), ..context };
-        Self { provider: mooring_vsphere::connect(&context).unwrap(), changed, _dir: dir }
+        Self {
+            provider: mooring_vsphere::DESCRIPTOR.connect(&context, Default::default()).unwrap().provider,
+            changed,
+            _dir: dir,
+        }
     }
 
     async fn ask(&self, node: &NodeQuery, need: Need) -> Answer {

@@ -1,16 +1,13 @@
 //! Recognises a saved file by its content, and hands it to its reader.
 
-use mooring_cloud::Context;
+use mooring_cloud::{Context, Descriptor, SavedFormat};
 use mooring_core::Machine;
 use mooring_input::{Diagnostic, Source, yaml};
 
-const FORMATS: &str = "give an inventory, or the output of `openstack server show -f json`, \
-    `aws ec2 describe-instances`, `govc vm.info -json` or `ip addr`";
+use crate::providers;
+
 const OTHER_FILES: &str = "A cloud config goes after --cloud-config, and a policy after --policy";
 const ONLY_OUTPUT: &str = "save the command's whole output, and nothing else";
-
-/// Top-level keys in the YAML of the AWS and OpenStack CLIs.
-const YAML_REPLY_KEYS: [&str; 2] = ["Reservations:", "OS-EXT-STS:"];
 
 /// JSON adds quotes and brackets to YAML, but only aliases could make it this many times as long.
 const JSON_GROWTH_LIMIT: usize = 3;
@@ -18,7 +15,7 @@ const JSON_GROWTH_LIMIT: usize = 3;
 pub(super) fn machines(source: &Source, context: &Context) -> Result<Vec<Machine>, Diagnostic> {
     let text = source.text().trim_start();
     if text.is_empty() {
-        return Err(source.error("the file is empty", FORMATS));
+        return Err(source.error("the file is empty", give_a_known_format()));
     }
     let is_json = opens_json(text);
     // A cloud's reply may hold the word anywhere, but an inventory in JSON has it as one of its first keys.
@@ -36,9 +33,11 @@ pub(super) fn machines(source: &Source, context: &Context) -> Result<Vec<Machine
     if !is_json && let Some(machines) = yaml_as_json(source).and_then(|json| read_snapshot(&json, context)) {
         return machines;
     }
-    if text.lines().any(|line| YAML_REPLY_KEYS.iter().any(|key| line.starts_with(key))) {
+    let is_top_level =
+        |key: &&str| text.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')));
+    if let Some(key) = saved_formats().iter().filter_map(|format| format.yaml_key).find(is_top_level) {
         // Our own reader names the line and the fix of a slip in the YAML.
-        yaml::Node::parse_streaming(source, "Reservations", |_| Ok(()))?;
+        yaml::Node::parse_streaming(source, key, |_| Ok(()))?;
     }
     if let Some(machines) = read_snapshot(source, context) {
         return machines;
@@ -53,18 +52,27 @@ pub(super) fn machines(source: &Source, context: &Context) -> Result<Vec<Machine
     }
     Err(match serde_json::from_str::<serde::de::IgnoredAny>(source.text()) {
         Err(error) if is_json => source.error("it is not valid JSON", ONLY_OUTPUT).at_line(error.line()),
-        _ => source.error("the format is not recognised", format!("{FORMATS}. {OTHER_FILES}")),
+        _ => source.error("the format is not recognised", format!("{}. {OTHER_FILES}", give_a_known_format())),
     })
 }
 
+/// The clouds' formats and the host's, in the order in which they are tried.
+fn saved_formats() -> Vec<SavedFormat> {
+    let mut formats: Vec<SavedFormat> = providers::descriptors().filter_map(Descriptor::saved_format).collect();
+    formats.sort_by_key(|format| !format.is_recognised_by_structure);
+    formats.push(SavedFormat::new("ip addr", mooring_host::read_snapshot));
+    formats
+}
+
 fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
-    let readers = [
-        mooring_openstack::read_snapshot,
-        mooring_aws::read_snapshot,
-        mooring_vsphere::read_snapshot,
-        mooring_host::read_snapshot,
-    ];
-    readers.iter().find_map(|read| read(source, context))
+    saved_formats().iter().find_map(|format| (format.read)(source, context))
+}
+
+/// The fix for a file that is in none of the formats.
+fn give_a_known_format() -> String {
+    let mut commands: Vec<String> = saved_formats().iter().map(|format| format!("`{}`", format.command)).collect();
+    let last = commands.pop().unwrap_or_default();
+    format!("give an inventory, or the output of {} or {last}", commands.join(", "))
 }
 
 /// The CLIs' YAML has the shape of their JSON, so one reader serves both. Keys keep their order, which is Nova's only

@@ -1,0 +1,24 @@
+//! Released items that newer ones have replaced.
+
+use std::sync::Arc;
+
+use mooring_cloud::{ConnectOptions, Context, Provider};
+use mooring_input::Diagnostic;
+
+use crate::descriptor::DESCRIPTOR;
+
+/// Reads and checks the settings, and contacts nothing. New code calls [`DESCRIPTOR`]'s `connect`.
+pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
+    Ok(DESCRIPTOR.connect(context, ConnectOptions::default())?.provider)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn connect_gives_the_provider() {
+        let vars = [("AWS_ACCESS_KEY_ID", "A"), ("AWS_SECRET_ACCESS_KEY", "B"), ("AWS_REGION", "us-west-2")];
+        assert_eq!(connect(&crate::testing::context(&vars)).unwrap().region().as_deref(), Some("us-west-2"));
+    }
+}

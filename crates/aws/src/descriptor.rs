@@ -1,0 +1,48 @@
+use std::sync::Arc;
+
+use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, SavedFormat, StockController};
+use mooring_input::Diagnostic;
+
+use crate::provider::Aws;
+use crate::snapshot::read_snapshot;
+
+pub const DESCRIPTOR: &dyn Descriptor = &AwsDescriptor;
+
+struct AwsDescriptor;
+
+impl Descriptor for AwsDescriptor {
+    fn name(&self) -> &'static str {
+        "aws"
+    }
+
+    fn connect(&self, context: &Context, _options: ConnectOptions) -> Result<Connection, Diagnostic> {
+        Ok(Connection::new(Arc::new(Aws::new(context)?)))
+    }
+
+    fn saved_format(&self) -> Option<SavedFormat> {
+        let mut format = SavedFormat::new("aws ec2 describe-instances", read_snapshot);
+        format.yaml_key = Some("Reservations");
+        Some(format)
+    }
+
+    fn stock_controller(&self) -> StockController {
+        let mut stock = StockController::default();
+        stock.inert_switches = &["tagging-controller-enable-batching"];
+        stock.inert_options = &[
+            "resources",
+            "tagging-controller-burst-limit",
+            "tagging-controller-concurrent-node-syncs",
+            "tagging-controller-rate-limit",
+            "tags",
+        ];
+        stock
+    }
+
+    fn stock_route_setting(
+        &self,
+        _context: &Context,
+        cluster_cidr: Option<&str>,
+    ) -> Result<Option<&'static str>, Diagnostic> {
+        Ok(cluster_cidr.map(|_| "--cluster-cidr"))
+    }
+}

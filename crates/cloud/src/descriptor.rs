@@ -1,0 +1,118 @@
+//! What the binary knows about a cloud. It matches on no cloud's name, and asks the cloud's descriptor instead.
+
+use mooring_core::Machine;
+use mooring_input::{Diagnostic, Source};
+
+use crate::{Connection, Context};
+
+/// One kind of cloud. Its crate exports it as `DESCRIPTOR`.
+pub trait Descriptor: Sync {
+    /// The value of `--cloud-provider`, in lower case.
+    fn name(&self) -> &'static str;
+
+    /// What its providerIDs have before `://`.
+    fn provider_id_scheme(&self) -> &'static str {
+        self.name()
+    }
+
+    /// Reads and checks the config, once, and prepares one session.
+    ///
+    /// It contacts nothing, so that a cloud that is down at start-up is an [`Answer::Unknown`](crate::Answer) to
+    /// recover from, not a crash loop.
+    fn connect(&self, context: &Context, options: ConnectOptions) -> Result<Connection, Diagnostic>;
+
+    /// Whether Mooring can manage its load balancers, given a config that allows it.
+    fn has_load_balancers(&self) -> bool {
+        false
+    }
+
+    /// Whether there is an API to ask about machines. Without one, they are known only from files.
+    fn has_api(&self) -> bool {
+        true
+    }
+
+    /// The output of its CLI that `explain --from` reads.
+    fn saved_format(&self) -> Option<SavedFormat> {
+        None
+    }
+
+    fn stock_controller(&self) -> StockController {
+        StockController::default()
+    }
+
+    /// The setting that would make the stock controller manage routes, worded to follow "with".
+    fn stock_route_setting(
+        &self,
+        _context: &Context,
+        _cluster_cidr: Option<&str>,
+    ) -> Result<Option<&'static str>, Diagnostic> {
+        Ok(None)
+    }
+}
+
+/// What is wanted of a cloud besides its machines. The settings of the rest are not read, so they cannot be at fault.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct ConnectOptions {
+    pub load_balancers: bool,
+}
+
+impl ConnectOptions {
+    #[must_use]
+    pub fn with_load_balancers(self, load_balancers: bool) -> Self {
+        Self { load_balancers }
+    }
+}
+
+/// Reads a saved reply, or gives `None` if the text is not this cloud's. It takes the address keys from the config
+/// file, if there is one, and needs no credentials.
+pub type ReadSnapshot = fn(&Source, &Context) -> Option<Result<Vec<Machine>, Diagnostic>>;
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SavedFormat {
+    /// The command that writes it, to name in advice.
+    pub command: &'static str,
+    pub read: ReadSnapshot,
+    /// A top-level key that marks the command's YAML output.
+    pub yaml_key: Option<&'static str>,
+    /// Whether `read` goes by the file's structure. Such readers are asked before those that look for a word, which
+    /// another cloud's tags may hold too.
+    pub is_recognised_by_structure: bool,
+}
+
+impl SavedFormat {
+    pub fn new(command: &'static str, read: ReadSnapshot) -> Self {
+        Self { command, read, yaml_key: None, is_recognised_by_structure: false }
+    }
+}
+
+/// How the cloud's stock controller is deployed, so that Mooring can start in its place.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct StockController {
+    /// Boolean flags that only this controller has, and that change nothing in Mooring.
+    pub inert_switches: &'static [&'static str],
+    /// Likewise, those that take a value.
+    pub inert_options: &'static [&'static str],
+    /// Whether the binary `NAME-cloud-controller-manager` runs without `--cloud-provider`.
+    pub implies_provider: bool,
+    /// The ServiceAccount that reads Secrets under `--use-service-account-credentials`.
+    pub secrets_account: Option<&'static str>,
+    pub unsupported_mode: Option<UnsupportedMode>,
+}
+
+/// Another value of `--cloud-provider` that the stock controller takes, and Mooring refuses.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct UnsupportedMode {
+    pub name: &'static str,
+    /// The reason, with its fix.
+    pub refusal: &'static str,
+}
+
+impl UnsupportedMode {
+    pub fn new(name: &'static str, refusal: &'static str) -> Self {
+        Self { name, refusal }
+    }
+}

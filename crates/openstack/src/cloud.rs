@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use mooring_cloud::{Context, Provider};
+use mooring_input::{Diagnostic, gcfg};
+
+use crate::api::Session;
+use crate::config::ConfigFile;
+use crate::machine::Site;
+use crate::provider::OpenStack;
+
+/// One OpenStack, from one reading of its config.
+#[non_exhaustive]
+pub struct Cloud {
+    pub provider: Arc<dyn Provider>,
+    /// The provider's own session. Whoever else uses it shares the provider's login.
+    pub session: Session,
+    /// The sections of `cloud.conf`, for the caller's own keys.
+    pub config: gcfg::Config,
+}
+
+impl Cloud {
+    /// Reads and checks the config. It contacts nothing.
+    pub fn connect(context: &Context) -> Result<Self, Diagnostic> {
+        context.report_warnings(|warnings| Self::read(context, warnings))
+    }
+
+    fn read(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
+        let file = ConfigFile::require(context)?;
+        let networking = file.networking(warnings)?;
+        let connection = file.connection(context, warnings)?;
+        let site = Site::new(context, connection.region.clone(), networking);
+        let session = Session::new(context, connection)?;
+        Ok(Self { provider: Arc::new(OpenStack::new(session.clone(), site)), session, config: file.ini })
+    }
+}
+
+/// Whether the config names a router, whose routes the stock controller would manage.
+pub fn has_router(context: &Context) -> Result<bool, Diagnostic> {
+    ConfigFile::read(context)?.map_or(Ok(false), |file| file.has_router())
+}
