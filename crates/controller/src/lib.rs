@@ -1,17 +1,32 @@
 //! Mooring's controllers.
+//!
+//! Each is a step function from an event to actions (`controller`), with no I/O and no clock. The `engine` joins them to
+//! a `cache` of the cluster and to the one store of `machines`. The `shell` feeds the engine and carries out its actions;
+//! in tests, the `simulation` does that in its place.
 
+mod action;
+mod cache;
+mod controller;
+mod engine;
 mod lifecycle;
+mod machines;
 mod metrics;
 mod nodes;
+// What is hidden serves Mooring's own binary, and is no stable interface.
+#[doc(hidden)]
+pub mod preview;
 mod region;
-mod run;
-pub mod services;
+mod service;
+mod service_record;
+mod settings;
+mod shell;
+#[cfg(test)]
+mod simulation;
+mod time;
 mod unserved;
 
-pub use lifecycle::LifecycleSettings;
+#[doc(hidden)]
 pub use metrics::ControllerMetrics;
-use mooring_k8s::{ApiError, Cluster, NodeRecord};
-pub use nodes::NodeSettings;
-pub use run::{Cloud, Inputs, Settings, run};
-pub use services::ServiceSettings;
-pub use unserved::services_with_stock_finalizer;
+pub use settings::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
+#[doc(hidden)]
+pub use shell::Controllers;

@@ -28,6 +28,7 @@ pub struct ControllerMetrics {
     pub(crate) node_deletions: Counter,
     pub(crate) held_deletions: Gauge,
     pub(crate) service_syncs: Family<Label, Counter>,
+    pub(crate) cloud_changes: Family<Label, Counter>,
     pub(crate) unserved_services: Gauge,
 }
 
@@ -100,6 +101,11 @@ impl ControllerMetrics {
                 "mooring_service_syncs",
                 "Comparisons of a Service with its load balancer",
                 counters("result", &["settled", "changed", "busy", "conflict", "refused", "failed", "dry_run"]),
+            ),
+            cloud_changes: registry.register(
+                "mooring_cloud_changes",
+                "Attempts to change something in the cloud",
+                counters("result", &["ok", "error", "fenced"]),
             ),
             unserved_services: registry.register(
                 "mooring_services_unserved",

@@ -3,24 +3,67 @@
 //! A cluster may span regions, and many providerIDs name none. But a cluster may also invent its region labels, so a
 //! label counts as local if it is the provider's own, or is on a Node whose machine the provider has found by its id.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use mooring_cloud::Provider;
 use mooring_core::{Machine, label_value};
-
 use mooring_k8s::NodeRecord;
 
 /// Firmware may reverse the bytes of a UUID's first three fields. The rest is this long, and always reads the same.
 const UUID_TAIL: usize = 17;
 
-/// The region labels of Nodes whose machines were found. Clones share what they learn.
-#[derive(Clone, Default)]
-pub(crate) struct LocalRegions(Arc<Mutex<Vec<Learnt>>>);
+/// A reloaded config may look elsewhere, so each provider has its own.
+pub(crate) struct LocalRegions {
+    provider: Arc<dyn Provider>,
+    /// The region labels of Nodes whose machines were found.
+    learnt: BTreeSet<Box<str>>,
+}
 
-struct Learnt {
-    /// A reloaded config may look elsewhere, so a label is local only to the provider that showed it to be.
-    provider: Weak<dyn Provider>,
-    label: Box<str>,
+impl LocalRegions {
+    pub fn new(provider: Arc<dyn Provider>) -> Self {
+        Self { provider, learnt: BTreeSet::new() }
+    }
+
+    /// Notes that `machine` was found for `node`. Call it for a whole batch before judging any of its Nodes.
+    pub fn learn(&mut self, node: &NodeRecord, machine: &Machine) {
+        let Some(label) = node.region() else { return };
+        if !self.learnt.contains(label) && is_identified_with(node, machine) {
+            self.learnt.insert(label.into());
+        }
+    }
+
+    /// Whether the Node has a region label that nothing shows to be local. Not finding its machine then proves nothing.
+    pub fn is_elsewhere(&self, node: &NodeRecord) -> bool {
+        let Some(label) = node.region() else { return false };
+        !self.learnt.contains(label) && !is_label_of(label, self.provider.region().as_deref())
+    }
+
+    /// Whether `machine` only shares a name with a Node of another region.
+    pub fn is_namesake(&self, node: &NodeRecord, machine: &Machine) -> bool {
+        let Some(label) = node.region() else { return false };
+        if is_identified_with(node, machine) || is_label_of(label, machine.region.as_deref()) {
+            return false;
+        }
+        // With no region to differ from, the first Nodes of a cluster could never start.
+        let knows_a_region = self.provider.region().is_some() || !self.learnt.is_empty();
+        knows_a_region && self.is_elsewhere(node)
+    }
+
+    /// The start of a sentence on a Node that [is elsewhere](Self::is_elsewhere).
+    pub fn describe_other_region(&self, node: &NodeRecord) -> String {
+        let label = node.region().unwrap_or_default();
+        match self.provider.region() {
+            Some(own) => format!("This Node is labelled with the region {label}, and the provider looks only in {own}"),
+            None => {
+                format!("This Node is labelled with the region {label}, in which the provider has found no machine")
+            }
+        }
+    }
+}
+
+fn is_label_of(label: &str, region: Option<&str>) -> bool {
+    region.is_some_and(|region| label_value(region).eq_ignore_ascii_case(label))
 }
 
 /// Whether an id ties the Node to this machine. A name or an address can repeat in another region.
@@ -32,61 +75,6 @@ fn is_identified_with(node: &NodeRecord, machine: &Machine) -> bool {
     let is_named_by_id = node.name.split('.').next() == Some(&*id);
     let uuid_tail = node.system_uuid.as_deref().and_then(|uuid| uuid.get(uuid.len().checked_sub(UUID_TAIL)?..));
     is_named_by_id || uuid_tail.is_some_and(|tail| id.ends_with(&tail.to_ascii_lowercase()))
-}
-
-impl LocalRegions {
-    /// Notes that `provider` found `machine` for `node`. Call it for a whole batch before judging any of its Nodes.
-    pub fn learn(&self, provider: &Arc<dyn Provider>, node: &NodeRecord, machine: &Machine) {
-        let Some(label) = node.region() else { return };
-        if !self.has_learnt(provider, label) && is_identified_with(node, machine) {
-            let mut learnt = self.learnt();
-            learnt.retain(|each| each.provider.strong_count() > 0);
-            learnt.push(Learnt { provider: Arc::downgrade(provider), label: label.into() });
-        }
-    }
-
-    /// Whether the Node has a region label that nothing shows to be local. Not finding its machine then proves nothing.
-    pub fn is_elsewhere(&self, provider: &Arc<dyn Provider>, node: &NodeRecord) -> bool {
-        node.region().is_some_and(|label| !self.has_learnt(provider, label) && !spells(label, provider.region()))
-    }
-
-    /// Whether `machine` only shares a name with a Node of another region.
-    pub fn is_namesake(&self, provider: &Arc<dyn Provider>, node: &NodeRecord, machine: &Machine) -> bool {
-        let Some(label) = node.region() else { return false };
-        if is_identified_with(node, machine) || spells(label, machine.region.clone()) {
-            return false;
-        }
-        // With no region to differ from, the first Nodes of a cluster could never start.
-        let knows_a_region = provider.region().is_some() || self.learnt().iter().any(|each| each.is_of(provider));
-        knows_a_region && self.is_elsewhere(provider, node)
-    }
-
-    fn has_learnt(&self, provider: &Arc<dyn Provider>, label: &str) -> bool {
-        self.learnt().iter().any(|each| each.is_of(provider) && *each.label == *label)
-    }
-
-    fn learnt(&self) -> MutexGuard<'_, Vec<Learnt>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Learnt {
-    fn is_of(&self, provider: &Arc<dyn Provider>) -> bool {
-        std::ptr::addr_eq(self.provider.as_ptr(), Arc::as_ptr(provider))
-    }
-}
-
-fn spells(label: &str, region: Option<String>) -> bool {
-    region.is_some_and(|region| label_value(&region).eq_ignore_ascii_case(label))
-}
-
-/// The start of a sentence on a Node that [is elsewhere](LocalRegions::is_elsewhere).
-pub(crate) fn describe_other_region(provider: &dyn Provider, node: &NodeRecord) -> String {
-    let label = node.region().unwrap_or_default();
-    match provider.region() {
-        Some(own) => format!("This Node is labelled with the region {label}, and the provider looks only in {own}"),
-        None => format!("This Node is labelled with the region {label}, in which the provider has found no machine"),
-    }
 }
 
 #[cfg(test)]
@@ -152,9 +140,9 @@ mod tests {
             (None, "north", "north", false),
             (None, "north", "south", true),
         ] {
-            let (regions, provider) = (LocalRegions::default(), provider(own));
-            regions.learn(&provider, &labelled(found), &machine("id"));
-            assert_eq!(regions.is_elsewhere(&provider, &labelled(label)), is_elsewhere, "{own:?}, {found}, {label}");
+            let mut regions = LocalRegions::new(provider(own));
+            regions.learn(&labelled(found), &machine("id"));
+            assert_eq!(regions.is_elsewhere(&labelled(label)), is_elsewhere, "{own:?}, {found}, {label}");
         }
     }
 
@@ -167,9 +155,9 @@ mod tests {
 
     #[test]
     fn what_one_config_found_is_not_local_to_the_next() {
-        let (regions, before, after) = (LocalRegions::default(), provider(Some("south")), provider(Some("north")));
-        regions.learn(&before, &labelled("south"), &machine("id"));
-        assert!(regions.is_elsewhere(&after, &labelled("south")));
+        let mut before = LocalRegions::new(provider(Some("south")));
+        before.learn(&labelled("south"), &machine("id"));
+        assert!(LocalRegions::new(provider(Some("north"))).is_elsewhere(&labelled("south")));
     }
 
     #[test]
@@ -184,21 +172,21 @@ mod tests {
             ("worker", "cloud:///i-1", "", "i-1", false),
             ("i-1.example", "", "", "i-1", false),
         ] {
-            let (regions, provider) = (LocalRegions::default(), provider(Some("north")));
+            let mut regions = LocalRegions::new(provider(Some("north")));
             let node = node(name, &south, provider_id, uuid);
-            regions.learn(&provider, &node, &machine(id));
-            assert_eq!(regions.is_namesake(&provider, &node, &machine(id)), is_namesake, "{name} {uuid}");
-            assert_eq!(regions.is_elsewhere(&provider, &node), is_namesake, "{name} {uuid}");
+            regions.learn(&node, &machine(id));
+            assert_eq!(regions.is_namesake(&node, &machine(id)), is_namesake, "{name} {uuid}");
+            assert_eq!(regions.is_elsewhere(&node), is_namesake, "{name} {uuid}");
         }
     }
 
     #[test]
     fn a_provider_with_no_region_matches_by_name_until_it_knows_a_local_label() {
-        let (regions, provider) = (LocalRegions::default(), provider(None));
+        let mut regions = LocalRegions::new(provider(None));
         let node = node("worker", &json!({REGION_LABELS[0]: "south"}), "", "");
-        assert!(!regions.is_namesake(&provider, &node, &machine("id")));
-        regions.learn(&provider, &labelled("north"), &machine("id"));
-        assert!(regions.is_namesake(&provider, &node, &machine("id")));
-        assert!(!regions.is_namesake(&provider, &node, &Machine { region: Some("south".into()), ..machine("id") }));
+        assert!(!regions.is_namesake(&node, &machine("id")));
+        regions.learn(&labelled("north"), &machine("id"));
+        assert!(regions.is_namesake(&node, &machine("id")));
+        assert!(!regions.is_namesake(&node, &Machine { region: Some("south".into()), ..machine("id") }));
     }
 }

@@ -181,7 +181,7 @@ impl Audit<'_> {
     }
 
     async fn check_balancers(&self, services: &[Service], fault: Option<anyhow::Error>, report: &mut Report) {
-        let findings = match (fault, &self.live.cloud.balancer) {
+        let findings = match (fault, &self.live.cloud.load_balancers) {
             (Some(fault), _) => Err(fault),
             (None, Some(_)) => self.progress.during("Reading load balancers", balancers::findings(self.live)).await,
             (None, None) => Ok(services::needing_stock_controller(services)),
@@ -192,7 +192,7 @@ impl Audit<'_> {
             }
             Err(error) => report.skip("load-balancers", "load balancers", format!("{error:#}")),
         }
-        if self.live.cloud.balancer.is_none() {
+        if self.live.cloud.load_balancers.is_none() {
             return;
         }
         match self.progress.during("Looking for load balancers with no Service", balancers::of_orphans(self.live)).await

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use mooring_cloud::Connection;
 use mooring_cloud::{Answer, Context, Need, NodeQuery, Trouble};
-use mooring_controller::Cloud;
 use mooring_core::{Fleet, LabelSelector, Node};
 use mooring_k8s::{ApiError, Cluster, ClusterOptions, NodeRecord};
 
@@ -56,7 +56,7 @@ pub struct LiveArgs {
 pub struct Live {
     /// It refuses every write.
     pub cluster: Cluster,
-    pub cloud: Cloud,
+    pub cloud: Connection,
     /// `--cluster-name`.
     pub cluster_name: String,
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValue;
 use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, StockController};
-use mooring_controller::Cloud;
 use mooring_input::Diagnostic;
 
 const PROVIDERS: &[ProviderName] = &[
@@ -31,28 +30,21 @@ impl ProviderName {
 
     /// Reads the cloud config for the controller. It contacts nothing. A fault in the load balancer settings is no
     /// error, since Nodes must be initialised all the same: each Service is told of it instead.
-    pub fn connect(self, context: &Context, with_balancer: bool) -> Result<Cloud, Diagnostic> {
+    pub fn connect(self, context: &Context, with_balancer: bool) -> Result<Connection, Diagnostic> {
         let connection = self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))?;
         if let Some(fault) = &connection.load_balancer_fault {
             tracing::warn!("No load balancer is made, changed or deleted until this is mended: {fault}");
         }
-        Ok(to_cloud(connection))
+        Ok(connection)
     }
 
     /// Any fault is an error. Load balancer settings are read only if asked for.
-    pub fn connect_strictly(self, context: &Context, with_balancer: bool) -> Result<Cloud, Diagnostic> {
+    pub fn connect_strictly(self, context: &Context, with_balancer: bool) -> Result<Connection, Diagnostic> {
         let connection = self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))?;
         match connection.load_balancer_fault {
             Some(fault) => Err(fault),
-            None => Ok(to_cloud(connection)),
+            None => Ok(connection),
         }
-    }
-}
-
-fn to_cloud(connection: Connection) -> Cloud {
-    Cloud {
-        provider: connection.provider,
-        balancer: connection.load_balancers.map(mooring_cloud::balancer::to_released),
     }
 }
 
@@ -115,7 +107,7 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, format!("{GLOBAL}\n[{section}]\n{line}\n")).unwrap();
             let context = Context { config: Some(file.path().into()), ..Context::default() };
-            let balancer = openstack.connect(&context, true).unwrap().balancer.unwrap();
+            let balancer = openstack.connect(&context, true).unwrap().load_balancers.unwrap();
             let said = balancer.orphans("c", &[]).await.unwrap_err().to_string();
             assert!(said.contains(&format!("{}:6: ", file.path().display())) && said.contains("Fix: "), "{said}");
             assert!(openstack.connect_strictly(&context, true).is_err(), "{line}");

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
-use mooring_cloud::{Context, SecretReader};
-use mooring_controller::{Cloud, ControllerMetrics, Inputs};
+use mooring_cloud::{Connection, Context, SecretReader};
+use mooring_controller::{ControllerMetrics, Controllers};
 use mooring_k8s::{Cluster, Election, Metrics};
 use reload::{EmptyGuard, Reloader};
 use tokio::signal::unix::{SignalKind, signal};
@@ -66,17 +66,25 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         .filter(|_| !flags.dry_run)
         .map(|settings| Election::new(cluster.clone(), settings, metrics.clone()));
     let current_cloud = cloud.subscribe();
-    let inputs = Inputs { cloud: cloud.subscribe(), policy: policy.subscribe(), changed_nodes };
+    let reports_unserved = settings.report_unserved;
+    let controllers = Controllers {
+        cluster: cluster.clone(),
+        settings,
+        cloud: cloud.subscribe(),
+        policy: policy.subscribe(),
+        changed_nodes,
+        metrics: controller_metrics,
+    };
 
     let work = async {
-        if settings.report_unserved {
+        if reports_unserved {
             refusals::check_services(&cluster, lease.as_ref()).await?;
         }
-        let controllers = async {
+        let lead = async {
             metrics.set_leading();
-            mooring_controller::run(cluster.clone(), settings, inputs, controller_metrics).await;
+            controllers.run().await;
         };
-        anyhow::Ok(when_leading(election.as_mut(), &ready, controllers).await)
+        anyhow::Ok(when_leading(election.as_mut(), &ready, lead).await)
     };
     let retire = async |old| {
         // The new file may hold the only working credentials, so it is used all the same.
@@ -134,6 +142,6 @@ async fn when_leading(election: Option<&mut Election>, ready: &AtomicBool, work:
 }
 
 /// Logs out, without letting a cloud that does not answer delay us for long.
-async fn close(cloud: Cloud) {
+async fn close(cloud: Connection) {
     let _ = tokio::time::timeout(std::time::Duration::from_secs(2), cloud.provider.close()).await;
 }

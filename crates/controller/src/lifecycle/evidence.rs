@@ -1,17 +1,17 @@
-//! What the cloud's answers prove about a missing machine. Pure: time is an argument.
+//! What the cloud's answers prove about a missing machine.
 
 use std::fmt;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mooring_cloud::Answer;
-use tokio::time::Instant;
 
 /// An unbroken run of reads that did not find a machine.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Absence {
-    /// From the end of the first read to the start of the last, so that slow reads do not count as waiting.
-    span: (Instant, Instant),
+    /// The wait is counted between these two, so that slow reads do not count as waiting.
+    first_read_ended: Instant,
+    last_read_began: Instant,
     reads: u32,
     reads_as_gone: u32,
 }
@@ -31,19 +31,28 @@ impl Absence {
             Answer::NotFound => false,
             Answer::Found(_) | Answer::Unknown(_) => return None,
         };
-        let earlier = earlier.unwrap_or(Self { span: (read.end, read.end), reads: 0, reads_as_gone: 0 });
+        let earlier = earlier.unwrap_or(Self {
+            first_read_ended: read.end,
+            last_read_began: read.end,
+            reads: 0,
+            reads_as_gone: 0,
+        });
         Some(Self {
-            span: (earlier.span.0, read.start),
+            first_read_ended: earlier.first_read_ended,
+            last_read_began: read.start,
             reads: earlier.reads.saturating_add(1),
             reads_as_gone: earlier.reads_as_gone.saturating_add(is_gone.into()),
         })
     }
 
     pub fn proof(self, delay: Duration) -> Option<Proof> {
+        let waited = self.last_read_began.saturating_duration_since(self.first_read_ended);
         if self.reads_as_gone >= 2 {
             Some(Proof::Gone)
+        } else if self.reads >= 2 && waited >= delay {
+            Some(Proof::NotFound)
         } else {
-            (self.reads >= 2 && self.span.1.saturating_duration_since(self.span.0) >= delay).then_some(Proof::NotFound)
+            None
         }
     }
 }

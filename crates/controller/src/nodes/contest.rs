@@ -1,13 +1,11 @@
 //! Noticing a second writer of a Node's addresses. Two that overwrite each other do more harm than either alone.
 
-use std::time::Duration;
-
-use tokio::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Reverts that Mooring answers before it stands back.
 const REVERTS_TOLERATED: u8 = 2;
 /// A write that lasts this long has won. The stock controller writes every five minutes.
-const MEMORY: Duration = Duration::from_secs(12 * 60);
+const REVERT_WINDOW: Duration = Duration::from_secs(12 * 60);
 const PAUSE: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Default)]
@@ -25,11 +23,12 @@ impl Contest {
     }
 
     pub fn note_write(&mut self, now: Instant) {
-        (self.last_write, self.overwritten) = (Some(now), false);
+        self.last_write = Some(now);
+        self.overwritten = false;
     }
 
     /// The operator has changed what is wanted, so the other writer may now agree.
-    pub fn forgive(&mut self) {
+    pub fn reset(&mut self) {
         *self = Self::default();
     }
 
@@ -44,7 +43,7 @@ impl Contest {
         if std::mem::take(&mut self.overwritten)
             && let Some(written) = self.last_write
         {
-            self.reverts = if now - written < MEMORY { self.reverts + 1 } else { 0 };
+            self.reverts = if now - written < REVERT_WINDOW { self.reverts + 1 } else { 0 };
         }
         self.paused_until = (self.reverts > REVERTS_TOLERATED).then(|| now + PAUSE);
         self.paused_until.is_none()
@@ -74,7 +73,7 @@ mod tests {
         assert_eq!(writes_before_pause(&mut contest, &mut now, stock_period), 3);
         now += PAUSE;
         assert_eq!(writes_before_pause(&mut contest, &mut now, stock_period), 1);
-        contest.forgive();
+        contest.reset();
         assert!(contest.may_write(now));
     }
 

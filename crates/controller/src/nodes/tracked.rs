@@ -1,89 +1,105 @@
 //! What the controller remembers about one Node between reads.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use mooring_core::{Machine, Policy};
-use prometheus_client::metrics::gauge::Gauge;
-use tokio::time::Instant;
+use mooring_cloud::RepeatFilter;
+use mooring_core::{NodeAddress, Policy};
+use mooring_k8s::NodeRecord;
+use mooring_k8s::events::{Severity, Subject};
 
 use super::contest::Contest;
-use super::unanswered::Unanswered;
-use crate::{ControllerMetrics, NodeRecord};
+use super::update::{Observation, Update};
+use crate::action::Reasons;
+use crate::controller::Context;
+use crate::metrics::ControllerMetrics;
 
+/// The stock controller's name as a source of Events, which dashboards may filter on.
+const COMPONENT: &str = "cloud-node-controller";
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// Leaves time for the read itself within the ten seconds that a waiting Node may go without one.
+/// This leaves time for the read itself within the ten seconds that a waiting Node may go without one.
 pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(8);
 /// An initialised Node has its addresses, so it need not press a cloud that is in trouble.
+const FIRST_RETRY_ONCE_INITIALISED: Duration = Duration::from_secs(2);
 const LONGEST_RETRY_ONCE_INITIALISED: Duration = Duration::from_secs(64);
 
-pub(super) struct Tracked {
+pub(super) struct TrackedNode {
     pub node: Arc<NodeRecord>,
-    /// The latest answer, until it has been acted on.
-    pub reading: Option<Reading>,
-    /// When the read behind the latest answer began. Reads overlap, and an older one must not undo a newer.
-    pub read_at: Option<Instant>,
-    pub sighting: Sighting,
-    pub due: Option<Instant>,
+    /// The machine as last read, until that has been acted on.
+    pub observation: Option<Observation>,
+    pub visibility: Visibility,
+    /// Reads and writes in a row that did not bring the Node up to date.
     pub failures: u8,
-    pub writing: bool,
+    pub is_writing: bool,
     /// The resourceVersion of our last write, until the watch has delivered it.
-    pub awaited_version: Option<u64>,
-    /// Our last write, while it is unknown whether it landed or yet will.
-    pub unanswered: Option<Box<Unanswered>>,
+    awaited_version: Option<u64>,
+    pub unanswered: Option<Box<UnansweredWrite>>,
     /// A digest of the addresses that the Node has, or is being given, with our consent.
-    pub agreed: u64,
-    /// A move that waits for a second read: its digest, and when that read may begin.
-    pub unconfirmed: Option<(u64, Instant)>,
-    /// Digests of the Warnings that stand, so that none is repeated.
-    pub reported: Vec<u64>,
+    agreed_addresses: u64,
+    pub pending_move: Option<Box<PendingMove>>,
     pub contest: Contest,
-    /// The gauge that counts this Node, if any does.
-    counted_in: Option<Gauge>,
+    /// What has been said about the Node and still holds.
+    pub said: RepeatFilter,
+    has_had_warning: bool,
+    counted_as: Option<Unsettled>,
 }
 
-/// What the latest answer showed of the credentials' sight of the machine.
+/// What the latest answer showed of whether the credentials see the machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sighting {
+pub(super) enum Visibility {
     Unknown,
     Seen,
     Missed,
 }
 
-pub(super) struct Reading {
-    pub machine: Box<Machine>,
-    /// The provider was asked for the labels too.
-    pub has_labels: bool,
-    /// Writes from this reading that lost a race with another client.
-    pub conflicts: u8,
+/// Why a Node is not as it should be. Each has a gauge.
+#[derive(Clone, Copy)]
+pub(super) enum Unsettled {
+    Waiting,
+    Refused,
+    Contested,
 }
 
-pub(super) fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// A write of which it is unknown whether it landed, or yet will.
+pub(super) struct UnansweredWrite {
+    /// The resourceVersion that the patch names. It can land for as long as the Node keeps that version.
+    pub version: String,
+    pub update: Update,
 }
 
-impl Tracked {
+/// Primaries that have left the machine, by one read that a second has yet to confirm.
+pub(super) struct PendingMove {
+    pub departures: Vec<Departure>,
+    /// Only a read that begins at this time or later confirms it.
+    pub confirm_at: Instant,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) struct Departure {
+    pub from: IpAddr,
+    pub to: Option<IpAddr>,
+}
+
+impl TrackedNode {
     pub fn new(node: Arc<NodeRecord>, metrics: &ControllerMetrics) -> Self {
         let mut tracked = Self {
-            agreed: digest(&node.addresses),
+            agreed_addresses: digest(&node.addresses),
             node,
-            reading: None,
-            read_at: None,
-            sighting: Sighting::Unknown,
-            due: None,
+            observation: None,
+            visibility: Visibility::Unknown,
             failures: 0,
-            writing: false,
+            is_writing: false,
             awaited_version: None,
             unanswered: None,
-            unconfirmed: None,
-            reported: Vec::new(),
+            pending_move: None,
             contest: Contest::default(),
-            counted_in: None,
+            said: RepeatFilter::default(),
+            has_had_warning: false,
+            counted_as: None,
         };
-        tracked.count_as_waiting(metrics);
+        tracked.count_as_waiting_if_new(metrics);
         tracked
     }
 
@@ -91,77 +107,116 @@ impl Tracked {
     pub fn update(&mut self, node: Arc<NodeRecord>, policy: &Policy) -> bool {
         let old = std::mem::replace(&mut self.node, node);
         let new = &self.node;
-        let initialised = (old.is_initialised(), new.is_initialised());
-        let wishes_changed = old.pin != new.pin
-            || old.prefer != new.prefer
-            || (old.labels != new.labels && policy.pool_of(&old.labels) != policy.pool_of(&new.labels));
-        // Initialisation sets the providerID, which is no news to us.
-        let identity_changed =
-            initialised != (false, true) && (old.provider_id != new.provider_id || old.system_uuid != new.system_uuid);
-        let overwritten = initialised.1 && old.addresses != new.addresses && digest(&new.addresses) != self.agreed;
-        if wishes_changed {
-            self.contest.forgive();
-        } else if overwritten {
+        let asks_for_other_address = asks_for_other_address(&old, new, policy);
+        let names_other_machine = names_other_machine(&old, new);
+        let was_overwritten =
+            new.is_initialised() && old.addresses != new.addresses && digest(&new.addresses) != self.agreed_addresses;
+        let was_tainted_again = old.is_initialised() && !new.is_initialised();
+        if asks_for_other_address {
+            self.contest.reset();
+        } else if was_overwritten {
             self.contest.note_other_writer();
         }
-        // Without a providerID, the region label has a say in which machine is the Node's.
-        let identity_changed = identity_changed || (new.provider_id.is_none() && old.region() != new.region());
-        if identity_changed {
-            self.reading = None;
+        if names_other_machine {
+            self.observation = None;
         }
-        wishes_changed || identity_changed || overwritten || initialised == (true, false)
+        asks_for_other_address || names_other_machine || was_overwritten || was_tainted_again
     }
 
-    /// Whether a read that began at `started` has been overtaken by a later one.
-    pub fn was_read_after(&self, started: Instant) -> bool {
-        self.read_at.is_some_and(|newer| newer > started)
+    pub fn agree_to(&mut self, addresses: &[NodeAddress]) {
+        self.agreed_addresses = digest(addresses);
     }
 
     /// Whether `node` shows all that we wrote. A plan made from an earlier state would repeat the write.
     pub fn is_current(&self) -> bool {
-        !self.writing && self.awaited_version.is_none()
+        !self.is_writing && self.awaited_version.is_none()
     }
 
     pub fn await_version(&mut self, version: &str) {
         self.awaited_version = version.parse().ok();
-        self.catch_up();
+        self.stop_waiting_if_caught_up();
     }
 
-    /// Ends the wait for a version if the Node has reached it, and says whether it did.
-    pub fn catch_up(&mut self) -> bool {
+    pub fn stop_waiting_if_caught_up(&mut self) {
         let present = self.node.resource_version.parse().unwrap_or(u64::MAX);
-        self.awaited_version.take_if(|awaited| *awaited <= present).is_some()
-    }
-
-    pub fn next_retry_step(&mut self) -> Duration {
-        let (head_start, longest) =
-            if self.node.is_initialised() { (3, LONGEST_RETRY_ONCE_INITIALISED) } else { (0, LONGEST_RETRY) };
-        let step = FIRST_RETRY * (1 << (self.failures.min(10) + head_start));
-        self.failures = self.failures.saturating_add(1);
-        step.min(longest)
-    }
-
-    /// Notes a Warning, and says whether it is new.
-    pub fn first_report(&mut self, digest: u64) -> bool {
-        let is_new = !self.reported.contains(&digest);
-        if is_new {
-            self.reported.push(digest);
+        if self.awaited_version.is_some_and(|awaited| awaited <= present) {
+            self.stop_waiting();
         }
-        is_new
     }
 
-    pub fn count_as_waiting(&mut self, metrics: &ControllerMetrics) {
-        self.count_in((!self.node.is_initialised()).then_some(&metrics.nodes_waiting));
+    pub fn stop_waiting(&mut self) {
+        self.awaited_version = None;
     }
 
-    pub fn count_in(&mut self, gauge: Option<&Gauge>) {
-        gauge.map(Gauge::inc);
-        std::mem::replace(&mut self.counted_in, gauge.cloned()).as_ref().map(Gauge::dec);
+    pub fn next_retry_interval(&mut self) -> Duration {
+        let (first, longest) = if self.node.is_initialised() {
+            (FIRST_RETRY_ONCE_INITIALISED, LONGEST_RETRY_ONCE_INITIALISED)
+        } else {
+            (FIRST_RETRY, LONGEST_RETRY)
+        };
+        let interval = first * 2_u32.pow(self.failures.min(10).into());
+        self.failures = self.failures.saturating_add(1);
+        interval.min(longest)
+    }
+
+    pub fn record(&mut self, severity: Severity, reason: &'static str, message: String, context: &mut Context<'_>) {
+        if severity == Severity::Warning {
+            self.has_had_warning = true;
+        }
+        context.record(Subject::node(COMPONENT, &self.node), severity, reason, message);
+    }
+
+    pub fn warn_once(&mut self, reason: &'static str, message: &str, context: &mut Context<'_>) {
+        if self.said.is_new(message) {
+            self.record(Severity::Warning, reason, message.to_owned(), context);
+        }
+    }
+
+    pub fn end_warnings(&self, ended: Reasons, context: &mut Context<'_>) {
+        // This is called for every Node at every refresh, and most have never had one.
+        if self.has_had_warning {
+            context.end_warnings(Subject::node(COMPONENT, &self.node), ended);
+        }
+    }
+
+    pub fn count_as_waiting_if_new(&mut self, metrics: &ControllerMetrics) {
+        let state = if self.node.is_initialised() { None } else { Some(Unsettled::Waiting) };
+        self.count_as(state, metrics);
+    }
+
+    /// Moves the Node from the gauge that counts it now, if any, to that of `state`.
+    pub fn count_as(&mut self, state: Option<Unsettled>, metrics: &ControllerMetrics) {
+        let gauge = |state| match state {
+            Unsettled::Waiting => &metrics.nodes_waiting,
+            Unsettled::Refused => &metrics.nodes_refused,
+            Unsettled::Contested => &metrics.nodes_contested,
+        };
+        if let Some(old) = self.counted_as {
+            gauge(old).dec();
+        }
+        if let Some(new) = state {
+            gauge(new).inc();
+        }
+        self.counted_as = state;
     }
 }
 
-impl Drop for Tracked {
-    fn drop(&mut self) {
-        self.count_in(None);
-    }
+fn asks_for_other_address(old: &NodeRecord, new: &NodeRecord, policy: &Policy) -> bool {
+    let changed_pool = old.labels != new.labels && policy.pool_of(&old.labels) != policy.pool_of(&new.labels);
+    old.pin != new.pin || old.prefer != new.prefer || changed_pool
+}
+
+fn names_other_machine(old: &NodeRecord, new: &NodeRecord) -> bool {
+    // Initialisation sets the providerID, which is no news to us.
+    let was_just_initialised = !old.is_initialised() && new.is_initialised();
+    let changed_id = old.provider_id != new.provider_id || old.system_uuid != new.system_uuid;
+    // Without a providerID, the region label has a say in which machine is the Node's.
+    let changed_region = new.provider_id.is_none() && old.region() != new.region();
+    (changed_id && !was_just_initialised) || changed_region
+}
+
+fn digest(addresses: &[NodeAddress]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    addresses.hash(&mut hasher);
+    hasher.finish()
 }

@@ -1,7 +1,7 @@
 //! Findings about load balancers that Mooring would manage.
 
 use mooring_cloud::balancer::{Member, Notice, Orphan, Report};
-use mooring_controller::services::{Inspection, inspect, orphans};
+use mooring_controller::preview::{self, ServicePreview, orphans};
 
 use super::finding::{Finding, Severity};
 use crate::live::Live;
@@ -10,15 +10,15 @@ const RUN_MOORING: &str = "run Mooring with the service controller on, which cor
 
 /// Each finding with its Service, as `namespace/name`. An error means that the check was skipped, and says why.
 pub async fn findings(live: &Live) -> anyhow::Result<Vec<(String, Finding)>> {
-    if live.cloud.balancer.is_none() {
+    if live.cloud.load_balancers.is_none() {
         return Ok(Vec::new());
     }
     let mut all = Vec::new();
-    for (service, inspection) in inspect(&live.cluster, &live.cloud, &live.cluster_name, None).await? {
+    for (service, inspection) in preview::services(&live.cluster, &live.cloud, &live.cluster_name, None).await? {
         let found = match inspection {
-            Inspection::Unmanaged(_) => continue,
-            Inspection::Planned(report) => of_report(&report),
-            Inspection::Unknown(trouble) => {
+            ServicePreview::Unmanaged(_) => continue,
+            ServicePreview::Planned(report) => of_report(&report),
+            ServicePreview::Unknown(trouble) => {
                 let message = format!("The load balancer cannot be read: {trouble}");
                 vec![finding(Severity::Warning, "LoadBalancerUnknown", message, "check the credentials and the cloud")]
             }

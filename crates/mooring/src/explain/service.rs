@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 use mooring_cloud::balancer::{Member, Notice, Report};
-use mooring_controller::services::{Inspection, inspect};
+use mooring_controller::preview::{self, ServicePreview};
 use serde_json::{Value, json};
 
 use crate::Exit;
@@ -11,13 +11,13 @@ use crate::live::Live;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, paint};
 
 pub(super) async fn explain(live: &Live, namespace: &str, name: &str, format: Format) -> anyhow::Result<Exit> {
-    let mut found = inspect(&live.cluster, &live.cloud, &live.cluster_name, Some((namespace, name))).await?;
+    let mut found = preview::services(&live.cluster, &live.cloud, &live.cluster_name, Some((namespace, name))).await?;
     let (key, inspection) =
         found.pop().with_context(|| format!("there is no Service {name} in the namespace {namespace}"))?;
     let report = match inspection {
-        Inspection::Planned(report) => report,
-        Inspection::Unmanaged(why) => bail!("Mooring has no load balancer for the Service {key}: {why}"),
-        Inspection::Unknown(trouble) => bail!("the load balancer of the Service {key} cannot be read: {trouble}"),
+        ServicePreview::Planned(report) => report,
+        ServicePreview::Unmanaged(why) => bail!("Mooring has no load balancer for the Service {key}: {why}"),
+        ServicePreview::Unknown(trouble) => bail!("the load balancer of the Service {key} cannot be read: {trouble}"),
     };
     match format {
         Format::Table => output::print(&render(&key, &report))?,

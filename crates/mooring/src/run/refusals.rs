@@ -34,7 +34,7 @@ pub fn check_routes(flags: &Flags, context: &Context) -> anyhow::Result<()> {
 ///
 /// It guards the takeover only. Afterwards a refusal would protect nothing, and would leave new Nodes tainted.
 pub async fn check_services(cluster: &Cluster, lease: Option<&ElectionSettings>) -> anyhow::Result<()> {
-    let mut services = mooring_controller::services_with_stock_finalizer(cluster).await;
+    let mut services = mooring_controller::preview::services_with_stock_finalizer(cluster).await;
     if services.is_empty() {
         return Ok(());
     }

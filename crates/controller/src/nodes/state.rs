@@ -1,0 +1,67 @@
+//! All that the node controller remembers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use mooring_core::Fleet;
+use mooring_k8s::NodeRecord;
+
+use super::tracked::TrackedNode;
+use super::unseen::UnseenAlarm;
+use super::update::Update;
+use crate::action::RequestId;
+use crate::metrics::ControllerMetrics;
+use crate::settings::NodeSettings;
+use crate::time::{Now, Timers};
+
+pub(crate) struct NodeController {
+    pub(super) settings: NodeSettings,
+    /// Only the Nodes that are ours.
+    pub(super) nodes: BTreeMap<Arc<str>, TrackedNode>,
+    pub(super) fleet: Fleet,
+    pub(super) unseen_alarm: UnseenAlarm,
+    /// Nodes with a reading to act on, which are new or for which something changed.
+    pub(super) urgent: VecDeque<Arc<str>>,
+    /// Nodes with a reading from a refresh. They wait for the urgent ones.
+    pub(super) routine: VecDeque<Arc<str>>,
+    pub(super) writes: BTreeMap<RequestId, Write>,
+    /// When to read each Node's machine again.
+    pub(super) rereads: Timers<Arc<str>>,
+    started: Instant,
+}
+
+/// A request that awaits its reply.
+pub(super) enum Write {
+    Update(Box<Update>),
+    /// The update lost a race with another client, and the Node is being read to decide again.
+    ReadAfterConflict(Box<Update>),
+    /// See [`super::update::withdrawal`].
+    Withdrawal(Arc<NodeRecord>),
+}
+
+impl NodeController {
+    pub fn new(settings: NodeSettings, metrics: &ControllerMetrics, now: Now) -> Self {
+        metrics.cloud_data_age.count_from(now.instant);
+        Self {
+            settings,
+            nodes: BTreeMap::new(),
+            fleet: Fleet::default(),
+            unseen_alarm: UnseenAlarm::default(),
+            urgent: VecDeque::new(),
+            routine: VecDeque::new(),
+            writes: BTreeMap::new(),
+            rereads: Timers::default(),
+            started: now.instant,
+        }
+    }
+
+    /// Reads a Node's machine again after a delay that grows with each failure.
+    pub(super) fn retry(&mut self, name: &Arc<str>, now: Now) {
+        let Some(tracked) = self.nodes.get_mut(name) else { return };
+        let interval = tracked.next_retry_interval();
+        // Retries fall on a common grid rather than at random, so that those of many Nodes share one batch.
+        let intervals_passed = (now.instant - self.started).div_duration_f64(interval).floor();
+        self.rereads.set(name, self.started + interval.mul_f64(intervals_passed + 1.0));
+    }
+}

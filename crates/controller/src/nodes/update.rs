@@ -1,0 +1,154 @@
+//! What to write to one Node, and the patches that do it.
+//!
+//! They are JSON merge patches: the other kinds merge `status.addresses` by type, which damages it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use mooring_core::{Decision, Machine, NodeAddress, Writes, missing_labels, plan_writes};
+use mooring_k8s::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
+use mooring_k8s::{Cluster, NodeRecord};
+use serde_json::{Map, Value, json};
+
+use crate::action::{Patch, Patches};
+use crate::time::Now;
+
+const WITHDRAWAL_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/withdrawn-write";
+
+/// A Node's machine, as one read found it.
+pub(super) struct Observation {
+    pub machine: Arc<Machine>,
+    /// When that read began.
+    pub read_at: Instant,
+    /// The provider was asked for the labels too.
+    pub has_labels: bool,
+    /// Writes from this observation that lost a race with another client.
+    pub conflicts: u8,
+}
+
+pub(super) struct Update {
+    /// The Node as it was planned against.
+    pub node: Arc<NodeRecord>,
+    /// It is kept so that a lost race can be decided again without another cloud read.
+    pub observation: Observation,
+    pub decision: Decision,
+    pub writes: Writes,
+    /// Whether the Node is to be marked as lacking labels.
+    labels_pending: bool,
+}
+
+impl Update {
+    /// `own_labels` are the operator's labels for every new Node.
+    pub fn plan(
+        node: Arc<NodeRecord>,
+        observation: Observation,
+        decision: Decision,
+        own_labels: &[(String, String)],
+        now: Now,
+    ) -> Self {
+        let machine = &observation.machine;
+        let mut writes = match decision.addresses() {
+            Some(addresses) => plan_writes(&node.facts_at(now.wall), machine, addresses, own_labels),
+            None => Writes::default(),
+        };
+        if node.labels_pending && node.is_initialised() {
+            // What the plan copies from the Node's older labels comes before what the cloud says.
+            let mut missing = missing_labels(&node.labels, machine);
+            missing.retain(|(key, _)| writes.labels.iter().all(|(planned, _)| planned != key));
+            writes.labels.extend(missing);
+        }
+        // Only initialisation can begin the wait for labels.
+        let awaits_labels = node.labels_pending || !node.is_initialised();
+        let has_all_labels = observation.has_labels && !machine.labels_pending;
+        Self { node, observation, decision, writes, labels_pending: awaits_labels && !has_all_labels }
+    }
+
+    /// What the Node's addresses are to be.
+    pub fn addresses(&self) -> &[NodeAddress] {
+        self.decision.addresses().unwrap_or_default()
+    }
+
+    pub fn changes_labels_pending(&self) -> bool {
+        self.labels_pending != self.node.labels_pending
+    }
+
+    pub fn has_landed_on(&self, node: &NodeRecord) -> bool {
+        let has_addresses = self.writes.addresses.as_ref().is_none_or(|addresses| **addresses == *node.addresses);
+        has_addresses && node.is_initialised()
+    }
+
+    /// The addresses go first, so the taint is removed only from a Node that has them.
+    pub fn patches(&self) -> Patches {
+        let mut patches = Vec::new();
+        if let Some(addresses) = &self.writes.addresses {
+            patches.push(Patch::Status(json!({"status": {"addresses": addresses}})));
+        }
+        let (metadata, spec) = (self.metadata_patch(), self.spec_patch());
+        if !metadata.is_empty() || !spec.is_empty() {
+            patches.push(Patch::Object(json!({"metadata": metadata, "spec": spec})));
+        }
+        patches_for(&self.node, patches)
+    }
+
+    fn metadata_patch(&self) -> Map<String, Value> {
+        let mut metadata = Map::new();
+        if !self.writes.labels.is_empty() {
+            let labels = self.writes.labels.iter().map(|(key, value)| (key.clone(), json!(value)));
+            metadata.insert("labels".to_owned(), Value::Object(labels.collect()));
+        }
+        if self.changes_labels_pending() {
+            let mark = self.labels_pending.then_some("true");
+            metadata.insert("annotations".to_owned(), json!({LABELS_PENDING_ANNOTATION: mark}));
+        }
+        metadata
+    }
+
+    fn spec_patch(&self) -> Map<String, Value> {
+        let mut spec = Map::new();
+        if let Some(provider_id) = &self.writes.provider_id {
+            spec.insert("providerID".to_owned(), json!(provider_id));
+        }
+        if self.writes.remove_taint {
+            let others: Vec<_> = self.node.taints.iter().filter(|taint| taint.key != UNINITIALISED_TAINT).collect();
+            spec.insert("taints".to_owned(), json!(others));
+        }
+        spec
+    }
+
+    pub fn describe_dry_run(&self) -> String {
+        let mut parts = Vec::new();
+        if let Some(planned) = &self.writes.addresses {
+            parts.push(format!("change the addresses from [{}] to [{}]", list(&self.node.addresses), list(planned)));
+        }
+        if let Some(id) = &self.writes.provider_id {
+            parts.push(format!("set the providerID {id}"));
+        }
+        for (key, value) in &self.writes.labels {
+            parts.push(format!("set the label {key}={value}"));
+        }
+        if self.writes.remove_taint {
+            parts.push("remove the uninitialized taint".to_owned());
+        }
+        let moves: String = self.decision.moves.iter().map(|moved| format!(". {moved}")).collect();
+        format!("Dry run: would {}{moves}", parts.join("; "))
+    }
+}
+
+/// Keeps a write that got no answer from landing later.
+///
+/// Such a write can land for as long as the Node keeps the resourceVersion that it names. A newer write changes that
+/// version. If there is nothing to write, an annotation is set and removed again, which changes the version too.
+pub(super) fn withdrawal(node: &NodeRecord) -> Patches {
+    // A patch that changes nothing keeps the version, so the value must differ from any that was left behind.
+    let set = json!({"metadata": {"annotations": {WITHDRAWAL_ANNOTATION: node.resource_version}}});
+    let remove = json!({"metadata": {"annotations": {WITHDRAWAL_ANNOTATION: null}}});
+    patches_for(node, vec![Patch::Object(set), Patch::Cleanup(remove)])
+}
+
+fn patches_for(node: &NodeRecord, patches: Vec<Patch>) -> Patches {
+    Patches { path: Cluster::node_path(&node.name), version: node.resource_version.to_string(), patches }
+}
+
+pub(super) fn list(addresses: &[NodeAddress]) -> String {
+    addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,179 @@
+//! The step function: gives each Service that concerns us a worker, and each worker its events.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::backends::BackendTracker;
+use super::phase::Phase;
+use super::worker::Worker;
+use crate::action::{Account, RequestId};
+use crate::controller::{Context, Controller, Event};
+use crate::machines::{Scope, Subscription};
+use crate::service_record::{ServiceChange, ServiceRecord};
+use crate::settings::{ServiceSettings, concurrent_service_syncs};
+use crate::time::Timers;
+
+type Uid = Arc<str>;
+
+pub(crate) struct ServiceController {
+    resync: Duration,
+    slots: usize,
+    workers: BTreeMap<Uid, Worker>,
+    /// `None` while no Service has a worker, so that the cloud is asked nothing for them.
+    backends: Option<BackendTracker>,
+    schedule: Schedule,
+}
+
+/// What each worker waits for, by its phase.
+#[derive(Default)]
+struct Schedule {
+    replies: BTreeMap<RequestId, Uid>,
+    timers: Timers<Uid>,
+    /// The workers that want a slot, in order of arrival. `queued` has the same, to look one up.
+    queue: VecDeque<Uid>,
+    queued: BTreeSet<Uid>,
+    slot_holders: BTreeSet<Uid>,
+}
+
+impl Controller for ServiceController {
+    fn account(&self) -> Account {
+        "service-controller"
+    }
+
+    fn subscription(&self) -> Option<Subscription> {
+        // A Node outside `--node-selector` takes traffic all the same.
+        self.backends.is_some().then_some(Subscription { scope: Scope::AllNodes, refresh: self.resync })
+    }
+
+    fn step(&mut self, event: Event<'_>, context: &mut Context<'_>) {
+        let now = context.now.instant;
+        match event {
+            Event::CloudConnected => self.on_new_config(context),
+            Event::Service(ServiceChange::Updated(record)) => self.on_service(record, context),
+            Event::Service(ServiceChange::Deleted { uid }) => {
+                self.update_worker(uid, now, |worker| worker.service.on_watch_deletion());
+            }
+            Event::Reply(id, reply) => {
+                if let Some(uid) = self.schedule.replies.remove(&id) {
+                    self.update_worker(&uid, now, |worker| worker.on_reply(reply, context));
+                }
+            }
+            Event::Tick => self.tick(context),
+            other => self.update_backends(&other, context),
+        }
+    }
+}
+
+impl ServiceController {
+    pub fn new(settings: ServiceSettings) -> Self {
+        Self {
+            resync: settings.resync,
+            slots: concurrent_service_syncs(settings.concurrent_syncs),
+            workers: BTreeMap::new(),
+            backends: None,
+            schedule: Schedule::default(),
+        }
+    }
+
+    fn on_new_config(&mut self, context: &mut Context<'_>) {
+        if !context.cache.cloud.has_load_balancers {
+            // Should a later config turn them on again, the Services are listed afresh.
+            self.workers.clear();
+            self.schedule = Schedule::default();
+            self.backends = None;
+        }
+        if let Some(backends) = &mut self.backends {
+            backends.read_all(context);
+        }
+        self.update_all_workers(context.now.instant, |worker| worker.has_new_config = true);
+    }
+
+    fn on_service(&mut self, record: &ServiceRecord, context: &mut Context<'_>) {
+        let (uid, now) = (record.service.uid.as_str(), context.now.instant);
+        if !self.workers.contains_key(uid) && record.goal().is_some() {
+            self.workers.insert(uid.into(), Worker::new(record.clone(), self.resync, now));
+            self.backends.get_or_insert_with(|| BackendTracker::start(self.resync, context));
+        }
+        self.update_worker(uid, now, |worker| worker.service.on_watch_update(record));
+    }
+
+    fn update_backends(&mut self, event: &Event<'_>, context: &mut Context<'_>) {
+        let Some(backends) = &mut self.backends else { return };
+        match event {
+            Event::NodeChanged { node, .. } => backends.on_node(node, context),
+            Event::NodeDeleted(name) => backends.on_node_deleted(name, context.now.instant),
+            Event::MachinesRead(batch) => backends.on_readings(batch, context),
+            Event::MachinesUnanswered(names) => backends.on_silence(names, context.now.instant),
+            _ => {}
+        }
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) {
+        let now = context.now.instant;
+        let has_new_backends = self.backends.as_mut().is_some_and(|backends| backends.tick(context));
+        if has_new_backends {
+            self.update_all_workers(now, |_| {});
+        }
+        while let Some(uid) = self.schedule.timers.pop_due(now) {
+            self.update_worker(&uid, now, |worker| worker.on_timer(context));
+        }
+        self.hand_out_slots(context);
+        if self.workers.is_empty() {
+            self.backends = None;
+        }
+        context.wake_at(self.schedule.timers.next_due());
+        context.wake_at(self.backends.as_ref().and_then(BackendTracker::next_wake));
+    }
+
+    fn hand_out_slots(&mut self, context: &mut Context<'_>) {
+        while self.schedule.slot_holders.len() < self.slots
+            && let Some(backends) = self.backends.as_ref().and_then(BackendTracker::published)
+            && let Some(uid) = self.schedule.queue.pop_front()
+        {
+            self.schedule.queued.remove(&uid);
+            if let Some(worker) = self.workers.get_mut(&uid) {
+                worker.on_slot(backends, context);
+            }
+            self.update_worker(&uid, context.now.instant, |_| {});
+        }
+    }
+
+    fn update_all_workers(&mut self, now: Instant, update: impl Fn(&mut Worker)) {
+        let uids: Vec<Uid> = self.workers.keys().cloned().collect();
+        for uid in uids {
+            self.update_worker(&uid, now, &update);
+        }
+    }
+
+    /// Lets `update` change a worker, wakes the worker if it has cause, and schedules what it then waits for.
+    fn update_worker(&mut self, uid: &str, now: Instant, update: impl FnOnce(&mut Worker)) {
+        let Some((uid, mut worker)) = self.workers.remove_entry(uid) else { return };
+        update(&mut worker);
+        worker.wake_if_needed(self.backends.as_ref().and_then(BackendTracker::published), now);
+        self.schedule.follow(&uid, &worker);
+        if !matches!(worker.phase, Phase::Finished) {
+            self.workers.insert(uid, worker);
+        }
+    }
+}
+
+impl Schedule {
+    fn follow(&mut self, uid: &Uid, worker: &Worker) {
+        if let Some(id) = worker.awaited_reply {
+            self.replies.insert(id, uid.clone());
+        }
+        match worker.phase.timer() {
+            Some(time) => self.timers.set(uid, time),
+            None => self.timers.cancel(uid),
+        }
+        if worker.phase.wants_slot() && self.queued.insert(uid.clone()) {
+            self.queue.push_back(uid.clone());
+        }
+        if worker.phase.holds_slot() {
+            self.slot_holders.insert(uid.clone());
+        } else {
+            self.slot_holders.remove(uid);
+        }
+    }
+}
