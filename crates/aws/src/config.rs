@@ -7,11 +7,11 @@ use mooring_core::{Family, StockRules};
 use mooring_input::gcfg::{self, Entry, Section};
 use mooring_input::{Diagnostic, MIB, Source, nearest, same_key, unquote};
 use regex_lite::Regex;
-use url::Url;
 
 use crate::credentials::Role;
+use crate::endpoint::{self, Override};
+use crate::region;
 use crate::scope::Scope;
-use crate::{endpoint, region};
 
 const GLOBAL_KEYS: [&str; 17] = [
     "Zone",
@@ -54,16 +54,6 @@ pub(crate) struct Config {
     pub overrides: Vec<Override>,
 }
 
-/// One `[ServiceOverride]`.
-#[derive(Clone)]
-pub(crate) struct Override {
-    pub service: String,
-    pub region: String,
-    pub url: Url,
-    pub signing_region: Option<String>,
-    pub signing_name: Option<String>,
-}
-
 impl Config {
     pub(crate) fn read(context: &Context) -> Result<Self, Diagnostic> {
         let source = context.read_config(MIB)?.unwrap_or_else(|| Source::new("--cloud-config", ""));
@@ -84,7 +74,7 @@ impl Config {
                     warn(entry.error(format!("{} has no effect", entry.key), REMOVE));
                 }
             } else if same_key(&section.name, "ServiceOverride") {
-                overrides.extend(Override::parse(section, &overrides, warn)?);
+                overrides.extend(parse_override(section, &overrides, warn)?);
             }
         }
         let global = file.section("Global");
@@ -109,39 +99,37 @@ impl Config {
     }
 }
 
-impl Override {
-    /// `None` for a service that Mooring does not call, whose override must not stop it.
-    fn parse(
-        section: &Section,
-        earlier: &[Self],
-        warn: &mut dyn FnMut(Diagnostic),
-    ) -> Result<Option<Self>, Diagnostic> {
-        section.unknown_keys(&[&OVERRIDE_KEYS[..], &GLOBAL_KEYS].concat()).into_iter().for_each(&mut *warn);
-        // A line that is appended to the file lands in its last section.
-        for entry in GLOBAL_KEYS.iter().filter(|key| !OVERRIDE_KEYS.contains(key)).filter_map(|key| section.get(key)) {
-            warn(entry.error(format!("{} has no effect in [ServiceOverride]", entry.key), "move it to [Global]"));
-        }
-        let required = |key| {
-            value(section, key)?
-                .ok_or_else(|| section.error(format!("[ServiceOverride] has no {key}"), format!("add {key} = VALUE")))
-        };
-        let (entry, service) = required("Service")?;
-        if !SERVICES.iter().any(|known| same_key(known, service)) {
-            if !STOCK_SERVICES.iter().any(|known| same_key(known, service)) {
-                warn(unknown_service(entry, service));
-            }
-            return Ok(None);
-        }
-        let region = required("Region")?.1.to_owned();
-        if earlier.iter().any(|other| same_key(&other.service, service) && other.region.eq_ignore_ascii_case(&region)) {
-            return Err(section.error(format!("a second override of {service} in {region}"), "remove one of them"));
-        }
-        let (entry, url) = required("URL")?;
-        let url = endpoint::parse_url(url).ok_or_else(|| entry.error("the URL is not valid", endpoint::URL_FIX))?;
-        let optional = |key| Ok::<_, Diagnostic>(value(section, key)?.map(|(_, text)| text.to_owned()));
-        let (signing_region, signing_name) = (optional("SigningRegion")?, optional("SigningName")?);
-        Ok(Some(Self { service: service.to_owned(), region, url, signing_region, signing_name }))
+/// `None` for a service that Mooring does not call, whose override must not stop it.
+fn parse_override(
+    section: &Section,
+    earlier: &[Override],
+    warn: &mut dyn FnMut(Diagnostic),
+) -> Result<Option<Override>, Diagnostic> {
+    section.unknown_keys(&[&OVERRIDE_KEYS[..], &GLOBAL_KEYS].concat()).into_iter().for_each(&mut *warn);
+    // A line that is appended to the file lands in its last section.
+    for entry in GLOBAL_KEYS.iter().filter(|key| !OVERRIDE_KEYS.contains(key)).filter_map(|key| section.get(key)) {
+        warn(entry.error(format!("{} has no effect in [ServiceOverride]", entry.key), "move it to [Global]"));
     }
+    let required = |key| {
+        value(section, key)?
+            .ok_or_else(|| section.error(format!("[ServiceOverride] has no {key}"), format!("add {key} = VALUE")))
+    };
+    let (entry, service) = required("Service")?;
+    if !SERVICES.iter().any(|known| same_key(known, service)) {
+        if !STOCK_SERVICES.iter().any(|known| same_key(known, service)) {
+            warn(unknown_service(entry, service));
+        }
+        return Ok(None);
+    }
+    let region = required("Region")?.1.to_owned();
+    if earlier.iter().any(|other| same_key(&other.service, service) && other.region.eq_ignore_ascii_case(&region)) {
+        return Err(section.error(format!("a second override of {service} in {region}"), "remove one of them"));
+    }
+    let (entry, url) = required("URL")?;
+    let url = endpoint::parse_url(url).ok_or_else(|| entry.error("the URL is not valid", endpoint::URL_FIX))?;
+    let optional = |key| Ok::<_, Diagnostic>(value(section, key)?.map(|(_, text)| text.to_owned()));
+    let (signing_region, signing_name) = (optional("SigningRegion")?, optional("SigningName")?);
+    Ok(Some(Override { service: service.to_owned(), region, url, signing_region, signing_name }))
 }
 
 fn unknown_service(entry: &Entry, service: &str) -> Diagnostic {

@@ -6,6 +6,7 @@ use mooring_input::Diagnostic;
 use crate::provider::Aws;
 use crate::snapshot::read_snapshot;
 
+/// How to connect to AWS, and what else the binary must know about it.
 pub const DESCRIPTOR: &dyn Descriptor = &AwsDescriptor;
 
 struct AwsDescriptor;

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mooring_cloud::{Backoff, OptionalCall, PageBudget, Trouble, TroubleKind};
+use bytes::Bytes;
+use mooring_cloud::{Backoff, FailedTry, OptionalCall, PageBudget, Retry, Trouble, TroubleKind, lock};
 use mooring_input::MIB;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, Session};
 use crate::instance::Instance;
-use crate::lazy::lock;
 use crate::query::{Failure, Form, QueryClient};
 use crate::xml::{Malformed, Parsed, Xml};
 
@@ -23,6 +23,7 @@ pub(crate) const LARGEST_REPLY: usize = 4 * MIB;
 const VERSION: &str = "2016-11-15";
 const TRIES_WHEN_THROTTLED: u32 = 7;
 const TRIES_WHEN_BROKEN: u32 = 3;
+const BETWEEN_TRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(3));
 /// No new try starts after this long.
 const RETRY_WINDOW: Duration = Duration::from_secs(20);
 
@@ -66,14 +67,14 @@ pub(crate) enum Selection<'a> {
 
 pub(crate) struct Ec2 {
     client: QueryClient,
-    credentials: Arc<Credentials>,
+    credentials: Credentials,
     throttled_until: Mutex<Instant>,
     /// The parameter `IncludeManagedResources`, which an older endpoint refuses.
     managed_resources: OptionalCall,
 }
 
 impl Ec2 {
-    pub(crate) fn new(client: QueryClient, credentials: Arc<Credentials>) -> Self {
+    pub(crate) fn new(client: QueryClient, credentials: Credentials) -> Self {
         Self {
             client,
             credentials,
@@ -152,41 +153,59 @@ impl Ec2 {
         }
     }
 
-    async fn call(&self, form: &Form, priority: Priority) -> Result<bytes::Bytes, Failure> {
-        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(3));
-        let (started, mut throttles, mut breaks) = (Instant::now(), 0, 0);
-        loop {
-            if priority == Priority::Background {
-                let until = *lock(&self.throttled_until);
-                if until > Instant::now() {
-                    sleep_until(until + backoff.clone().next_delay()).await;
-                }
+    async fn call(&self, form: &Form, priority: Priority) -> Result<Bytes, Failure> {
+        let mut stagger = BETWEEN_TRIES;
+        let attempt = || self.try_call(form, priority, stagger.next_delay());
+        let mut tries = Tries::default();
+        let delay_after = |error: &CallError, failed: FailedTry| {
+            self.prepare_retry(error, priority, &mut tries, failed.delay).then_some(failed.delay)
+        };
+        Retry::new(BETWEEN_TRIES, RETRY_WINDOW).run(attempt, delay_after).await.map_err(|error| match error {
+            CallError::NoCredentials(trouble) => trouble.into(),
+            CallError::Failed { failure, .. } => failure,
+        })
+    }
+
+    /// `stagger` keeps the background calls that waited out a throttle from all starting at its end.
+    async fn try_call(&self, form: &Form, priority: Priority, stagger: Duration) -> Result<Bytes, CallError> {
+        let throttled_until = *lock(&self.throttled_until);
+        if priority == Priority::Background && throttled_until > Instant::now() {
+            sleep_until(throttled_until + stagger).await;
+        }
+        let session = self.credentials.get().await.map_err(CallError::NoCredentials)?;
+        let result = self.client.send(form, &[], &session.keys).await;
+        result.map_err(|failure| CallError::Failed { failure, session })
+    }
+
+    /// Counts a failure, notes a throttle and drops rejected keys. Says whether to try again after `delay`.
+    fn prepare_retry(&self, error: &CallError, priority: Priority, tries: &mut Tries, delay: Duration) -> bool {
+        let CallError::Failed { failure, session } = error else { return false };
+        match failure.trouble.kind {
+            TroubleKind::Throttled => {
+                let mut until = lock(&self.throttled_until);
+                *until = (*until).max(Instant::now() + delay);
+                tries.throttled += 1;
+                tries.throttled < TRIES_WHEN_THROTTLED
             }
-            let keys = self.credentials.get().await?;
-            let failure = match self.client.send(form, &[], &keys).await {
-                Ok(body) => return Ok(body),
-                Err(failure) => failure,
-            };
-            let delay = backoff.next_delay();
-            let again = match failure.trouble.kind {
-                TroubleKind::Throttled => {
-                    let mut until = lock(&self.throttled_until);
-                    *until = (*until).max(Instant::now() + delay);
-                    throttles += 1;
-                    throttles < TRIES_WHEN_THROTTLED
-                }
-                TroubleKind::Unreachable => {
-                    breaks += 1;
-                    breaks < TRIES_WHEN_BROKEN && priority != Priority::Optional
-                }
-                _ => failure.rejects_credentials() && self.credentials.discard(&keys),
-            };
-            if !again || started.elapsed() > RETRY_WINDOW {
-                return Err(failure);
+            TroubleKind::Unreachable => {
+                tries.broken += 1;
+                tries.broken < TRIES_WHEN_BROKEN && priority != Priority::Optional
             }
-            sleep(delay).await;
+            _ => failure.rejects_credentials() && self.credentials.discard(session),
         }
     }
+}
+
+enum CallError {
+    NoCredentials(Trouble),
+    Failed { failure: Failure, session: Arc<Session> },
+}
+
+/// The failed tries of one call, by cause.
+#[derive(Default)]
+struct Tries {
+    throttled: u32,
+    broken: u32,
 }
 
 impl Selection<'_> {

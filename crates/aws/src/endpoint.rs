@@ -3,7 +3,6 @@
 use mooring_input::{Diagnostic, same_key};
 use url::Url;
 
-use crate::config::Override;
 use crate::profile::{Setting, Settings};
 use crate::region::{self, Variant};
 
@@ -15,6 +14,16 @@ pub(crate) struct Endpoint {
     pub url: String,
     pub signing_name: String,
     pub signing_region: String,
+}
+
+/// One `[ServiceOverride]`.
+#[derive(Clone)]
+pub(crate) struct Override {
+    pub service: String,
+    pub region: String,
+    pub url: Url,
+    pub signing_region: Option<String>,
+    pub signing_name: Option<String>,
 }
 
 /// All that is known of endpoints before the region is.

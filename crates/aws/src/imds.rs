@@ -8,11 +8,9 @@ use mooring_cloud::{Http, Trouble, TroubleKind};
 use mooring_input::{Diagnostic, same_key};
 use serde::Deserialize;
 
-use crate::config::Override;
-use crate::endpoint::url_of;
+use crate::endpoint::{Override, url_of};
 use crate::lazy::Lazy;
 use crate::profile::Settings;
-use crate::query::kind_of_status;
 
 const CALL: &str = "InstanceMetadata";
 
@@ -109,9 +107,10 @@ impl Imds {
 fn body_of(reply: Response<Bytes>) -> Result<Bytes, Trouble> {
     match reply.status() {
         StatusCode::OK => Ok(reply.into_body()),
-        status => {
-            Err(Trouble::new(kind_of_status(status), format!("the instance metadata service gave HTTP {status}")))
-        }
+        status => Err(Trouble::new(
+            TroubleKind::of_status(status),
+            format!("the instance metadata service gave HTTP {status}"),
+        )),
     }
 }
 

@@ -5,13 +5,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
-use mooring_cloud::{OptionalCall, Trouble, TroubleKind};
+use mooring_cloud::{OptionalCall, RepeatFilter, Trouble, TroubleKind, lock};
 use mooring_core::Machine;
 use regex_lite::Regex;
 use tokio::time::{Instant, timeout};
 
 use crate::ec2::{Ec2, MOST_TOPOLOGY_IDS};
-use crate::lazy::lock;
 use crate::query::Failure;
 
 pub(crate) const ZONE_ID_LABEL: &str = "topology.k8s.aws/zone-id";
@@ -23,9 +22,9 @@ const TOPOLOGY_DENIED: &str = "The topology.k8s.aws/network-node-layer labels ar
                                does not allow ec2:DescribeInstanceTopology.";
 
 /// The longest that a Node waits for a label call. A later refresh brings what is missed.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long an instance type counts as having no topology.
-const ABSENCE_STANDS: Duration = Duration::from_secs(60 * 60);
+const ABSENCE_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) struct Labeller {
     expected_types: Regex,
@@ -40,7 +39,9 @@ struct LabelCall {
     /// The labels that it gives, for the log.
     labels: &'static str,
     optional: OptionalCall,
-    last_failure: Mutex<Option<Failure>>,
+    /// It stands for the calls that are left out after a refusal.
+    last_failure: Mutex<Outcome>,
+    logged: Mutex<RepeatFilter>,
 }
 
 #[derive(Default)]
@@ -168,15 +169,21 @@ impl Labeller {
 
 impl LabelCall {
     fn new(labels: &'static str) -> Self {
-        Self { labels, optional: OptionalCall::default(), last_failure: Mutex::default() }
+        Self {
+            labels,
+            optional: OptionalCall::default(),
+            last_failure: Mutex::new(Outcome::Failed),
+            logged: Mutex::default(),
+        }
     }
 
     async fn attempt<T>(&self, call: impl Future<Output = Result<Vec<T>, Failure>>) -> (Vec<T>, Outcome) {
         if !self.optional.is_due() {
-            return (Vec::new(), lock(&self.last_failure).as_ref().map_or(Outcome::Failed, Outcome::of));
+            return (Vec::new(), *lock(&self.last_failure));
         }
-        let too_slow = |_| Err(Trouble::new(TroubleKind::Unreachable, format!("no answer within {PATIENCE:?}")).into());
-        let failure = match timeout(PATIENCE, call).await.unwrap_or_else(too_slow) {
+        let too_slow =
+            |_| Err(Trouble::new(TroubleKind::Unreachable, format!("no answer within {CALL_TIMEOUT:?}")).into());
+        let failure = match timeout(CALL_TIMEOUT, call).await.unwrap_or_else(too_slow) {
             Ok(listed) => {
                 self.optional.succeeded();
                 return (listed, Outcome::Answered);
@@ -185,15 +192,14 @@ impl LabelCall {
         };
         let outcome = Outcome::of(&failure);
         let message = format!("New Nodes get no {} label: {}", self.labels, failure.trouble);
-        let mut last_failure = lock(&self.last_failure);
-        let is_repeat = last_failure.as_ref().is_some_and(|last| last.trouble == failure.trouble);
+        let is_repeat = !lock(&self.logged).is_change(&message);
         match outcome {
             Outcome::Denied => self.optional.refused(format_args!("{message} Fix: allow that action, to have it")),
             Outcome::Unsupported => self.optional.refused(message),
             _ if is_repeat => {}
             _ => tracing::info!("An optional label cannot be read: {}", failure.trouble),
         }
-        *last_failure = Some(failure);
+        *lock(&self.last_failure) = outcome;
         (Vec::new(), outcome)
     }
 }
@@ -211,7 +217,7 @@ impl Outcome {
 impl Topology {
     fn is_worth_asking(&self, machine: &Machine) -> bool {
         let is_absent =
-            |name| matches!(self.types.get(name), Some(Support::AbsentAt(when)) if when.elapsed() < ABSENCE_STANDS);
+            |name| matches!(self.types.get(name), Some(Support::AbsentAt(when)) if when.elapsed() < ABSENCE_LIFETIME);
         !machine.stopped && machine.instance_type.as_ref().is_some_and(|name| !is_absent(name))
     }
 }

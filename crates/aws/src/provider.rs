@@ -1,13 +1,15 @@
 //! The provider: start-up, and how a lookup is split into batches that share EC2 fairly.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use mooring_cloud::{Answer, Context, Http, HttpOptions, Need, NodeQuery, Provider, TlsOptions, Trouble, TroubleKind};
+use mooring_cloud::{
+    Answer, Breaker, Context, Http, HttpOptions, Need, NodeQuery, Provider, TlsOptions, Trouble, TroubleKind,
+};
 use mooring_core::StockRules;
 use mooring_input::{Diagnostic, MIB};
 use tokio::sync::Semaphore;
@@ -21,7 +23,7 @@ use crate::endpoint::Endpoints;
 use crate::identity::Identity;
 use crate::imds::{self, Imds};
 use crate::labels::Labeller;
-use crate::lazy::{Lazy, lock};
+use crate::lazy::Lazy;
 use crate::profile::Settings;
 use crate::query::QueryClient;
 use crate::region;
@@ -58,10 +60,6 @@ struct Lanes {
     joining: Semaphore,
     refresh: Semaphore,
 }
-
-/// The last failure of a lookup's batches, and how many came in a row.
-#[derive(Default)]
-struct Failures(Mutex<Option<(usize, Trouble)>>);
 
 impl Aws {
     pub(crate) fn new(context: &Context) -> Result<Self, Diagnostic> {
@@ -135,7 +133,7 @@ impl Aws {
         nodes: &[&NodeQuery],
         need: Need,
         is_small: bool,
-        failures: &Failures,
+        breaker: &Breaker,
     ) -> Vec<Answer> {
         let (lane, priority) = match (is_small, nodes.iter().any(|node| node.wants_labels)) {
             (true, _) => (&self.lanes.small, Priority::Urgent),
@@ -143,12 +141,12 @@ impl Aws {
             (false, false) => (&self.lanes.refresh, Priority::Background),
         };
         let _turn = lane.acquire().await;
-        if let Some(trouble) = failures.reason_to_give_up() {
+        if let Err(trouble) = breaker.check() {
             return vec![Answer::Unknown(trouble); nodes.len()];
         }
         let mut translator = Translator::new(&self.rules, Some(&searcher.region));
         let mut answers = searcher.find(nodes, need, priority, &mut translator).await;
-        failures.record(&answers);
+        breaker.record(outage(&answers));
         let unlabelled = answers.iter_mut().zip(nodes).filter_map(|(answer, node)| match answer {
             Answer::Found(machine) if node.wants_labels && need == Need::Addresses => Some(&mut **machine),
             _ => None,
@@ -183,12 +181,12 @@ impl Provider for Aws {
         // New Nodes first, and Nodes that one search finds side by side.
         let mut order: Vec<usize> = (0..nodes.len()).collect();
         order.sort_by_cached_key(|&index| (!nodes[index].wants_labels, Key::first_for(&nodes[index])));
-        let failures = &Failures::default();
+        let breaker = &Breaker::new(FAILURES_TO_GIVE_UP);
         let mut batches = FuturesUnordered::new();
         for indices in order.chunks(MOST_FILTER_VALUES) {
             batches.push(async move {
                 let batch: Vec<_> = indices.iter().map(|&index| &nodes[index]).collect();
-                (indices, self.batch(searcher, &batch, need, nodes.len() <= SMALL_LOOKUP, failures).await)
+                (indices, self.batch(searcher, &batch, need, nodes.len() <= SMALL_LOOKUP, breaker).await)
             });
         }
         let too_slow = Trouble::new(TroubleKind::Unreachable, format!("EC2 gave no answer within {LOOKUP_TIMEOUT:?}"));
@@ -200,22 +198,15 @@ impl Provider for Aws {
     }
 }
 
-impl Failures {
-    fn record(&self, answers: &[Answer]) {
-        // EC2 may answer for some zones only, and the next batch may lie in those.
-        let answered_in_part = answers.iter().any(|answer| matches!(answer, Answer::Found(_)));
-        let failure = answers.iter().find_map(|answer| match answer {
-            Answer::Unknown(trouble) if trouble.kind.is_cloud_wide() && !answered_in_part => Some(trouble.clone()),
-            _ => None,
-        });
-        let mut last = lock(&self.0);
-        let before = last.as_ref().map_or(0, |(count, _)| *count);
-        *last = failure.map(|trouble| (before + 1, trouble));
+/// The trouble that failed a whole batch. EC2 may answer for some zones only, and the next batch may lie in those.
+fn outage(answers: &[Answer]) -> Option<&Trouble> {
+    if answers.iter().any(|answer| matches!(answer, Answer::Found(_))) {
+        return None;
     }
-
-    fn reason_to_give_up(&self) -> Option<Trouble> {
-        lock(&self.0).clone().filter(|(count, _)| *count >= FAILURES_TO_GIVE_UP).map(|(_, trouble)| trouble)
-    }
+    answers.iter().find_map(|answer| match answer {
+        Answer::Unknown(trouble) if trouble.kind.is_cloud_wide() => Some(trouble),
+        _ => None,
+    })
 }
 
 fn region_from(settings: &Settings) -> Result<Option<String>, Diagnostic> {

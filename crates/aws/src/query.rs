@@ -4,6 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use aws_credential_types::Credentials as Keys;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use bytes::Bytes;
@@ -11,7 +12,6 @@ use http::{Request, Response, StatusCode};
 use mooring_cloud::{Http, Trouble, TroubleKind};
 
 use crate::clock::Clock;
-use crate::credentials::Keys;
 use crate::endpoint::Endpoint;
 use crate::xml::{Malformed, Parsed, Xml};
 
@@ -167,7 +167,7 @@ impl Failure {
         let kind = match &*code {
             code if THROTTLED.contains(&code) => TroubleKind::Throttled,
             code if NOT_PERMITTED.contains(&code) || CREDENTIALS_REJECTED.contains(&code) => TroubleKind::Denied,
-            _ => kind_of_status(status),
+            _ => TroubleKind::of_status(status),
         };
         for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
             message = message.replace(secret, "[hidden]");
@@ -183,15 +183,6 @@ impl Failure {
 impl From<Trouble> for Failure {
     fn from(trouble: Trouble) -> Self {
         Self { code: String::new(), trouble, is_too_large: false }
-    }
-}
-
-pub(crate) fn kind_of_status(status: StatusCode) -> TroubleKind {
-    match status.as_u16() {
-        429 => TroubleKind::Throttled,
-        401 | 403 => TroubleKind::Denied,
-        500.. => TroubleKind::Unreachable,
-        _ => TroubleKind::BadReply,
     }
 }
 

@@ -17,7 +17,7 @@ use crate::translate::{Translator, Unreadable};
 
 const SAVE_AGAIN: &str = "save it again with: aws ec2 describe-instances --instance-ids ID --output json";
 /// The CLI puts instances four levels down. Each level reads its text again, so the search has a limit.
-const DEEPEST: usize = 16;
+const DEPTH_LIMIT: usize = 16;
 /// Unreadable instances beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
 
@@ -107,7 +107,9 @@ impl<'a> Collector<'a> {
     /// Adds the instances in a piece of the file that is known to be valid JSON.
     fn search(&mut self, json: &'a str, depth: usize) {
         let outcome = match json.as_bytes().first() {
-            _ if depth > DEEPEST => return self.leave_out(format!("the JSON is nested over {DEEPEST} deep"), json, ""),
+            _ if depth > DEPTH_LIMIT => {
+                return self.leave_out(format!("the JSON is nested over {DEPTH_LIMIT} deep"), json, "");
+            }
             Some(b'[') => Deserializer::from_str(json).deserialize_seq(Items { collector: self, depth: depth + 1 }),
             Some(b'{') => serde_json::from_str(json).map(|outline| self.search_object(json, &outline, depth)),
             _ => Ok(()),

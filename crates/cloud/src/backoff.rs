@@ -5,12 +5,18 @@ use std::time::Duration;
 pub struct Backoff {
     first: Duration,
     cap: Duration,
+    has_jitter: bool,
     failures: u32,
 }
 
 impl Backoff {
     pub const fn new(first: Duration, cap: Duration) -> Self {
-        Self { first, cap, failures: 0 }
+        Self { first, cap, has_jitter: true, failures: 0 }
+    }
+
+    /// Exactly this delay, every time.
+    pub const fn constant(delay: Duration) -> Self {
+        Self { first: delay, cap: delay, has_jitter: false, failures: 0 }
     }
 
     pub fn next_delay(&mut self) -> Duration {
@@ -21,7 +27,7 @@ impl Backoff {
     pub fn next_delay_with(&mut self, random: &mut fastrand::Rng) -> Duration {
         let step = self.first.saturating_mul(1 << self.failures.min(20)).min(self.cap);
         self.failures = self.failures.saturating_add(1);
-        step.mul_f64(0.5 + random.f64() / 2.0)
+        if self.has_jitter { step.mul_f64(0.5 + random.f64() / 2.0) } else { step }
     }
 
     pub fn reset(&mut self) {

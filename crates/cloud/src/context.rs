@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,7 +9,7 @@ use mooring_input::{Diagnostic, Source, read_limited};
 use secrecy::SecretString;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::Trouble;
+use crate::{Trouble, lock};
 
 /// What a provider starts from. Tests build one with `..Context::default()`.
 #[derive(Clone, Default)]
@@ -83,7 +83,7 @@ struct Seen {
 impl ReadFiles {
     pub fn read(&self, path: &Path, limit: usize) -> Result<Source, Diagnostic> {
         let bytes = read_limited(path, limit);
-        self.seen().insert(path.to_owned(), Seen { limit, digest: bytes.as_deref().ok().map(digest) });
+        lock(&self.0).insert(path.to_owned(), Seen { limit, digest: bytes.as_deref().ok().map(digest) });
         Ok(Source::new(path.display().to_string(), bytes?))
     }
 
@@ -94,11 +94,7 @@ impl ReadFiles {
             let is_stream = path.metadata().is_ok_and(|metadata| !metadata.is_file());
             !is_stream && read_limited(path, seen.limit).as_deref().ok().map(digest) != seen.digest
         };
-        self.seen().iter().any(differs)
-    }
-
-    fn seen(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Seen>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).iter().any(differs)
     }
 }
 

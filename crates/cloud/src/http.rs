@@ -6,10 +6,11 @@ use bytes::Bytes;
 use http::{Request, Response};
 use mooring_input::{Diagnostic, MIB};
 
-use crate::{Backoff, CallObserver, Context, ProxyRules, TlsOptions, Trouble, TroubleKind};
+use crate::{Backoff, CallObserver, Context, FailedTry, ProxyRules, Retry, TlsOptions, Trouble, TroubleKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TRIES: u32 = 4;
+const BETWEEN_TRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 pub struct HttpOptions {
@@ -85,19 +86,18 @@ impl Http {
     /// Sends a request that is safe to repeat, trying again after a broken connection, 429, 502, 503 or 504.
     /// The last reply is returned whatever its status.
     pub async fn send_retrying(&self, call: &'static str, request: Request<Bytes>) -> Result<Response<Bytes>, Trouble> {
-        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
-        let started = Instant::now();
-        for _ in 1..TRIES {
-            let result = self.send(call, request.clone()).await;
-            let asked_delay = match &result {
-                _ if started.elapsed() >= self.timeout => return result,
-                Ok(reply) if matches!(reply.status().as_u16(), 429 | 502..=504) => retry_after(reply),
-                Err(trouble) if trouble.kind == TroubleKind::Unreachable => Duration::ZERO,
-                _ => return result,
-            };
-            tokio::time::sleep(backoff.next_delay().max(asked_delay)).await;
+        let attempt = || async {
+            match self.send(call, request.clone()).await {
+                Ok(reply) if matches!(reply.status().as_u16(), 429 | 502..=504) => Err(Failure::Busy(Box::new(reply))),
+                Ok(reply) => Ok(reply),
+                Err(trouble) => Err(Failure::NoReply(trouble)),
+            }
+        };
+        match Retry::new(BETWEEN_TRIES, self.timeout).run(attempt, Failure::delay).await {
+            Ok(reply) => Ok(reply),
+            Err(Failure::Busy(reply)) => Ok(*reply),
+            Err(Failure::NoReply(trouble)) => Err(trouble),
         }
-        self.send(call, request).await
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, (TroubleKind, String)> {
@@ -120,6 +120,23 @@ impl Http {
         *response.status_mut() = reply.status();
         *response.headers_mut() = std::mem::take(reply.headers_mut());
         Ok(response)
+    }
+}
+
+enum Failure {
+    /// The server or a gateway says that it cannot answer now.
+    Busy(Box<Response<Bytes>>),
+    NoReply(Trouble),
+}
+
+impl Failure {
+    /// The delay before the next try, if there is to be one.
+    fn delay(&self, failed: FailedTry) -> Option<Duration> {
+        match self {
+            _ if failed.number >= TRIES => None,
+            Self::Busy(reply) => Some(failed.delay.max(retry_after(reply))),
+            Self::NoReply(trouble) => (trouble.kind == TroubleKind::Unreachable).then_some(failed.delay),
+        }
     }
 }
 

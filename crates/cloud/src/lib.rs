@@ -1,31 +1,41 @@
-//! The provider contract, and what providers share: their start-up context, HTTP, TLS and retry.
+//! The provider contract, and what providers share: their start-up context, HTTP, TLS, login and retry.
 //!
 //! A cloud's crate exports a [`Descriptor`]. Its `connect` gives a [`Connection`], which holds a [`Provider`] of
 //! machines and, where the cloud has them, its load balancers.
 
 mod backoff;
 pub mod balancer;
+mod breaker;
 mod connection;
 mod context;
 mod descriptor;
 mod http;
 pub mod load_balancer;
+mod lock;
+mod login;
 mod optional;
 mod paging;
 mod provider;
 mod proxy;
 mod repeats;
+mod retry;
+mod single_flight;
 mod tls;
 
 pub use crate::http::{Http, HttpOptions};
 pub use backoff::Backoff;
 pub use balancer::Balancer;
+pub use breaker::Breaker;
 pub use connection::Connection;
 pub use context::{CallObserver, Context, ReadFiles, SecretData, SecretReader};
 pub use descriptor::{ConnectOptions, Descriptor, ReadSnapshot, SavedFormat, StockController, UnsupportedMode};
+pub use lock::lock;
+pub use login::{Authenticator, Login, Refusals};
 pub use optional::OptionalCall;
 pub use paging::PageBudget;
 pub use provider::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
 pub use proxy::ProxyRules;
 pub use repeats::{Reminder, RepeatFilter};
+pub use retry::{FailedTry, Retry};
+pub use single_flight::SingleFlight;
 pub use tls::{Thumbprint, TlsOptions, crypto_provider};

@@ -1,8 +1,10 @@
 use std::fmt::Display;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::lock;
 
 /// How soon a granted right is noticed.
 const RETRY_AFTER: Duration = Duration::from_secs(5 * 60);
@@ -18,23 +20,19 @@ pub struct OptionalCall {
 impl OptionalCall {
     /// Whether to make the call now: it was not refused, or that was a while ago.
     pub fn is_due(&self) -> bool {
-        self.refused_at().is_none_or(|time| time.elapsed() >= RETRY_AFTER)
+        lock(&self.refused_at).is_none_or(|time| time.elapsed() >= RETRY_AFTER)
     }
 
     /// Notes a refusal, and logs `warning` unless the last try was refused too. The warning says what was refused,
     /// what is lost without it, and the fix.
     pub fn refused(&self, warning: impl Display) {
-        if self.refused_at().replace(Instant::now()).is_none() {
+        if lock(&self.refused_at).replace(Instant::now()).is_none() {
             tracing::warn!("{warning}");
         }
     }
 
     pub fn succeeded(&self) {
-        *self.refused_at() = None;
-    }
-
-    fn refused_at(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.refused_at.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.refused_at) = None;
     }
 }
 

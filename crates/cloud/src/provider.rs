@@ -98,6 +98,16 @@ impl Trouble {
 }
 
 impl TroubleKind {
+    /// What a status means that is not the one expected, where the reply's body says nothing more.
+    pub fn of_status(status: http::StatusCode) -> Self {
+        match status.as_u16() {
+            401 | 403 => Self::Denied,
+            429 => Self::Throttled,
+            500.. => Self::Unreachable,
+            _ => Self::BadReply,
+        }
+    }
+
     /// Whether it concerns the cloud as a whole, as opposed to one Node.
     pub fn is_cloud_wide(self) -> bool {
         matches!(self, Self::Unreachable | Self::Denied | Self::Throttled | Self::BadReply)

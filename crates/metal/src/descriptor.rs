@@ -5,6 +5,7 @@ use mooring_input::Diagnostic;
 
 use crate::provider::Metal;
 
+/// How to connect to bare metal, and what else the binary must know about it.
 pub const DESCRIPTOR: &dyn Descriptor = &MetalDescriptor;
 
 struct MetalDescriptor;

@@ -1,5 +1,6 @@
 //! `mooring run`: the controller process.
 
+mod controller_list;
 mod election;
 mod flags;
 mod inert_flags;

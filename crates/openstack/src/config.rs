@@ -9,18 +9,15 @@ mod networking;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
 use std::time::Duration;
 
 use mooring_cloud::{Context, TlsOptions};
-use mooring_input::{Diagnostic, MIB, Source, gcfg, parse_bool, parse_duration};
+use mooring_input::{Diagnostic, Source, gcfg, parse_bool, parse_duration};
 
 pub(crate) use credentials::{Credentials, Domain, Identity, Scope, User};
-use global::Global;
+use global::{FILE_LIMIT, Global};
 pub(crate) use networking::Networking;
 
-/// For the config file, each YAML file, and each certificate or key file.
-const FILE_LIMIT: usize = 4 * MIB;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The `--cloud-config` file.
@@ -130,12 +127,4 @@ fn is_insecure(global: &Global, warnings: &mut Vec<Diagnostic>) -> bool {
     };
     warnings.push(setting.error(problem, fix));
     parse_bool(&setting.value) == Some(true)
-}
-
-/// Reads a file that need not exist. It is watched either way, so that its arrival is noticed.
-fn read_optional(context: &Context, path: &Path) -> Result<Option<Source>, Diagnostic> {
-    match context.files.read(path, FILE_LIMIT) {
-        Err(_) if !path.is_file() => Ok(None),
-        result => result.map(Some),
-    }
 }

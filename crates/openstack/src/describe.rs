@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
-use mooring_cloud::{Answer, NodeQuery, Trouble};
+use mooring_cloud::{Answer, Breaker, NodeQuery, Trouble};
 use mooring_core::Machine;
 use tokio::sync::Mutex;
 
-use crate::machine::Wiring;
-use crate::neutron::{IDS_PER_CALL, Listed, Networks, Port, ServerPorts};
-use crate::provider::{Breaker, OpenStack};
+use crate::empty_cache::EmptyCaches;
+use crate::machine::{Site, Wiring};
+use crate::neutron::networks::Networks;
+use crate::neutron::{IDS_PER_CALL, Listed, Neutron, Port, ServerPorts};
+use crate::nova::Nova;
+use crate::one_by_one::FAILURES_IN_A_ROW;
 use crate::server::{Flavor, Server};
 
 /// Each takes a connection, whose buffers grow to the size of its replies.
@@ -33,7 +36,10 @@ struct Wired {
 
 /// The state of one lookup. Nothing outlives it, so nothing is stale.
 pub(crate) struct Describer<'a> {
-    cloud: &'a OpenStack,
+    nova: &'a Nova,
+    neutron: &'a Neutron,
+    site: &'a Site,
+    empty_caches: &'a EmptyCaches,
     nodes: &'a [NodeQuery],
     networks: Mutex<Networks>,
     instance_types: Mutex<HashMap<Flavor, InstanceType>>,
@@ -42,9 +48,24 @@ pub(crate) struct Describer<'a> {
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(cloud: &'a OpenStack, nodes: &'a [NodeQuery]) -> Self {
-        let (networks, instance_types, neutron_breaker, flavor_breaker) = Default::default();
-        Self { cloud, nodes, networks, instance_types, neutron_breaker, flavor_breaker }
+    pub fn new(
+        nova: &'a Nova,
+        neutron: &'a Neutron,
+        site: &'a Site,
+        empty_caches: &'a EmptyCaches,
+        nodes: &'a [NodeQuery],
+    ) -> Self {
+        Self {
+            nova,
+            neutron,
+            site,
+            empty_caches,
+            nodes,
+            networks: Mutex::default(),
+            instance_types: Mutex::default(),
+            neutron_breaker: Breaker::new(FAILURES_IN_A_ROW),
+            flavor_breaker: Breaker::new(FAILURES_IN_A_ROW),
+        }
     }
 
     /// Works in batches, so that the ports of only a few are in memory at once.
@@ -90,20 +111,20 @@ impl<'a> Describer<'a> {
         instance_type: InstanceType,
     ) -> Result<Machine, Trouble> {
         if server.lists_no_address() {
-            let note = self.cloud.empty_caches.allow_ports(node, &server.title(), wiring.addressed_ports())?;
+            let note = self.empty_caches.allow_ports(node, &server.title(), wiring.addressed_ports())?;
             server.notes.extend(note);
         } else {
-            self.cloud.empty_caches.forget(&node.name);
+            self.empty_caches.forget(&node.name);
         }
         Ok(Machine {
             labels_pending: instance_type.is_err(),
             instance_type: instance_type.unwrap_or_default(),
-            ..self.cloud.site.machine(server, wiring)
+            ..self.site.machine(server, wiring)
         })
     }
 
     async fn wire(&self, batch: &[Located]) -> Result<Wired, Trouble> {
-        let neutron = &self.cloud.neutron;
+        let neutron = self.neutron;
         let servers: Vec<&str> = batch.iter().map(|each| each.server.id.as_str()).collect();
         let ports = neutron.ports_of(&servers).await?;
         let known: Vec<&Port> = ports.iter().flatten().flatten().collect();
@@ -121,7 +142,7 @@ impl<'a> Describer<'a> {
         for Located { server, index } in batch {
             let wants_labels = self.nodes[*index].wants_labels;
             if wants_labels && !known.contains_key(&server.flavor) {
-                let read = self.cloud.nova.instance_type(&server.id, &server.flavor);
+                let read = self.nova.instance_type(&server.id, &server.flavor);
                 known.insert(server.flavor.clone(), self.flavor_breaker.guard(read).await);
             }
             types.push(if wants_labels { known[&server.flavor].clone() } else { Ok(None) });

@@ -1,10 +1,10 @@
 //! When Neutron's ports stand in for the addresses of a server that has none in Nova.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
+use mooring_cloud::{NodeQuery, Trouble, TroubleKind, lock};
 use tokio::time::Instant;
 
 /// Nova refills its cache within seconds of an event from Neutron, or else not at all.
@@ -22,7 +22,7 @@ impl EmptyCaches {
             return wait(format!("neither Nova nor Neutron lists an address for server {server}"));
         }
         let now = Instant::now();
-        let mut times = self.times();
+        let mut times = lock(&self.0);
         let usable_from = times.entry(node.name.clone()).or_insert(now + WAIT);
         // One port needs no order. Only a new Node wants labels, and it has no floating IP to lose.
         if ports == 1 && node.wants_labels {
@@ -43,10 +43,6 @@ impl EmptyCaches {
     }
 
     pub fn forget(&self, node: &str) {
-        self.times().remove(node);
-    }
-
-    fn times(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).remove(node);
     }
 }

@@ -5,6 +5,7 @@
 //! cost as much as reading its Nodes one by one would.
 
 mod misses;
+mod outcome;
 mod target;
 
 use std::borrow::Cow;
@@ -17,11 +18,13 @@ use mooring_cloud::{Need, NodeQuery, OptionalCall, Trouble, TroubleKind};
 use crate::api::CallError;
 use crate::nova::{Listing, Nova};
 use crate::one_by_one;
-use crate::provider::CONCURRENT_CALLS;
-use crate::server::{Server, ServerRecord};
+use crate::server::ServerRecord;
 use misses::Misses;
+pub(crate) use outcome::Outcome;
 use target::{Namesakes, Target, is_random_uuid, lowercase, short};
 
+/// For each lookup. OpenStack's services run few workers, and other tenants share them.
+const CONCURRENT_CALLS: usize = 8;
 /// This many Nodes or fewer are read one by one.
 const FEW: usize = 4;
 /// The number of listed servers that are taken to cost as much as one read by id.
@@ -30,20 +33,6 @@ const LISTED_PER_READ: usize = 25;
 const MOST_PREFIXES: usize = 8;
 /// A search by name fails past this many results.
 const NAMESAKE_LIMIT: usize = 1000;
-
-#[derive(Clone)]
-pub(crate) enum Outcome {
-    /// Its status may be DELETED.
-    Found(Box<Server>),
-    Missing,
-    Failed(Trouble),
-}
-
-impl From<&ServerRecord> for Outcome {
-    fn from(record: &ServerRecord) -> Self {
-        record.read().map_or_else(Self::Failed, |server| Self::Found(Box::new(server)))
-    }
-}
 
 /// What searches keep for later ones.
 #[derive(Default)]

@@ -12,7 +12,8 @@ use mooring_core::{Address, AddressType, Machine, Named, Nic, NicKind, NodeAddre
 
 use crate::ProviderId;
 use crate::config::Networking;
-use crate::neutron::{Networks, Port};
+use crate::neutron::Port;
+use crate::neutron::networks::Networks;
 use crate::server::{Attachment, Server, Status};
 
 /// What the config adds to every machine.

@@ -1,18 +1,16 @@
 //! The calls to Neutron. Each asks for many ids at once, and for only the fields that are used.
 
-mod networks;
+pub(crate) mod networks;
 
 use std::collections::HashMap;
 
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{OptionalCall, Trouble, TroubleKind};
 use mooring_input::{Record, UnreadableRecord};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use crate::api::{Call, CallError, Pages, Service, Session};
 use crate::one_by_one::{self, Witness};
-pub(crate) use networks::Networks;
-use networks::Permissions;
 
 /// Keeps a request line near 5 kB. Web servers commonly refuse 8 kB.
 pub(crate) const IDS_PER_CALL: usize = 100;
@@ -82,6 +80,14 @@ pub(crate) struct Neutron {
     session: Session,
     witness: Witness,
     permissions: Permissions,
+}
+
+/// The calls that the credentials need not allow.
+#[derive(Default)]
+struct Permissions {
+    list_networks: OptionalCall,
+    list_subnets: OptionalCall,
+    get_network: OptionalCall,
 }
 
 /// A listing's records.

@@ -15,7 +15,7 @@ const MICROVERSION: &str = "2.47";
 /// About 1 MB, and a few seconds of a real Nova's time.
 const PAGE_SIZE: usize = 500;
 /// Older than any server. A recent date would depend on the clocks and on how long the controller was down.
-const EVER: &str = "2010-01-01T00:00:00Z";
+const BEFORE_ANY_SERVER: &str = "2010-01-01T00:00:00Z";
 
 pub(crate) struct Nova {
     session: Session,
@@ -156,7 +156,10 @@ impl Listing<'_> {
             call = call.query("name", name_pattern(self.prefix, self.whole_label));
         }
         if self.with_deleted {
-            call = call.query("changes-since", EVER).query("sort_key", "updated_at").query("sort_dir", "desc");
+            call = call
+                .query("changes-since", BEFORE_ANY_SERVER)
+                .query("sort_key", "updated_at")
+                .query("sort_dir", "desc");
         }
         call
     }

@@ -1,9 +1,9 @@
 //! Reads servers with a call for each, and tells one server's failure from an outage.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use futures::{FutureExt, StreamExt, stream};
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{Trouble, TroubleKind, lock};
 
 use crate::api::CallError;
 
@@ -17,11 +17,11 @@ pub(crate) struct Witness(Mutex<Option<String>>);
 
 impl Witness {
     pub fn set(&self, server: &str) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(server.to_owned());
+        *lock(&self.0) = Some(server.to_owned());
     }
 
     pub fn get(&self) -> Option<String> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.0).clone()
     }
 }
 

@@ -1,5 +1,3 @@
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use async_trait::async_trait;
 use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
 use mooring_core::label_value;
@@ -12,19 +10,15 @@ use crate::locate::{History, Outcome, locate};
 use crate::machine::Site;
 use crate::neutron::Neutron;
 use crate::nova::Nova;
-use crate::one_by_one::FAILURES_IN_A_ROW;
 use crate::server::Status;
-
-/// For each lookup. OpenStack's services run few workers, and other tenants share them.
-pub(crate) const CONCURRENT_CALLS: usize = 8;
 
 pub(crate) struct OpenStack {
     session: Session,
     history: History,
-    pub nova: Nova,
-    pub neutron: Neutron,
-    pub site: Site,
-    pub empty_caches: EmptyCaches,
+    nova: Nova,
+    neutron: Neutron,
+    site: Site,
+    empty_caches: EmptyCaches,
 }
 
 impl OpenStack {
@@ -69,7 +63,8 @@ impl Provider for OpenStack {
             }
         };
         let mut answers: Vec<Answer> = outcomes.into_iter().enumerate().map(answer).collect();
-        Describer::new(self, nodes).describe(located, &mut answers).await;
+        let describer = Describer::new(&self.nova, &self.neutron, &self.site, &self.empty_caches, nodes);
+        describer.describe(located, &mut answers).await;
         answers
     }
 
@@ -79,26 +74,5 @@ impl Provider for OpenStack {
 
     fn forget(&self, node: &str) {
         self.empty_caches.forget(node);
-    }
-}
-
-/// Ends a run of calls early once several in a row have failed, so that an outage costs one timeout, not thousands.
-#[derive(Default)]
-pub(crate) struct Breaker(Mutex<Option<(usize, Trouble)>>);
-
-impl Breaker {
-    pub async fn guard<T>(&self, call: impl Future<Output = Result<T, Trouble>>) -> Result<T, Trouble> {
-        if let Some((FAILURES_IN_A_ROW.., trouble)) = &*self.failures() {
-            return Err(trouble.clone());
-        }
-        let result = call.await;
-        let mut failures = self.failures();
-        let before = failures.as_ref().map_or(0, |(count, _)| *count);
-        *failures = result.as_ref().err().map(|trouble| (before + 1, trouble.clone()));
-        result
-    }
-
-    fn failures(&self) -> MutexGuard<'_, Option<(usize, Trouble)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,3 +1,6 @@
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
+
 /// A Node's `spec.providerID`, as `openstack:///ID` or `openstack://REGION/ID`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProviderId<'a> {
@@ -22,13 +25,14 @@ impl<'a> ProviderId<'a> {
         let has_scheme = text.starts_with(SCHEME);
         ProviderId::parse(text).map_or(has_scheme, |id| {
             // Other clouds have ids without a scheme too, and Nova would not find those.
-            (has_scheme || is_uuid(id.server)) && id.region.is_none_or(|own| Some(own) == region)
+            (has_scheme || parse_uuid(id.server).is_some()) && id.region.is_none_or(|own| Some(own) == region)
         })
     }
 }
 
-pub(crate) fn is_uuid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit())
+/// Only the form with hyphens, which is the one that Nova's ids have.
+pub(crate) fn parse_uuid(text: &str) -> Option<Uuid> {
+    text.parse().ok().map(Hyphenated::into_uuid)
 }
 
 impl std::fmt::Display for ProviderId<'_> {

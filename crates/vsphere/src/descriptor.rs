@@ -7,6 +7,7 @@ use crate::config::Config;
 use crate::provider::VSphere;
 use crate::snapshot::read_snapshot;
 
+/// How to connect to vSphere, and what else the binary must know about it.
 pub const DESCRIPTOR: &dyn Descriptor = &VSphereDescriptor;
 
 struct VSphereDescriptor;

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `config`, `credentials` | The stock config file, its environment overrides, and where passwords come from |
-//! | `login` | Keeps one session, without locking the account |
+//! | `login` | Logs in, without locking the account |
 //! | `vim` | The SOAP API: requests, replies, faults |
 //! | `vm` | A VM's properties, and the [`Machine`](mooring_core::Machine) that they describe |
 //! | `vcenter` | One vCenter: searching it, reading VMs, and watching those of Nodes |
@@ -17,6 +17,7 @@ mod credentials;
 mod descriptor;
 mod login;
 mod provider;
+mod reading;
 mod snapshot;
 mod tags;
 mod uuid;
@@ -24,7 +25,7 @@ mod vcenter;
 mod vim;
 mod vm;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub use compat::connect;
 pub use descriptor::DESCRIPTOR;
@@ -34,16 +35,12 @@ pub use snapshot::read_snapshot;
 #[doc(hidden)]
 pub fn count_vms_in_reply(reply: &[u8]) -> Option<usize> {
     let mut count = 0;
-    let mut shared = vm::Shared::default();
+    let mut shared = vm::draft::Shared::default();
     let visit = |object: vim::Element<'_>| {
-        let mut draft = vm::Draft::default();
+        let mut draft = vm::draft::Draft::default();
         vim::properties(object).for_each(|(path, value)| draft.set(&path, value));
         draft.finish(&mut shared).machine(Arc::default());
         count += 1;
     };
     vim::read_reply("RetrievePropertiesEx", reply, visit, |_| ()).ok().map(|()| count)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,22 +1,16 @@
-//! Keeps one session with an API, and logs in again without locking the account.
+//! Logs in to one of vCenter's APIs, trying each credential in turn without locking the account.
 
-mod rejections;
+mod lockout;
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use mooring_cloud::{Backoff, Trouble, TroubleKind};
+use mooring_cloud::{Authenticator, Backoff, Refusals, Trouble, TroubleKind};
 
-pub(crate) use self::rejections::Rejections;
+pub(crate) use self::lockout::LockoutGuard;
 use crate::credentials::{Credential, Credentials};
-use crate::lock;
 
-/// Before this API is sent a rejected credential again. The shortest pause is half of the first step, which allows two
-/// tries within vCenter's lockout window. [`Rejections`] bounds the sum over all APIs.
-const AFTER_REJECTION: Backoff = Backoff::new(Duration::from_secs(200), Duration::from_secs(1800));
-/// How many rejected credentials are remembered. More than one, since a store that comes and goes changes the list.
-const REJECTIONS_KEPT: usize = 8;
 /// Between attempts of any kind. With rejected credentials, an attempt only looks whether they have changed.
 const AFTER_FAILURE: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
 
@@ -30,131 +24,84 @@ pub(crate) trait Api: Send + Sync + 'static {
     async fn log_out(&self, session: &Self::Session);
 }
 
-pub(crate) struct Login<A: Api> {
-    pub api: A,
+pub(crate) struct Login<A: Api>(Arc<mooring_cloud::Login<Account<A>>>);
+
+struct Account<A> {
+    api: A,
     credentials: Arc<Credentials>,
-    rejections: Arc<Rejections>,
-    state: Mutex<State<A::Session>>,
-    /// Held for the length of an attempt.
-    attempts: tokio::sync::Mutex<Attempts>,
-}
-
-enum State<S> {
-    Out,
-    In(Arc<S>),
-    Failed { trouble: Trouble, retry_at: Instant },
-    Closed,
-}
-
-struct Attempts {
-    failures: Backoff,
-    rejected: Vec<Rejected>,
-}
-
-struct Rejected {
-    credential: Credential,
-    pauses: Backoff,
-    retry_at: Instant,
+    /// Those of this API alone. `lockout` bounds the sum over all APIs.
+    refusals: Refusals<Credential>,
+    lockout: Arc<LockoutGuard>,
 }
 
 impl<A: Api> Login<A> {
-    pub fn new(api: A, credentials: Arc<Credentials>, rejections: Arc<Rejections>) -> Arc<Self> {
-        let attempts = Attempts { failures: AFTER_FAILURE, rejected: Vec::new() };
-        Arc::new(Self { api, credentials, rejections, state: Mutex::new(State::Out), attempts: attempts.into() })
+    pub fn new(api: A, credentials: Arc<Credentials>, lockout: Arc<LockoutGuard>) -> Self {
+        let account = Account { api, credentials, refusals: Refusals::default(), lockout };
+        Self(mooring_cloud::Login::new(account, AFTER_FAILURE))
     }
 
-    pub async fn session(self: &Arc<Self>) -> Result<Arc<A::Session>, Trouble> {
-        if let Some(settled) = self.settled() {
-            return settled;
-        }
-        // While a server stays down, only the caller that retries waits for it.
-        if let (State::Failed { trouble, .. }, Err(_)) = (&*lock(&self.state), self.attempts.try_lock()) {
-            return Err(trouble.clone());
-        }
-        // A task of its own, so that a caller that gives up can neither leak a session nor hide a rejection.
-        let this = self.clone();
-        let attempt = tokio::spawn(async move {
-            let mut attempts = this.attempts.lock().await;
-            if let Some(settled) = this.settled() {
-                return settled;
-            }
-            let result = this.attempt(&mut attempts).await.map(Arc::new);
-            *lock(&this.state) = match &result {
-                Ok(session) => State::In(session.clone()),
-                Err(trouble) => State::Failed {
-                    trouble: trouble.clone(),
-                    retry_at: Instant::now() + attempts.failures.next_delay(),
-                },
-            };
-            result
-        });
-        attempt.await.unwrap_or_else(|_| Err(closed()))
+    pub fn api(&self) -> &A {
+        &self.0.authenticator().api
+    }
+
+    /// A lookup asks every vCenter, so it must not wait for one that stays down.
+    pub async fn session(&self) -> Result<Arc<A::Session>, Trouble> {
+        self.0.session_or_last_failure().await
     }
 
     /// The server no longer knows this session.
     pub fn expired(&self, session: &Arc<A::Session>) {
-        let mut state = lock(&self.state);
-        if matches!(&*state, State::In(current) if Arc::ptr_eq(current, session)) {
-            *state = State::Out;
-        }
+        self.0.discard(session);
     }
 
     /// Logs out, for good.
     pub async fn close(&self) {
-        let _no_attempt = self.attempts.lock().await;
-        let last = std::mem::replace(&mut *lock(&self.state), State::Closed);
-        if let State::In(session) = last {
-            self.api.log_out(&session).await;
+        let reason = Trouble::new(TroubleKind::Unreachable, "the connection to vCenter is being closed");
+        if let Some(session) = self.0.close(reason).await {
+            self.api().log_out(&session).await;
         }
     }
+}
 
-    fn settled(&self) -> Option<Result<Arc<A::Session>, Trouble>> {
-        match &*lock(&self.state) {
-            State::In(session) => Some(Ok(session.clone())),
-            State::Failed { trouble, retry_at } if Instant::now() < *retry_at => Some(Err(trouble.clone())),
-            State::Closed => Some(Err(closed())),
-            State::Out | State::Failed { .. } => None,
-        }
-    }
+#[async_trait]
+impl<A: Api> Authenticator for Account<A> {
+    type Session = A::Session;
 
-    async fn attempt(&self, attempts: &mut Attempts) -> Result<A::Session, Trouble> {
+    async fn log_in(&self) -> Result<A::Session, Trouble> {
+        let rejected = self.denied("rejected the login");
         let mut held_back = false;
         for credential in self.credentials.candidates().await? {
-            let earlier = attempts.rejected.iter().position(|rejected| rejected.credential == credential);
-            if earlier.is_some_and(|at| Instant::now() < attempts.rejected[at].retry_at) {
+            if self.refusals.check(&credential).is_err() {
                 continue;
             }
-            if !self.rejections.begin(&credential).await {
+            if !self.lockout.begin(&credential).await {
                 held_back = true;
                 continue;
             }
             let result = self.api.log_in(&credential).await;
-            self.rejections.end(&credential, matches!(result, Ok(None)));
-            let session = result?;
-            let mut pauses = earlier.map_or(AFTER_REJECTION, |at| attempts.rejected.remove(at).pauses);
-            if let Some(session) = session {
-                attempts.failures.reset();
-                return Ok(session);
+            self.lockout.end(&credential, matches!(result, Ok(None)));
+            match result? {
+                Some(session) => {
+                    self.refusals.accepted(&credential);
+                    return Ok(session);
+                }
+                None => self.refusals.refused(credential, rejected.clone()),
             }
-            attempts
-                .rejected
-                .insert(0, Rejected { credential, retry_at: Instant::now() + pauses.next_delay(), pauses });
-            attempts.rejected.truncate(REJECTIONS_KEPT);
         }
-        let server = &self.credentials.server;
-        let problem = if held_back && attempts.rejected.is_empty() {
-            format!("vCenter {server} is not tried yet, since others rejected the login and may share its lockout")
-        } else {
-            format!("vCenter {server} rejected the login")
-        };
-        let message = format!(
-            "{problem}. Check the user name, the password and that the user has a role. \
-             Changed credentials are tried at once, the same ones only after some minutes"
-        );
-        Err(Trouble::new(TroubleKind::Denied, message))
+        if held_back && self.refusals.is_empty() {
+            return Err(self.denied("is not tried yet, since others rejected the login and may share its lockout"));
+        }
+        Err(rejected)
     }
 }
 
-fn closed() -> Trouble {
-    Trouble::new(TroubleKind::Unreachable, "the connection to vCenter is being closed")
+impl<A> Account<A> {
+    fn denied(&self, problem: &str) -> Trouble {
+        let message = format!(
+            "vCenter {} {problem}. Check the user name, the password and that the user has a role. \
+             Changed credentials are tried at once, the same ones only after some minutes",
+            self.credentials.server
+        );
+        Trouble::new(TroubleKind::Denied, message)
+    }
 }

@@ -10,8 +10,9 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use crate::config::address_rules;
-use crate::vm::draft::{EXTRA_CONFIG, UNWATCHED, WATCHED};
-use crate::vm::{Draft, Shared, Value, Vm};
+use crate::vm::Vm;
+use crate::vm::draft::{Draft, Shared};
+use crate::vm::properties::{EXTRA_CONFIG, UNWATCHED, Value, WATCHED};
 
 /// VMs are parsed one at a time, so this bounds the memory that parsing takes. govc prints far less for one.
 const VM_LIMIT: usize = 4 * MIB;

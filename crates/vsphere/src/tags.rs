@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, stream};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{Trouble, TroubleKind, lock};
 use mooring_core::Machine;
 use mooring_input::Record;
 use secrecy::ExposeSecret;
@@ -23,9 +23,8 @@ use serde_json::json;
 use self::choice::{Tag, Tagging};
 use crate::config::Categories;
 use crate::credentials::{Credential, Credentials};
-use crate::lock;
-use crate::login::{Api, Login, Rejections};
-use crate::vcenter::Reading;
+use crate::login::{Api, LockoutGuard, Login};
+use crate::reading::Reading;
 use crate::vim::{Client, Ref, bad_reply, bad_status};
 
 const OBJECTS_PER_CALL: usize = 2000;
@@ -33,19 +32,19 @@ const CALLS_AT_ONCE: usize = 8;
 /// How long the name of a tag or category is believed. Which objects carry a tag is never cached.
 const NAME_LIFETIME: Duration = Duration::from_secs(600);
 /// The longest that tags may hold up addresses, plus a little for each VM.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PATIENCE_PER_VM: Duration = Duration::from_millis(5);
-/// After running out of patience, lookups go without tags for this long.
-const REST: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT_PER_VM: Duration = Duration::from_millis(5);
+/// After a timeout, lookups go without tags for this long.
+const PAUSE_AFTER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The parent of each object above some VMs.
 pub(crate) type Parents = HashMap<Arc<Ref>, Option<Ref>>;
 
 pub(crate) struct Tags {
-    login: Arc<Login<Rest>>,
+    login: Login<Rest>,
     categories: Categories,
     names: Mutex<Names>,
-    gave_up_at: Mutex<Option<Instant>>,
+    timed_out_at: Mutex<Option<Instant>>,
 }
 
 struct Rest(Client);
@@ -112,13 +111,13 @@ impl Tags {
         client: &Client,
         credentials: &Arc<Credentials>,
         categories: &Categories,
-        rejections: &Arc<Rejections>,
+        lockout: &Arc<LockoutGuard>,
     ) -> Option<Self> {
         (*categories != Categories::default()).then(|| Self {
-            login: Login::new(Rest(client.clone()), credentials.clone(), rejections.clone()),
+            login: Login::new(Rest(client.clone()), credentials.clone(), lockout.clone()),
             categories: categories.clone(),
             names: Mutex::default(),
-            gave_up_at: Mutex::default(),
+            timed_out_at: Mutex::default(),
         })
     }
 
@@ -145,12 +144,12 @@ impl Tags {
     }
 
     async fn read_in_time(&self, readings: &[&Reading]) -> Result<Tagging, Trouble> {
-        let resting = lock(&self.gave_up_at).is_some_and(|at| at.elapsed() < REST);
-        if !resting {
-            let patience = PATIENCE + PATIENCE_PER_VM * readings.len() as u32;
-            match tokio::time::timeout(patience, self.read(readings)).await {
+        let is_paused = lock(&self.timed_out_at).is_some_and(|at| at.elapsed() < PAUSE_AFTER_TIMEOUT);
+        if !is_paused {
+            let timeout = TIMEOUT + TIMEOUT_PER_VM * readings.len() as u32;
+            match tokio::time::timeout(timeout, self.read(readings)).await {
                 Ok(result) => return result,
-                Err(_) => *lock(&self.gave_up_at) = Some(Instant::now()),
+                Err(_) => *lock(&self.timed_out_at) = Some(Instant::now()),
             }
         }
         Err(Trouble::new(TroubleKind::Unreachable, "vCenter's tagging service does not answer in time"))
@@ -192,7 +191,7 @@ impl Tags {
         let objects: Vec<_> = objects.iter().map(|(kind, id)| json!({"type": kind, "id": id}).to_string()).collect();
         let body = Bytes::from(format!("{{\"object_ids\":[{}]}}", objects.join(",")));
         let path = "tagging/tag-association?~action=list-attached-tags-on-objects";
-        let attached: Option<_> = self.login.api.value(CALL, &self.send(CALL, Method::POST, path, body).await?)?;
+        let attached: Option<_> = self.login.api().value(CALL, &self.send(CALL, Method::POST, path, body).await?)?;
         Ok(attached.unwrap_or_default())
     }
 
@@ -232,7 +231,7 @@ impl Tags {
                 Err(Trouble::new(TroubleKind::Denied, message))
             }
             _ => {
-                let description: Arc<Description> = self.login.api.value(call, &reply)?;
+                let description: Arc<Description> = self.login.api().value(call, &reply)?;
                 lock(&self.names).insert((kind, id.to_owned()), (description.clone(), Instant::now()));
                 Ok(description)
             }
@@ -246,16 +245,18 @@ impl Tags {
         path: &str,
         body: Bytes,
     ) -> Result<Response<Bytes>, Trouble> {
-        let mut may_log_in_again = true;
-        loop {
-            let session = self.login.session().await?;
-            let request = self.login.api.request(method.clone(), path, (SESSION_HEADER, &session), body.clone())?;
-            let reply = self.login.api.0.http.send_retrying(call, request).await?;
-            if reply.status() != StatusCode::UNAUTHORIZED || !std::mem::take(&mut may_log_in_again) {
-                return Ok(reply);
-            }
-            self.login.expired(&session);
+        let api = self.login.api();
+        let send_in = async |session: Arc<HeaderValue>| {
+            let request = api.request(method.clone(), path, (SESSION_HEADER, &session), body.clone())?;
+            api.0.http.send_retrying(call, request).await
+        };
+        let session = self.login.session().await?;
+        let reply = send_in(session.clone()).await?;
+        if reply.status() != StatusCode::UNAUTHORIZED {
+            return Ok(reply);
         }
+        self.login.expired(&session);
+        send_in(self.login.session().await?).await
     }
 }
 
@@ -304,7 +305,7 @@ impl Rest {
             value: T,
         }
         if reply.status() != StatusCode::OK {
-            return Err(bad_status(call, &self.0.authority, reply.status().as_u16()));
+            return Err(bad_status(call, &self.0.authority, reply.status()));
         }
         let wrapped = serde_json::from_slice::<Wrapped<T>>(reply.body());
         wrapped.map(|wrapped| wrapped.value).map_err(|_| bad_reply(call, "it is not the expected JSON"))

@@ -3,26 +3,17 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Uuid([u8; 16]);
+pub(crate) struct Uuid(uuid::Uuid);
 
 impl Uuid {
     /// 32 hexadecimal digits in any letter case, grouped by hyphens or, as in a `.vmx` file, by spaces.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut digits = text.trim().chars().filter(|c| !matches!(c, '-' | ' ')).map(|c| c.to_digit(16));
-        let mut bytes = [0; 16];
-        for byte in &mut bytes {
-            *byte = (digits.next()?? << 4 | digits.next()??) as u8;
-        }
-        digits.next().is_none().then_some(Self(bytes))
+        uuid::Uuid::try_parse(&text.trim().replace(['-', ' '], "")).ok().map(Self)
     }
 
     /// The other byte order: SMBIOS 2.6 made the first three groups little-endian.
     pub fn swapped(self) -> Self {
-        let mut bytes = self.0;
-        for group in [0..4, 4..6, 6..8] {
-            bytes[group].reverse();
-        }
-        Self(bytes)
+        Self(uuid::Uuid::from_bytes_le(self.0.into_bytes()))
     }
 
     /// The same value for both byte orders.
@@ -33,8 +24,7 @@ impl Uuid {
 
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = format!("{:032x}", u128::from_be_bytes(self.0));
-        write!(f, "{}-{}-{}-{}-{}", &digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..])
+        self.0.fmt(f)
     }
 }
 

@@ -1,8 +1,9 @@
 //! One vCenter: its session, and reading VMs from it.
 
 mod census;
+mod key;
 mod scope;
-mod search;
+pub(crate) mod search;
 mod watch;
 
 use std::collections::HashMap;
@@ -11,20 +12,21 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use mooring_cloud::{Context, Http, HttpOptions, Trouble};
+use mooring_cloud::{Context, Http, HttpOptions, Trouble, lock};
 use mooring_core::StockRules;
 use mooring_input::{Diagnostic, MIB};
 
-pub(crate) use self::search::{Effort, Findings, Key};
+pub(crate) use self::key::Key;
 pub(crate) use self::watch::Watch;
 use crate::config::{Categories, VCenterConfig};
-use crate::lock;
-use crate::login::{Login, Rejections};
+use crate::login::{LockoutGuard, Login};
+use crate::reading::{Reading, Readings};
 use crate::tags::{self, Tags};
 use crate::vim::request::Spec;
 use crate::vim::{self, Client, Element, Error, Ref, Session};
-use crate::vm::draft::{EXTRA_CONFIG, METADATA, UNWATCHED, WATCHED};
-use crate::vm::{Draft, Shared, Vm};
+use crate::vm::Vm;
+use crate::vm::draft::{Draft, Shared};
+use crate::vm::properties::{EXTRA_CONFIG, METADATA, UNWATCHED, WATCHED};
 
 const REPLY_LIMIT: usize = 64 * MIB;
 /// A VM with its devices takes 10 to 15 kB of XML, so these two bound the replies in memory to about 6 MB.
@@ -39,7 +41,7 @@ pub(crate) struct VCenter {
     pub rules: Arc<StockRules>,
     pub tags: Option<Tags>,
     pub watch: Watch,
-    login: Arc<Login<Client>>,
+    login: Login<Client>,
     datacenters: scope::Datacenters,
     census: census::Latest,
     shared: Mutex<Shared>,
@@ -50,24 +52,12 @@ pub(crate) struct VCenter {
     replaced: AtomicBool,
 }
 
-/// A VM as it was just read, or as the watch vouches for it.
-#[derive(Clone)]
-pub(crate) struct Reading {
-    pub id: Arc<str>,
-    pub vm: Arc<Vm>,
-    /// What is above it in the inventory, nearest first. Empty unless labels were asked for.
-    pub ancestors: Vec<Arc<Ref>>,
-}
-
-/// By VM id. A VM that is left out no longer exists.
-pub(crate) type Readings = HashMap<Arc<str>, Reading>;
-
 impl VCenter {
     pub fn new(
         context: &Context,
         config: VCenterConfig,
         categories: &Categories,
-        rejections: &Arc<Rejections>,
+        lockout: &Arc<LockoutGuard>,
     ) -> Result<Self, Diagnostic> {
         let options = HttpOptions { tls: config.tls, reply_limit: REPLY_LIMIT, ..HttpOptions::default() };
         let client =
@@ -76,9 +66,9 @@ impl VCenter {
         Ok(Self {
             authority: client.authority.clone(),
             rules: config.rules,
-            tags: Tags::new(&client, &credentials, categories, rejections),
+            tags: Tags::new(&client, &credentials, categories, lockout),
             watch: Watch::new(context.changed_nodes.clone()),
-            login: Login::new(client, credentials, rejections.clone()),
+            login: Login::new(client, credentials, lockout.clone()),
             datacenters: scope::Datacenters::new(config.datacenters),
             census: census::Latest::default(),
             shared: Mutex::default(),
@@ -86,6 +76,11 @@ impl VCenter {
             instance: OnceLock::new(),
             replaced: AtomicBool::new(false),
         })
+    }
+
+    /// Keeps the watch up until the task is aborted.
+    pub async fn keep_watching(self: Arc<Self>) {
+        self.watch.run(&self.login).await;
     }
 
     pub async fn close(&self) {
@@ -103,29 +98,36 @@ impl VCenter {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let mut may_log_in_again = true;
-        loop {
-            let session = self.login.session().await?;
-            if *self.instance.get_or_init(|| session.services.instance.clone()) != session.services.instance {
-                self.replaced.store(true, Ordering::Relaxed);
-            }
-            let result = work(session.clone()).await;
-            if result.is_err() && session.has_expired() {
-                self.login.expired(&session);
-                if std::mem::take(&mut may_log_in_again) {
-                    continue;
-                }
-            }
+        let session = self.session().await?;
+        let result = work(session.clone()).await;
+        if result.is_ok() || !session.has_expired() {
             return Ok(result?);
         }
+        self.login.expired(&session);
+        let session = self.session().await?;
+        let result = work(session.clone()).await;
+        if result.is_err() && session.has_expired() {
+            self.login.expired(&session);
+        }
+        Ok(result?)
     }
 
-    /// Reads the VMs that the watch cannot vouch for, or that were last read more than `max_age` ago.
+    /// Also notes whether the session is with another vCenter than the first was.
+    async fn session(&self) -> Result<Arc<Session>, Trouble> {
+        let session = self.login.session().await?;
+        let first_instance = self.instance.get_or_init(|| session.services.instance.clone());
+        if *first_instance != session.services.instance {
+            self.replaced.store(true, Ordering::Relaxed);
+        }
+        Ok(session)
+    }
+
+    /// Reads the VMs that the watch does not know to be unchanged, or that were last read more than `max_age` ago.
     pub async fn current(&self, ids: &[Arc<str>], max_age: Duration, labels: bool) -> Result<Readings, Trouble> {
         let mut readings = Readings::with_capacity(ids.len());
         let mut stale = Vec::new();
         for id in ids {
-            match self.watch.vouched(id, max_age).filter(|_| !(labels && self.tags.is_some())) {
+            match self.watch.fresh(id, max_age).filter(|_| !(labels && self.tags.is_some())) {
                 Some(vm) => drop(readings.insert(id.clone(), Reading { id: id.clone(), vm, ancestors: Vec::new() })),
                 None => stale.push(id.clone()),
             }

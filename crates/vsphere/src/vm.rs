@@ -1,18 +1,20 @@
 //! What is kept of a VM, and the machine that it describes.
 
 pub(crate) mod draft;
+pub(crate) mod fingerprint;
 mod guestinfo;
 mod instance_type;
+mod interface;
+pub(crate) mod properties;
 
 use std::collections::HashSet;
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use mooring_core::{Address, AddressState, AddressType, Machine, Named, Nic, NicKind, NodeAddress, Origin, StockRules};
+use mooring_core::{Address, AddressType, Machine, Named, Nic, NicKind, NodeAddress, StockRules};
 
-pub(crate) use self::draft::{Draft, Fingerprint, Shared, Value};
+use self::fingerprint::Fingerprint;
+use self::interface::{GuestAddress, Mac};
 use crate::uuid::Uuid;
 
 pub(crate) const PROVIDER_ID_PREFIX: &str = "vsphere://";
@@ -46,17 +48,6 @@ struct Adapter {
     addresses: Box<[GuestAddress]>,
     declared: Vec<IpAddr>,
 }
-
-#[derive(Clone, Copy, Debug)]
-struct GuestAddress {
-    ip: IpAddr,
-    prefix_len: Option<u8>,
-    origin: Origin,
-    state: AddressState,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Mac([u8; 6]);
 
 impl Vm {
     pub fn machine(&self, stock_rules: Arc<StockRules>) -> Machine {
@@ -118,29 +109,5 @@ impl Adapter {
             disconnected: self.disconnected,
             ..Nic::default()
         }
-    }
-}
-
-impl Hash for GuestAddress {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.ip, self.prefix_len, self.origin as u8, self.state as u8).hash(state);
-    }
-}
-
-impl Mac {
-    fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.trim().split([':', '-']);
-        let mut bytes = [0; 6];
-        for byte in &mut bytes {
-            *byte = u8::from_str_radix(parts.next()?, 16).ok()?;
-        }
-        parts.next().is_none().then_some(Self(bytes))
-    }
-}
-
-impl fmt::Display for Mac {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [a, b, c, d, e, f] = self.0;
-        write!(out, "{a:02x}:{b:02x}:{c:02x}:{d:02x}:{e:02x}:{f:02x}")
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
+use aws_credential_types::Credentials as Keys;
 use aws_smithy_types::DateTime;
 use aws_smithy_types::date_time::Format;
 use bytes::Bytes;
@@ -13,9 +14,9 @@ use mooring_input::MIB;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
-use super::source::{Chain, Role, Source};
-use super::{Keys, sdk};
-use crate::query::{Failure, Form, QueryClient, brief, kind_of_status};
+use super::sdk;
+use super::source::{Chain, Role, Source, denied, read_token};
+use crate::query::{Failure, Form, QueryClient, brief};
 use crate::xml::{Malformed, Parsed, Xml};
 
 const PROCESS_TIMEOUT: Duration = Duration::from_secs(60);
@@ -90,7 +91,7 @@ impl Fetcher {
         let reply = self.local_http.send_retrying("ContainerCredentials", request).await?;
         match reply.status() {
             StatusCode::OK => Ok(reply.into_body()),
-            status => Err(Trouble::new(kind_of_status(status), format!("it gave HTTP {status}"))),
+            status => Err(Trouble::new(TroubleKind::of_status(status), format!("it gave HTTP {status}"))),
         }
     }
 
@@ -138,12 +139,6 @@ fn read_assumed(body: &[u8]) -> Parsed<Keys> {
         .into_keys()
 }
 
-/// Kubelet rotates token files, so they are read at each use.
-pub(super) fn read_token(path: &Path) -> Result<String, Trouble> {
-    let file = mooring_input::Source::read(path, MIB).map_err(|error| denied(error.to_string()))?;
-    Ok(file.text().trim().to_owned())
-}
-
 /// No shell runs it, as the image has none. Its error output is dropped, since that may hold secrets.
 async fn run(program: &str, args: &[String]) -> Result<Bytes, Trouble> {
     let run = async {
@@ -160,8 +155,4 @@ async fn run(program: &str, args: &[String]) -> Result<Bytes, Trouble> {
         Ok((status, _)) => Err(denied(format!("{program} failed with {status}: run it by hand to see why"))),
         Err(error) => Err(denied(format!("cannot run {program}: {error}"))),
     }
-}
-
-pub(super) fn denied(message: impl Into<String>) -> Trouble {
-    Trouble::new(TroubleKind::Denied, message)
 }

@@ -13,6 +13,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::sso::SsoCredentialsProvider;
 use aws_config::web_identity_token::{StaticConfiguration, WebIdentityTokenCredentialsProvider};
 use aws_config::{BehaviorVersion, Region};
+use aws_credential_types::Credentials as Keys;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn};
@@ -22,9 +23,7 @@ use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 use mooring_cloud::{Http, Trouble, TroubleKind};
 
-use super::Keys;
-use super::fetch::{denied, read_token};
-use super::source::{Role, Sso};
+use super::source::{Role, Sso, denied, read_token};
 use crate::endpoint::Endpoint;
 use crate::query::Failure;
 

@@ -2,13 +2,14 @@
 //! moving on to the next would mean running as someone else.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mooring_input::{Diagnostic, same_key};
+use aws_credential_types::Credentials as Keys;
+use mooring_cloud::{Trouble, TroubleKind};
+use mooring_input::{Diagnostic, MIB, same_key};
 use url::{Host, Url};
 
-use super::Keys;
 use crate::imds::Imds;
 use crate::profile::{Profile, Setting, Settings};
 use crate::region;
@@ -291,6 +292,16 @@ fn may_carry_a_token(url: &Url) -> bool {
     };
     let is_agent = url.host_str().is_some_and(|host| AGENTS.contains(&host));
     url.scheme() == "https" || (url.scheme() == "http" && (is_local || is_agent))
+}
+
+/// Kubelet rotates token files, so they are read at each use.
+pub(super) fn read_token(path: &Path) -> Result<String, Trouble> {
+    let file = mooring_input::Source::read(path, MIB).map_err(|error| denied(error.to_string()))?;
+    Ok(file.text().trim().to_owned())
+}
+
+pub(super) fn denied(message: impl Into<String>) -> Trouble {
+    Trouble::new(TroubleKind::Denied, message)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use webpki::RawPublicKeyEntity;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::{Decode, Encode};
 
-use super::Thumbprint;
+use super::thumbprint::Thumbprint;
 
 #[derive(Debug)]
 pub(super) struct Verifier {

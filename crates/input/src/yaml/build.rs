@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::{Entry, Node, Value};
+use super::tree::{Entry, Node, TAG_FIX, TAG_PROBLEM, Value};
 use crate::{Diagnostic, MIB, Source, same_key};
 
 const MAX_DEPTH: usize = 64;
@@ -17,9 +17,6 @@ const ALIASED_ALLOWANCE: usize = MIB;
 const ALIASED_PER_BYTE: usize = 4;
 /// What a value counts for besides its text, so that empty ones are not free.
 const BYTES_PER_VALUE: usize = 8;
-
-pub(super) const TAG_PROBLEM: &str = "an unquoted ! starts a YAML tag";
-pub(super) const TAG_FIX: &str = "put the value in quotes, as in \"!192.0.2.1\"";
 
 /// A top-level list whose items are handed over one by one, and not kept.
 pub(super) struct StreamedList<'a> {

@@ -10,6 +10,7 @@ use mooring_controller::{LifecycleSettings, NodeSettings, ServiceSettings, Setti
 use mooring_core::{LabelSelector, is_reserved_label};
 use mooring_k8s::ClusterOptions;
 
+use super::controller_list::{ControllerList, leave_to_stock};
 use super::election::ElectionFlags;
 use super::inert_flags::InertFlags;
 use super::serving::ServingFlags;
@@ -144,15 +145,6 @@ fn unsupported_modes() -> impl Iterator<Item = UnsupportedMode> {
     providers::stock_controllers().filter_map(|stock| stock.unsupported_mode)
 }
 
-/// Each stock controller's name, with its older alias.
-const CONTROLLERS: [[&str; 2]; 5] = [
-    ["cloud-node-controller", "cloud-node"],
-    ["cloud-node-lifecycle-controller", "cloud-node-lifecycle"],
-    ["service-lb-controller", "service"],
-    ["node-route-controller", "route"],
-    ["tagging-controller", "tagging"],
-];
-
 impl Flags {
     pub(super) fn cluster_options(&self) -> ClusterOptions {
         ClusterOptions {
@@ -171,8 +163,8 @@ impl Flags {
                 "--node-labels: {key} lies in Kubernetes' own namespace. Fix: use a key outside kubernetes.io and k8s.io"
             );
         }
-        if self.mentions("tagging")?.0 == Some(true) {
-            bail!("--controllers: Mooring has no tagging controller. {}", super::refusals::fix("tagging"));
+        if ControllerList::parse(&self.controllers)?.asks_by_name_for("tagging") {
+            bail!("--controllers: Mooring has no tagging controller. {}", leave_to_stock("tagging"));
         }
         let has_balancers = self.cloud_provider.descriptor().has_load_balancers();
         Ok(Settings {
@@ -196,26 +188,7 @@ impl Flags {
         })
     }
 
-    /// The first mention of a controller decides, and one that is not mentioned runs only with `*`.
     pub(super) fn runs(&self, alias: &str) -> anyhow::Result<bool> {
-        self.mentions(alias).map(|(mentioned, star)| mentioned.unwrap_or(star))
-    }
-
-    /// Whether the first mention of a controller turns it on, and whether the list has a `*`.
-    fn mentions(&self, alias: &str) -> anyhow::Result<(Option<bool>, bool)> {
-        let (mut mentioned, mut star) = (None, false);
-        for item in self.controllers.iter().flat_map(|list| mooring_input::split_list(list)) {
-            let name = item.strip_prefix('-').unwrap_or(item);
-            match CONTROLLERS.iter().find(|names| names.contains(&name)) {
-                Some([_, found]) if *found == alias => mentioned = mentioned.or(Some(name == item)),
-                Some(_) => {}
-                None if item == "*" => star = true,
-                None => bail!(
-                    "--controllers: {name:?} is unknown. Fix: use {}",
-                    CONTROLLERS.map(|[_, alias]| alias).join(", ")
-                ),
-            }
-        }
-        Ok((mentioned, star))
+        Ok(ControllerList::parse(&self.controllers)?.runs(alias))
     }
 }

@@ -4,16 +4,10 @@ use anyhow::bail;
 use mooring_cloud::Context;
 use mooring_k8s::{Cluster, ElectionSettings};
 
-use super::Flags;
+use super::controller_list::leave_to_stock;
+use super::flags::Flags;
 
 const SERVICES_NAMED: usize = 5;
-
-pub fn fix(controller: &str) -> String {
-    format!(
-        "Fix: leave {controller} out of --controllers, as in --controllers=*,-{controller}, and run the stock \
-         controller beside Mooring with --controllers={controller} and a Lease and port of its own"
-    )
-}
 
 pub fn check_routes(flags: &Flags, context: &Context) -> anyhow::Result<()> {
     if !flags.configure_cloud_routes || !flags.runs("route")? {
@@ -26,7 +20,7 @@ pub fn check_routes(flags: &Flags, context: &Context) -> anyhow::Result<()> {
     bail!(
         "with {cause}, the stock controller would manage routes, and Mooring does not. {}. \
          If the pod network needs no cloud routes, pass --configure-cloud-routes=false instead",
-        fix("route")
+        leave_to_stock("route")
     )
 }
 
@@ -46,7 +40,7 @@ pub async fn check_services(cluster: &Cluster, lease: Option<&ElectionSettings>)
         "Mooring has no load balancer controller for this provider, and a stock controller made the load balancers \
          of these Services: {}. {}",
         services.join(", "),
-        fix("service")
+        leave_to_stock("service")
     );
     if let Some(lease) = lease
         && lease.mooring_has_led(cluster).await

@@ -25,11 +25,10 @@ impl CallError {
     pub(super) fn refused(call: &str, reply: &Response<Bytes>, secret: &str) -> Self {
         let status = reply.status();
         let body = String::from_utf8_lossy(&reply.body()[..reply.body().len().min(BODY_LIMIT)]).replace(secret, "***");
-        let kind = match status.as_u16() {
-            401 | 403 => TroubleKind::Denied,
-            413 | 429 => TroubleKind::Throttled,
-            500.. => TroubleKind::Unreachable,
-            _ => TroubleKind::BadReply,
+        let kind = match status {
+            // OpenStack's own rate limits answer with it.
+            StatusCode::PAYLOAD_TOO_LARGE => TroubleKind::Throttled,
+            _ => TroubleKind::of_status(status),
         };
         let message = match explanation(&body) {
             Some(explanation) => format!("{call} got {status}: {explanation}"),

@@ -1,8 +1,11 @@
 //! Logs in to Keystone, and reads the catalog that comes with the token.
 
+use std::sync::Mutex;
+
+use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response};
-use mooring_cloud::{Http, Trouble, TroubleKind};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use mooring_cloud::{Authenticator, Http, Refusals, Trouble, TroubleKind, lock};
 use mooring_input::Record;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -11,9 +14,49 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::{Call, CallError, Service};
-use crate::config::{Credentials, Domain, Identity, Scope, User};
+use crate::config::{Connection, Credentials, Domain, Identity, Scope, User};
 
 const CALL: &str = "login";
+
+pub(super) struct Keystone {
+    pub http: Http,
+    pub connection: Connection,
+    /// There is one credential. A changed config makes a new session, which knows of no refusal.
+    refusals: Refusals<()>,
+    /// It outlives the token that it came with, so that it is known while a login fails.
+    catalog_region: Mutex<Option<String>>,
+}
+
+impl Keystone {
+    pub fn new(http: Http, connection: Connection) -> Self {
+        Self { http, connection, refusals: Refusals::default(), catalog_region: Mutex::default() }
+    }
+
+    /// The region that the last catalog led to, if it had several.
+    pub fn catalog_region(&self) -> Option<String> {
+        lock(&self.catalog_region).clone()
+    }
+}
+
+#[async_trait]
+impl Authenticator for Keystone {
+    type Session = Token;
+
+    async fn log_in(&self) -> Result<Token, Trouble> {
+        self.refusals.check(&())?;
+        let result = request_token(&self.http, &self.connection.credentials).await;
+        match &result {
+            Ok(token) => {
+                self.refusals.accepted(&());
+                let region = token.first_of_several_regions(self.connection.interface);
+                *lock(&self.catalog_region) = region.map(str::to_owned);
+            }
+            Err(trouble) if trouble.kind == TroubleKind::Denied => self.refusals.refused((), trouble.clone()),
+            Err(_) => {}
+        }
+        result
+    }
+}
 
 pub(super) struct Token {
     pub value: HeaderValue,
@@ -61,7 +104,7 @@ impl Endpoint {
 
 impl Token {
     /// The region of the Nova that is called when none is configured, if the catalog has another to tell it from.
-    pub fn first_of_several_regions(&self, interface: &str) -> Option<&str> {
+    fn first_of_several_regions(&self, interface: &str) -> Option<&str> {
         let compute = self.catalog.iter().filter(|entry| entry.kind == Service::COMPUTE.kind);
         let endpoints = compute.flat_map(|entry| &entry.endpoints).filter(|endpoint| endpoint.url(interface).is_some());
         let mut regions = endpoints.filter_map(|endpoint| endpoint.regions().next());
@@ -95,7 +138,7 @@ impl Token {
     }
 }
 
-pub(super) async fn log_in(http: &Http, credentials: &Credentials) -> Result<Token, Trouble> {
+async fn request_token(http: &Http, credentials: &Credentials) -> Result<Token, Trouble> {
     let reply = http.send_retrying(CALL, request(credentials)?).await?;
     if !reply.status().is_success() {
         return Err(refusal(&reply, credentials));
@@ -138,11 +181,10 @@ fn refusal(reply: &Response<Bytes>, credentials: &Credentials) -> Trouble {
         _ => "the application credential, which may have expired",
     };
     let from_keystone = serde_json::from_slice::<Value>(reply.body()).is_ok_and(|body| body["error"].is_object());
-    let (kind, advice) = match status.as_u16() {
-        429 => (TroubleKind::Throttled, String::new()),
-        500.. => (TroubleKind::Unreachable, String::new()),
-        401 => (TroubleKind::Denied, format!(": check {what}")),
-        400.. if from_keystone => (TroubleKind::Denied, format!(": check {what}")),
+    let blames_credentials = status == StatusCode::UNAUTHORIZED || (status.is_client_error() && from_keystone);
+    let (kind, advice) = match TroubleKind::of_status(status) {
+        passing @ (TroubleKind::Throttled | TroubleKind::Unreachable) => (passing, String::new()),
+        _ if blames_credentials => (TroubleKind::Denied, format!(": check {what}")),
         _ => (TroubleKind::BadReply, ": check that auth-url is Keystone's own URL".to_owned()),
     };
     Trouble::new(kind, format!("the login to Keystone got {status}{advice}"))

@@ -5,9 +5,21 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use mooring_cloud::{PageBudget, Trouble, TroubleKind};
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{Call, CallError, Session};
+
+impl Session {
+    /// Every item under the key `collection`, over all pages. A failed page fails the whole list.
+    pub async fn list<T: DeserializeOwned>(&self, call: Call, collection: &'static str) -> Result<Vec<T>, CallError> {
+        let mut pages = Pages::new(self, call, collection);
+        let mut items = Vec::new();
+        while let Some(page) = pages.fetch().await? {
+            pages.read(&page, |item| items.push(item))?;
+        }
+        Ok(items)
+    }
+}
 
 /// A listing, one page at a time. Fetching and reading are separate steps so that items may borrow from the page.
 ///

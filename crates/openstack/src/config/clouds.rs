@@ -6,8 +6,7 @@ use mooring_cloud::Context;
 use mooring_input::yaml::Node;
 use mooring_input::{Diagnostic, Source, nearest, same_key};
 
-use super::global::{Global, SECRET_KEYS, Setting, auth_spellings};
-use super::read_optional;
+use super::global::{FILE_LIMIT, Global, SECRET_KEYS, Setting, auth_spellings};
 
 /// Keys of an entry outside `auth`, and the key of `[Global]` that each fills.
 const ENTRY_KEYS: &[(&str, &str)] = &[
@@ -238,4 +237,12 @@ fn entries(source: &Source, top_key: &str) -> Result<Vec<(String, Node)>, Diagno
 /// An entry has many keys for other programs, so none is unknown.
 fn child<'a>(map: &'a Node, key: &str) -> Result<Option<&'a Node>, Diagnostic> {
     Ok(map.fields(&[key], &mut Vec::new())?.get(key))
+}
+
+/// Reads a file that need not exist. It is watched either way, so that its arrival is noticed.
+fn read_optional(context: &Context, path: &Path) -> Result<Option<Source>, Diagnostic> {
+    match context.files.read(path, FILE_LIMIT) {
+        Err(_) if !path.is_file() => Ok(None),
+        result => result.map(Some),
+    }
 }

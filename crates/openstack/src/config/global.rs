@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mooring_cloud::Context;
-use mooring_input::{Diagnostic, Source, gcfg, parse_bool};
+use mooring_input::{Diagnostic, MIB, Source, gcfg, parse_bool};
 
-use super::FILE_LIMIT;
+/// For the config file, each YAML file, and each certificate or key file.
+pub(super) const FILE_LIMIT: usize = 4 * MIB;
 
 pub(super) const SECRET_KEYS: &[&str] = &["password", "trustee-password", "application-credential-secret", "token"];
 

@@ -1,9 +1,10 @@
 //! The servers that Nova lately denied having.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use mooring_cloud::lock;
 use tokio::time::Instant;
 
 use super::target::Target;
@@ -17,23 +18,19 @@ pub(super) struct Misses(Mutex<HashMap<String, Instant>>);
 
 impl Misses {
     pub fn drop_old(&self) {
-        self.times().retain(|_, time| time.elapsed() < READ_AGAIN_AFTER);
+        lock(&self.0).retain(|_, time| time.elapsed() < READ_AGAIN_AFTER);
     }
 
     pub fn has(&self, target: &Target<'_>) -> bool {
-        target.ids.first().is_some_and(|id| self.times().contains_key(&**id))
+        target.ids.first().is_some_and(|id| lock(&self.0).contains_key(&**id))
     }
 
     pub fn note(&self, target: &Target<'_>, is_missing: bool) {
         let Some(id) = target.ids.first() else { return };
         if is_missing {
-            self.times().insert(id.to_string(), Instant::now());
+            lock(&self.0).insert(id.to_string(), Instant::now());
         } else {
-            self.times().remove(&**id);
+            lock(&self.0).remove(&**id);
         }
-    }
-
-    fn times(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

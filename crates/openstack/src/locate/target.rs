@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
 use mooring_input::printable;
+use uuid::{Uuid, Version};
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::ProviderId;
-use crate::provider_id::is_uuid;
+use crate::provider_id::parse_uuid;
 use crate::server::ServerRecord;
 
 /// An error names this many of the servers that share a name.
@@ -24,8 +25,8 @@ pub(super) struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn new(node: &'a NodeQuery, region: Option<&str>) -> Result<Self, Trouble> {
         let Some(text) = node.provider_id.as_deref().filter(|id| !id.is_empty()) else {
-            let uuid = node.system_uuid.as_deref().map(str::trim).filter(|uuid| is_uuid(uuid)).map(lowercase);
-            let ids = uuid.map(|uuid| vec![swap_byte_order(&uuid).into(), uuid]).unwrap_or_default();
+            let uuid = node.system_uuid.as_deref().map(str::trim).and_then(parse_uuid);
+            let ids = uuid.map(in_both_byte_orders).unwrap_or_default();
             return Ok(Self { node: &node.name, ids, by_name: true });
         };
         let id = ProviderId::parse(text).filter(|_| ProviderId::is_of_region(text, region)).ok_or_else(|| {
@@ -49,13 +50,12 @@ pub(super) fn short(name: &str) -> &str {
 
 /// Nova's ids are random UUIDs, which tells the right byte order in all but one case of sixteen.
 pub(super) fn is_random_uuid(id: &str) -> bool {
-    id.as_bytes().get(14) == Some(&b'4')
+    parse_uuid(id).is_some_and(|uuid| uuid.get_version() == Some(Version::Random))
 }
 
 /// SMBIOS before 2.6 left the byte order of the first three fields open.
-fn swap_byte_order(uuid: &str) -> String {
-    let bytes = [6, 4, 2, 0, 11, 9, 16, 14].map(|at| &uuid[at..at + 2]).concat();
-    format!("{}-{}-{}{}", &bytes[..8], &bytes[8..12], &bytes[12..], &uuid[18..])
+fn in_both_byte_orders(uuid: Uuid) -> Vec<Cow<'static, str>> {
+    [Uuid::from_bytes_le(uuid.into_bytes()), uuid].map(|uuid| uuid.to_string().into()).into()
 }
 
 /// The servers whose name fits one Node.

@@ -10,13 +10,6 @@ use serde::Deserialize;
 use super::{Listed, Neutron, Port};
 use crate::api::{Call, CallError, Service};
 
-#[derive(Default)]
-pub(super) struct Permissions {
-    list_networks: OptionalCall,
-    list_subnets: OptionalCall,
-    get_network: OptionalCall,
-}
-
 struct Collection {
     call: &'static str,
     path: &'static str,

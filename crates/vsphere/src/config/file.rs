@@ -170,7 +170,7 @@ fn yaml_fields<'a>(
     let known: Vec<&str> = names.iter().copied().chain(strangers(own).map(|([_, name], _)| name)).collect();
     let fields = node.lenient_fields(&known, foreign_names, warnings)?;
     for entry in foreign_names.iter().filter_map(|name| fields.entry(name)) {
-        warnings.push(foreign::warning(&Origin::at(source, entry.value.line()), &entry.key));
+        warnings.push(foreign_warning(&Origin::at(source, entry.value.line()), &entry.key));
     }
     for ([_, name], [_, home]) in strangers(own) {
         warnings.extend(fields.get(name).map(|value| misplaced(&Origin::at(source, value.line()), name, home)));
@@ -185,7 +185,7 @@ fn reword_foreign(
     foreign_by_line: &BTreeMap<usize, String>,
 ) -> Vec<Diagnostic> {
     let reword = |warning: Diagnostic| match warning.line().and_then(|line| foreign_by_line.get_key_value(&line)) {
-        Some((&line, name)) => foreign::warning(&Origin::at(source, line), name),
+        Some((&line, name)) => foreign_warning(&Origin::at(source, line), name),
         None => warning,
     };
     unknown.into_iter().map(reword).collect()
@@ -326,4 +326,11 @@ fn misspelt(entry: &yaml::Entry, right: &str) -> Option<Diagnostic> {
         let problem = format!("{} is read as {right}, though the stock controller would ignore it", entry.key);
         entry.error(problem, format!("write {right}"))
     })
+}
+
+fn foreign_warning(origin: &Origin, name: &str) -> Diagnostic {
+    origin.error(
+        format!("{name} has no effect in Mooring"),
+        "keep it if the CSI driver, an installer or another controller reads this file, and remove it otherwise",
+    )
 }

@@ -1,9 +1,7 @@
 //! The sections and keys that other programs keep in the same file. Some look like slips for ours, but renaming one would
 //! break its reader and misconfigure Mooring, as `datastore` would as `datacenters`.
 
-use mooring_input::{Diagnostic, same_key};
-
-use super::file::Origin;
+use mooring_input::same_key;
 
 pub(super) const SECTIONS: &[&str] = &[
     // The in-tree provider's, which OpenShift and Rancher still write.
@@ -59,11 +57,4 @@ pub(super) fn keys(in_vcenter: bool) -> Vec<&'static str> {
 
 pub(super) fn is_among(names: &[&str], name: &str) -> bool {
     names.iter().any(|known| same_key(known, name))
-}
-
-pub(super) fn warning(origin: &Origin, name: &str) -> Diagnostic {
-    origin.error(
-        format!("{name} has no effect in Mooring"),
-        "keep it if the CSI driver, an installer or another controller reads this file, and remove it otherwise",
-    )
 }

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
-use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
+use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind, lock};
 
 use super::identity::{By, Identity};
-use super::{Binding, VSphere};
-use crate::lock;
-use crate::vcenter::{Effort, Findings, Key, Reading};
+use super::state::{Binding, VSphere};
+use crate::reading::Reading;
+use crate::vcenter::Key;
+use crate::vcenter::search::{Effort, Findings};
 
 /// Taints and deletions rest on these answers, so they do not rely on the watch alone for long.
 const EXISTENCE_MAX_AGE: Duration = Duration::from_secs(15);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use mooring_cloud::Trouble;
 use mooring_core::Machine;
 
-use crate::vcenter::Reading;
+use crate::reading::Reading;
 
 /// What was read of the tags on some VMs and above them.
 pub(super) struct Tagging {

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use super::Key;
+use super::key::Key;
 use super::scope::Scope;
 use crate::uuid::Uuid;
 use crate::vim::{self, Element, Error, Ref, Session};
-use crate::vm::draft::{CONNECTION, HOST_NAME, UUID, digest};
+use crate::vm::fingerprint::digest;
+use crate::vm::properties::{CONNECTION, HOST_NAME, UUID};
 
 /// A census is dropped after this long, so that nothing is kept for VMs that are no Nodes.
 const LIFETIME: Duration = Duration::from_secs(60);

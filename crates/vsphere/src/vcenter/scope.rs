@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
+use mooring_cloud::lock;
 
-use crate::lock;
 use crate::vim::request::Call;
 use crate::vim::{self, Element, Error, Ref, Session};
 

@@ -1,6 +1,5 @@
 //! Finds VMs in one vCenter: a few through its search index, many through a census.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,10 +7,11 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use mooring_cloud::{Trouble, TroubleKind};
 
+use super::VCenter;
 use super::census::Census;
+use super::key::Key;
 use super::scope::Scope;
-use super::{Reading, Readings, VCenter};
-use crate::uuid::Uuid;
+use crate::reading::{Reading, Readings};
 use crate::vim::request::Call;
 use crate::vim::{Error, Session};
 use crate::vm::Vm;
@@ -20,14 +20,6 @@ use crate::vm::Vm;
 const FEW: usize = 8;
 /// Passing over this many VMs takes about as long as one more search, so a large inventory raises that limit.
 const VMS_PER_SEARCH: usize = 500;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Key {
-    Uuid(Uuid),
-    /// The guest's host name.
-    Name(String),
-    Ip(IpAddr),
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effort {
@@ -42,26 +34,6 @@ pub(crate) struct Findings {
     pub matches: Vec<Vec<Reading>>,
     /// Why a key with no match may have a VM here all the same.
     pub doubt: Option<Trouble>,
-}
-
-impl Key {
-    /// Matches either byte order.
-    pub fn uuid(uuid: Uuid) -> Self {
-        Self::Uuid(uuid.unordered())
-    }
-
-    /// Matches any letter case.
-    pub fn name(name: &str) -> Self {
-        Self::Name(name.trim().to_ascii_lowercase())
-    }
-
-    fn fits(&self, vm: &Vm) -> bool {
-        match self {
-            Self::Uuid(uuid) => vm.uuid.map(Uuid::unordered) == Some(*uuid),
-            Self::Name(name) => vm.host_name.eq_ignore_ascii_case(name),
-            Self::Ip(ip) => vm.has_address(*ip),
-        }
-    }
 }
 
 impl VCenter {

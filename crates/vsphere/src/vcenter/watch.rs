@@ -9,17 +9,18 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use mooring_cloud::{Backoff, PageBudget, Trouble};
+use mooring_cloud::{Backoff, PageBudget, RepeatFilter, Trouble, lock};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
 
-use super::{Reading, VCenter};
-use crate::lock;
+use crate::login::Login;
+use crate::reading::Reading;
 use crate::vim::request::{Call, Spec};
-use crate::vim::{Element, Error, Ref, Session, bad_reply};
-use crate::vm::draft::WATCHED;
-use crate::vm::{Fingerprint, Vm};
+use crate::vim::{Client, Element, Error, Ref, Session, bad_reply};
+use crate::vm::Vm;
+use crate::vm::fingerprint::Fingerprint;
+use crate::vm::properties::WATCHED;
 
 /// Under the minute after which proxies tend to cut an idle connection. Each call also keeps the session alive.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
@@ -84,7 +85,7 @@ impl Watch {
     }
 
     /// The last reading of a VM, if the collector is live and has reported nothing else.
-    pub(super) fn vouched(&self, id: &str, max_age: Duration) -> Option<Arc<Vm>> {
+    pub(super) fn fresh(&self, id: &str, max_age: Duration) -> Option<Arc<Vm>> {
         let state = lock(&self.state);
         let watched = state.vms.get(id).filter(|watched| watched.read_at.elapsed() < max_age)?;
         watched.vm.clone().filter(|vm| watched.reported == Some(vm.fingerprint) && vm.is_whole())
@@ -124,7 +125,7 @@ impl Watch {
         }
     }
 
-    /// The collector is lost, and nothing is vouched for until a new one has reported it.
+    /// The collector is lost, and no reading counts as fresh until a new one has reported it.
     pub fn reset(&self) {
         let mut state = lock(&self.state);
         state.unwanted.clear();
@@ -195,43 +196,44 @@ impl Watch {
             }
         }
     }
-}
 
-impl VCenter {
     /// Keeps the watch up until the task is aborted.
-    pub async fn keep_watching(self: Arc<Self>) {
+    pub(super) async fn run(&self, login: &Login<Client>) {
+        let vcenter = &*login.api().authority;
         let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
-        let mut complaint: Option<Trouble> = None;
+        let mut logged = RepeatFilter::default();
         // A collector and a view that a failed watch left in the session.
         let mut leftovers: Vec<Call> = Vec::new();
         loop {
-            let trouble = match self.login.session().await {
+            let trouble = match login.session().await {
                 Err(trouble) => Some(trouble),
                 Ok(session) => {
                     let started = Instant::now();
                     let on_reply = || {
-                        if complaint.take().is_some() {
-                            tracing::info!(vcenter = &*self.authority, "watching VMs again");
+                        if !logged.is_empty() {
+                            logged.clear();
+                            tracing::info!(vcenter, "watching VMs again");
                         }
                     };
                     let error = tokio::select! {
                         Err(error) = self.watch_in(&session, &mut leftovers, on_reply) => Some(error),
                         () = session.until_expired() => None,
                     };
-                    self.watch.reset();
+                    self.reset();
                     if started.elapsed() > Duration::from_secs(10) {
                         backoff.reset();
                     }
                     if session.has_expired() {
-                        self.login.expired(&session);
+                        login.expired(&session);
                         leftovers.clear();
                     }
                     error.filter(|_| !session.has_expired()).map(Trouble::from)
                 }
             };
-            if let Some(trouble) = trouble.filter(|new| complaint.as_ref().is_none_or(|old| old != new)) {
-                tracing::warn!(vcenter = &*self.authority, "cannot watch VMs, and will keep trying: {trouble}");
-                complaint = Some(trouble);
+            if let Some(trouble) = trouble
+                && logged.is_change(trouble.to_string())
+            {
+                tracing::warn!(vcenter, "cannot watch VMs, and will keep trying: {trouble}");
             }
             sleep(backoff.next_delay()).await;
         }
@@ -257,8 +259,8 @@ impl VCenter {
         leftovers.push(Call::new("DestroyPropertyCollector", &collector));
         session.create(Call::create_filter(&collector, &Spec::view(&view, "VirtualMachine", &WATCHED))).await?;
         tokio::select! {
-            failure = self.watch.keep_members(session, &view) => failure,
-            failure = self.watch.poll(session, &collector, on_reply) => failure,
+            failure = self.keep_members(session, &view) => failure,
+            failure = self.poll(session, &collector, on_reply) => failure,
         }
     }
 }

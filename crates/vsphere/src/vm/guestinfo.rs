@@ -9,7 +9,7 @@ use mooring_core::parse_ip;
 use mooring_input::yaml::Node;
 use mooring_input::{MIB, Source};
 
-use super::Mac;
+use super::interface::Mac;
 
 const DECODED_LIMIT: usize = MIB;
 

@@ -6,19 +6,19 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use mooring_cloud::lock;
 use secrecy::ExposeSecret;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::credentials::Credential;
-use crate::lock;
 
 const LOCKOUT_WINDOW: Duration = Duration::from_secs(180);
 /// Leaves room under five for one changed password, which is tried at once.
 const MOST_IN_WINDOW: usize = 3;
 
 #[derive(Default)]
-pub(crate) struct Rejections {
+pub(crate) struct LockoutGuard {
     logins: Mutex<Vec<Counted>>,
     login_ended: Notify,
 }
@@ -30,7 +30,7 @@ struct Counted {
     rejected_at: Option<Instant>,
 }
 
-impl Rejections {
+impl LockoutGuard {
     /// Whether this credential may be sent now, which can depend on logins that are under way and so waits for them.
     /// If it may, [`end`](Self::end) must follow.
     pub async fn begin(&self, credential: &Credential) -> bool {
@@ -79,12 +79,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_user_s_rejections_count_together_until_the_window_has_passed() {
-        let rejections = Rejections::default();
+        let lockout = LockoutGuard::default();
         let is_sent = async |user: &str, password: &str| {
             let credential = Credential::new(user, password).ok().unwrap();
-            let allowed = rejections.begin(&credential).await;
+            let allowed = lockout.begin(&credential).await;
             if allowed {
-                rejections.end(&credential, true);
+                lockout.end(&credential, true);
             }
             allowed
         };

@@ -1,0 +1,18 @@
+use mooring_cloud::Trouble;
+
+use crate::server::{Server, ServerRecord};
+
+/// What the search for one Node's server gave.
+#[derive(Clone)]
+pub(crate) enum Outcome {
+    /// Its status may be DELETED.
+    Found(Box<Server>),
+    Missing,
+    Failed(Trouble),
+}
+
+impl From<&ServerRecord> for Outcome {
+    fn from(record: &ServerRecord) -> Self {
+        record.read().map_or_else(Self::Failed, |server| Self::Found(Box::new(server)))
+    }
+}
