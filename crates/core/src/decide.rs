@@ -1,39 +1,25 @@
 //! The decision for one Node: which addresses it gets, or why it is left alone.
 
 mod compose;
+mod facts;
 mod fallback;
 mod names;
 mod rank;
 mod roles;
+mod selection;
 mod steady;
+mod verdicts;
 
 use std::net::IpAddr;
 
 use compose::Choice;
-use roles::Entrant;
+use facts::{Extra, Facts};
+use roles::Classified;
 
 use crate::policy::Effective;
-use crate::selector::Place;
 use crate::{
-    Address, Decision, Exclusion, Fleet, Hold, Machine, Node, Outcome, Policy, Reason, Refusal, Selector, Warning,
-    parse_pin,
+    Decision, Exclusion, Fleet, Hold, Machine, Node, Outcome, Policy, Reason, Refusal, Selector, Warning, parse_pin,
 };
-
-/// Everything that one decision rests on.
-struct Facts<'a> {
-    node: &'a Node<'a>,
-    machine: &'a Machine,
-    policy: Effective,
-    fleet: &'a Fleet,
-    pins: Vec<IpAddr>,
-}
-
-/// An address that is on none of the machine's NICs: an access IP, or an accepted pin that the cloud does not list.
-struct Extra {
-    address: Address,
-    nic: Option<usize>,
-    unseen_pin: bool,
-}
 
 /// Chooses a Node's addresses.
 pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet) -> Decision {
@@ -52,8 +38,7 @@ pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet
     };
     let mut facts = Facts { node, machine, policy, fleet, pins: Vec::new() };
     facts.policy.fallback_families = fallback::families(&facts);
-    let access_ip = |&ip| Extra { address: Address { public: true, ..Address::new(ip) }, nic: None, unseen_pin: false };
-    let mut extras: Vec<Extra> = machine.public_addresses.iter().map(access_ip).collect();
+    let mut extras: Vec<Extra> = machine.public_addresses.iter().copied().map(Extra::access_ip).collect();
     let pin_refusal = match accept_pins(&facts) {
         Ok((pins, unseen)) => {
             facts.pins = pins;
@@ -63,14 +48,14 @@ pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet
         Err(refusal) => Some(refusal),
     };
 
-    let entrants = roles::entrants(&facts, &extras);
-    let choice = Choice::new(&facts, &entrants);
-    let candidates = choice.candidates();
-    let outcome = outcome(&facts, &entrants, &choice, pin_refusal);
+    let classified = roles::classify_all(&facts, &extras);
+    let choice = Choice::new(&facts, &classified);
+    let candidates = verdicts::candidates(&choice);
+    let outcome = outcome(&facts, &choice, pin_refusal);
     let mut decision = Decision { outcome, candidates, warnings: ambiguous_networks(&facts), moves: Vec::new() };
     if let Outcome::Publish(addresses) = &decision.outcome {
         decision.moves = steady::moves(&facts, &choice, &decision.candidates, addresses);
-        decision.warnings.extend(choice_warnings(&facts, &entrants, &choice));
+        decision.warnings.extend(choice_warnings(&facts, &choice));
         decision.warnings.extend(fallback::warnings(&facts, &choice));
         decision.warnings.extend(names::warnings(&facts));
     }
@@ -99,12 +84,12 @@ fn accept_pins(facts: &Facts<'_>) -> Result<(Vec<IpAddr>, Vec<Extra>), Refusal> 
         if nic.is_none() && !facts.policy.trusts_pin(pin) {
             return Err(Refusal::PinNotOnMachine { pin, addresses: machine.usable_ips() });
         }
-        unseen.push(Extra { address: Address::new(pin), nic, unseen_pin: true });
+        unseen.push(Extra::unseen_pin(pin, nic));
     }
     Ok((pins, unseen))
 }
 
-fn outcome(facts: &Facts<'_>, entrants: &[Entrant<'_>], choice: &Choice<'_>, pin_refusal: Option<Refusal>) -> Outcome {
+fn outcome(facts: &Facts<'_>, choice: &Choice<'_>, pin_refusal: Option<Refusal>) -> Outcome {
     let hold = match &pin_refusal {
         None => steady::hold(facts, choice),
         Some(Refusal::PinNotOnMachine { pin, .. }) => steady::hold_for_missing_pin(facts, *pin),
@@ -118,12 +103,12 @@ fn outcome(facts: &Facts<'_>, entrants: &[Entrant<'_>], choice: &Choice<'_>, pin
     }
     let addresses = choice.addresses();
     let has_ip = addresses.iter().any(|entry| entry.ip().is_some());
-    let by_policy = |entrant: &Entrant<'_>| Some((entrant.ip(), entrant.policy_exclusion()?.clone()));
-    let mut ruled_out: Vec<(IpAddr, Exclusion)> = entrants.iter().filter_map(by_policy).collect();
+    let by_policy = |address: &Classified<'_>| Some((address.ip(), address.policy_exclusion()?.clone()));
+    let mut ruled_out: Vec<(IpAddr, Exclusion)> = choice.classified.iter().filter_map(by_policy).collect();
     ruled_out.sort_by_key(|(ip, _)| *ip);
     // ExternalIPs alone will do only where the machine has nothing else, or the pin asks for one.
     let external_suffices = !facts.pins.is_empty() || ruled_out.is_empty();
-    if choice.leader().is_some() || (has_ip && external_suffices) {
+    if choice.first_internal().is_some() || (has_ip && external_suffices) {
         steady::hold_for_taken_primary(facts, &addresses).map_or(Outcome::Publish(addresses), Outcome::Hold)
     } else if ruled_out.is_empty() {
         Outcome::Hold(Hold::NoAddress { agent: facts.machine.guest_agent })
@@ -132,21 +117,24 @@ fn outcome(facts: &Facts<'_>, entrants: &[Entrant<'_>], choice: &Choice<'_>, pin
     }
 }
 
-fn choice_warnings(facts: &Facts<'_>, entrants: &[Entrant<'_>], choice: &Choice<'_>) -> Vec<Warning> {
-    let overridden = |entrant: &Entrant<'_>| {
-        Some(Warning::PinOverrides { pin: entrant.ip(), exclusion: entrant.overridden.clone()? })
-    };
-    let mut warnings: Vec<Warning> = entrants.iter().filter_map(overridden).collect();
-    for (chosen, reason) in choice.primary_reasons() {
-        if let Reason::Won { over, test } = reason
+fn choice_warnings(facts: &Facts<'_>, choice: &Choice<'_>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for address in choice.classified {
+        if let Some(exclusion) = &address.overridden {
+            warnings.push(Warning::PinOverrides { pin: address.ip(), exclusion: exclusion.clone() });
+        }
+    }
+    for primary in choice.primaries() {
+        if let Reason::Won { over, test } = verdicts::why_primary(choice, primary)
             && test.is_guess()
         {
-            warnings.push(Warning::Guess { chosen, over, test });
+            warnings.push(Warning::Guess { chosen: primary.ip(), over, test });
         }
     }
     let prefer = &facts.policy.prefer;
-    let matched = |entrant: &Entrant<'_>| entrant.is_eligible() && prefer.position(entrant.place).is_some();
-    if prefer.ours && !prefer.rules.is_empty() && facts.pins.is_empty() && !entrants.iter().any(matched) {
+    let should_decide = prefer.ours && !prefer.rules.is_empty() && facts.pins.is_empty();
+    let is_preferred = |address: &Classified<'_>| address.is_eligible() && prefer.position(address.place).is_some();
+    if should_decide && !choice.classified.iter().any(is_preferred) {
         warnings.push(Warning::PreferUnmatched { rules: prefer.rules.clone() });
     }
     warnings
@@ -167,10 +155,4 @@ fn ambiguous_networks(facts: &Facts<'_>) -> Vec<Warning> {
         }
     }
     warnings
-}
-
-impl Extra {
-    fn place<'a>(&'a self, machine: &'a Machine) -> Place<'a> {
-        Place { nic: self.nic.map(|position| (position, &machine.nics[position])), address: &self.address }
-    }
 }

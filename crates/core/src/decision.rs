@@ -23,7 +23,7 @@ pub enum Outcome {
     Publish(Vec<NodeAddress>),
     /// The facts are incomplete: leave the Node alone and look again.
     Hold(Hold),
-    /// The operator's wishes cannot be met: leave the Node alone until they or the machine change.
+    /// `--node-ip`, the annotation or the policy cannot be met: leave the Node alone until it or the machine changes.
     Refuse(Refusal),
 }
 
@@ -170,39 +170,59 @@ impl Hold {
     pub fn is_routine(&self) -> bool {
         matches!(self, Self::AwaitingDeclared { .. } | Self::AwaitingNic { .. })
     }
+
+    pub fn problem(&self) -> String {
+        match self {
+            Self::NoAddress { agent: None } => {
+                "The machine shows no usable address, so the Node is left as it is".to_owned()
+            }
+            Self::NoAddress { agent: Some(agent) } => {
+                format!(
+                    "The guest reports no usable address, so the Node is left as it is. The likely cause is {agent}"
+                )
+            }
+            Self::AwaitingDeclared { ip } => format!("Waiting up to a minute for the declared address {ip} to appear"),
+            Self::AwaitingNic { nic } => format!("Waiting up to a minute for an address on {nic}"),
+            Self::Partial { ip, nic, agent } => {
+                let family = Family::of(*ip);
+                let problem = format!(
+                    "{ip} is no longer reported, but {nic} is still attached and shows no other {family} address, \
+                     so the Node keeps its addresses"
+                );
+                match agent {
+                    Some(agent) => format!("{problem}. The likely cause is {agent}: check that it runs in the guest"),
+                    None => problem,
+                }
+            }
+            Self::PrimaryTaken { from, to, by } => format!(
+                "The primary address would move from {from} to {to}, which is the primary of Node {by}, \
+                 so the Node keeps its addresses"
+            ),
+        }
+    }
+
+    /// `None` for a wait that ends by itself.
+    pub fn fix(&self) -> Option<String> {
+        Some(match self {
+            Self::NoAddress { agent: None } => {
+                "give it one, or set kubelet's --node-ip and list that range in trustNodeIPs".to_owned()
+            }
+            Self::NoAddress { agent: Some(_) } => "check that it runs in the guest".to_owned(),
+            Self::AwaitingDeclared { .. } | Self::AwaitingNic { .. } => return None,
+            Self::Partial { ip, .. } => {
+                format!("if the address is gone for good, detach the NIC or add {ip} to the policy's exclude")
+            }
+            Self::PrimaryTaken { to, by, .. } => format!(
+                "correct the machine's address in the cloud or the inventory; \
+                 if {to} is this machine's, delete Node {by} or set kubelet's --node-ip"
+            ),
+        })
+    }
 }
 
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoAddress { agent: None } => f.write_str(
-                "The machine shows no usable address, so the Node is left as it is. \
-                 Fix: give it one, or set kubelet's --node-ip and list that range in trustNodeIPs",
-            ),
-            Self::NoAddress { agent: Some(agent) } => write!(
-                f,
-                "The guest reports no usable address, so the Node is left as it is. \
-                 The likely cause is {agent}. Fix: check that it runs in the guest"
-            ),
-            Self::AwaitingDeclared { ip } => {
-                write!(f, "Waiting up to a minute for the declared address {ip} to appear")
-            }
-            Self::AwaitingNic { nic } => write!(f, "Waiting up to a minute for an address on {nic}"),
-            Self::Partial { ip, nic, agent } => {
-                write!(f, "{ip} is no longer reported, but {nic} is still attached and shows no other such address, ")?;
-                f.write_str("so the Node keeps its addresses. ")?;
-                if let Some(agent) = agent {
-                    write!(f, "The likely cause is {agent}: check that it runs in the guest. ")?;
-                }
-                write!(f, "If the address is gone for good, detach the NIC or add {ip} to the policy's exclude")
-            }
-            Self::PrimaryTaken { from, to, by } => write!(
-                f,
-                "The primary address would move from {from} to {to}, which is the primary of Node {by}, \
-                 so the Node keeps its addresses. Fix: correct the machine's address in the cloud or the inventory; \
-                 if {to} is this machine's, delete Node {by} or set kubelet's --node-ip"
-            ),
-        }
+        write_with_fix(f, &self.problem(), self.fix())
     }
 }
 
@@ -223,18 +243,15 @@ impl Refusal {
         let has =
             |addresses: &[IpAddr]| if addresses.is_empty() { "no known address".to_owned() } else { join(addresses) };
         match self {
-            Self::MalformedPin { text } => format!("The pin {text:?} (kubelet's --node-ip) is not valid"),
+            Self::MalformedPin { text } => format!("Kubelet's --node-ip {text:?} is not valid"),
             Self::UnusablePin { pin, why } => {
-                format!("The pin {pin} (kubelet's --node-ip) cannot be a Node's address: {why}")
+                format!("Kubelet's --node-ip {pin} cannot be a Node's address: {why}")
             }
             Self::PinNotOnMachine { pin, addresses } => {
-                format!("The pin {pin} (kubelet's --node-ip) is not on the machine, which has {}", has(addresses))
+                format!("Kubelet's --node-ip {pin} is not on the machine, which has {}", has(addresses))
             }
             Self::PinTaken { pin, by, addresses } => {
-                format!(
-                    "The pin {pin} (kubelet's --node-ip) is an address of Node {by}; this machine has {}",
-                    has(addresses)
-                )
+                format!("Kubelet's --node-ip {pin} is an address of Node {by}; this machine has {}", has(addresses))
             }
             Self::BadAnnotation { problem, .. } => {
                 format!("The annotation {PREFER_ANNOTATION} is not valid: {problem}")
@@ -261,7 +278,8 @@ impl Refusal {
             ),
             Self::BadAnnotation { fix, .. } => fix.clone(),
             Self::NothingEligible { .. } => {
-                "widen that setting, give this Node a pool of its own, or set kubelet's --node-ip".to_owned()
+                "widen that setting, give this Node a pool of its own in the policy, or set kubelet's --node-ip"
+                    .to_owned()
             }
         }
     }
@@ -284,46 +302,60 @@ impl Warning {
             Self::InvalidName { .. } | Self::Provider(_) => "ProviderWarning",
         }
     }
+
+    pub fn problem(&self) -> String {
+        match self {
+            Self::PinOverrides { pin, exclusion } => {
+                format!("Kubelet's --node-ip {pin} is published although {exclusion}")
+            }
+            Self::AmbiguousNetwork { rule, ids } => {
+                format!("{rule} fits the networks with ids {}, and matches them all", join(ids))
+            }
+            Self::Guess { chosen, over, test } => {
+                format!("Choosing {chosen} over {over} was a guess: {}", test.why_won(chosen, over))
+            }
+            Self::PreferUnmatched { rules } => {
+                format!("No eligible address matches {}, so it has no effect on this Node", list_rules(rules))
+            }
+            Self::RulesUnmatched { rules, chosen } => format!(
+                "No {} address matches {}, so the Node gets {chosen} as if there were no such rule",
+                Family::of(*chosen),
+                list_rules(rules)
+            ),
+            Self::InvalidName { kind, name } => {
+                format!("The machine's {kind} {name:?} is not a DNS name, so it is not published")
+            }
+            Self::Provider(note) => note.clone(),
+        }
+    }
+
+    /// `None` if there may be nothing to fix, or the provider's note has its own.
+    pub fn fix(&self) -> Option<String> {
+        Some(match self {
+            Self::PinOverrides { .. } | Self::Provider(_) => return None,
+            Self::AmbiguousNetwork { .. } => "name one by its id".to_owned(),
+            Self::Guess { .. } => {
+                "set kubelet's --node-ip, or add the address that is not the Node's own to the policy's exclude"
+                    .to_owned()
+            }
+            Self::PreferUnmatched { .. } | Self::RulesUnmatched { .. } => "check the name or range".to_owned(),
+            Self::InvalidName { kind, .. } => {
+                format!("use only letters, digits, hyphens and dots, or add {kind} to the policy's omit")
+            }
+        })
+    }
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::PinOverrides { pin, exclusion } => {
-                write!(f, "The pin {pin} (kubelet's --node-ip) is published although {exclusion}")
-            }
-            Self::AmbiguousNetwork { rule, ids } => {
-                write!(
-                    f,
-                    "{rule} fits the networks with ids {}, and matches them all. Fix: name one by its id",
-                    join(ids)
-                )
-            }
-            Self::Guess { chosen, over, test } => write!(
-                f,
-                "Choosing {chosen} over {over} was a guess: {}. \
-                 Fix: set kubelet's --node-ip, or add the address that is not the Node's own to the policy's exclude",
-                test.sentence(chosen, over)
-            ),
-            Self::PreferUnmatched { rules } => write!(
-                f,
-                "No eligible address matches {}, so it has no effect on this Node. Fix: check the name or range",
-                list_rules(rules)
-            ),
-            Self::RulesUnmatched { rules, chosen } => write!(
-                f,
-                "No {} address matches {}, so the Node gets {chosen} as if there were no such rule. \
-                 Fix: check the name or range",
-                Family::of(*chosen),
-                list_rules(rules)
-            ),
-            Self::InvalidName { kind, name } => write!(
-                f,
-                "The machine's {kind} {name:?} is not a DNS name, so it is not published. \
-                 Fix: use only letters, digits, hyphens and dots, or add {kind} to the policy's omit"
-            ),
-            Self::Provider(note) => f.write_str(note),
-        }
+        write_with_fix(f, &self.problem(), self.fix())
+    }
+}
+
+fn write_with_fix(f: &mut fmt::Formatter<'_>, problem: &str, fix: Option<String>) -> fmt::Result {
+    match fix {
+        Some(fix) => write!(f, "{problem}. Fix: {fix}"),
+        None => f.write_str(problem),
     }
 }
 
@@ -336,7 +368,9 @@ impl fmt::Display for Move {
         match &self.cause {
             MoveCause::LeftMachine => write!(f, ", because {} has left the machine", self.from),
             MoveCause::Chosen { ip, reason } => write!(f, " ({ip}: {reason})"),
-            MoveCause::LeadingFamily => f.write_str(", because the pin or the policy puts that family first"),
+            MoveCause::LeadingFamily => {
+                f.write_str(", because kubelet's --node-ip or the policy puts that IP family first")
+            }
         }
     }
 }

@@ -4,11 +4,13 @@
 //! `audit` and `node-ip` all reach the same result from the same facts, and print the same reasons for it.
 //! [`plan_writes`] then turns the choice into the changes that a Node needs.
 
+mod address;
 mod decide;
 mod decision;
 mod fleet;
 mod label;
 mod machine;
+mod nic;
 mod node;
 mod pin;
 mod plan;
@@ -17,11 +19,13 @@ mod reason;
 mod selector;
 mod stock;
 
+pub use address::{Address, AddressState, Family, Named, Origin, parse_ip, parse_range};
 pub use decide::decide;
 pub use decision::{Candidate, Decision, Hold, Move, MoveCause, Outcome, Refusal, Verdict, Warning};
 pub use fleet::Fleet;
 pub use label::{LabelSelector, LabelSelectorError, is_label_key, label_value};
-pub use machine::{Address, AddressState, Family, Machine, Named, Nic, NicKind, Origin, parse_ip, parse_range};
+pub use machine::Machine;
+pub use nic::{Nic, NicKind};
 pub use node::{AddressType, Labels, Node, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION, primary_of};
 pub use pin::parse_pin;
 pub use plan::{Writes, is_reserved_label, missing_labels, plan_writes};

@@ -1,100 +1,12 @@
 //! What the operator wants: the policy file and the flags that lie over it.
 
 mod effective;
+mod eligibility;
 mod file;
-
-use mooring_input::{Diagnostic, Source};
+mod layers;
+mod queries;
 
 pub(crate) use effective::{Effective, Role};
-
-use crate::{AddressType, Family, LabelSelector, Labels, Rule, Selector, SelectorError};
-
-/// The largest policy file, in bytes.
-pub const POLICY_SIZE_LIMIT: usize = mooring_input::MIB;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Policy {
-    file: Layer,
-    flags: Layer,
-    pools: Vec<(LabelSelector, Layer)>,
-    trusted_pins: Rules,
-}
-
-/// How many InternalIPs follow the primaries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Publish {
-    /// `Primary` for a pinned Node and on vSphere, else `Interfaces`.
-    #[default]
-    Auto,
-    Primary,
-    Interfaces,
-    All,
-}
-
-/// The keys of one layer. `None` lets a weaker layer show through.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Layer {
-    prefer: Rules,
-    internal: Rules,
-    external: Rules,
-    exclude: Vec<Rule>,
-    families: Option<Vec<Family>>,
-    publish: Option<Publish>,
-    omit: Option<Vec<AddressType>>,
-    learn_network: Option<bool>,
-}
-
-/// One list of selectors, with those that had a leading `!` set apart.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Rules {
-    /// `None` if the list was absent or held only exclusions, and so overrides nothing.
-    wanted: Option<Vec<Rule>>,
-    excluded: Vec<Rule>,
-}
-
-impl Policy {
-    pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
-        file::parse(source)
-    }
-
-    /// Adds a comma list of selectors from a flag. They replace the file's `prefer`, and a `!` excludes.
-    pub fn add_prefer_flag(&mut self, flag: &'static str, selectors: &str) -> Result<(), Diagnostic> {
-        self.flags.prefer.add(flag, selectors).map_err(|error| Diagnostic::new(flag, error.to_string(), error.fix()))
-    }
-
-    pub fn set_publish_flag(&mut self, publish: Publish) {
-        self.flags.publish = Some(publish);
-    }
-
-    /// The position of the first pool that these labels fit.
-    pub fn pool_of(&self, labels: &dyn Labels) -> Option<usize> {
-        self.pools.iter().position(|(selector, _)| selector.matches(labels))
-    }
-
-    /// Whether any Node's choice may depend on other Nodes' pins.
-    pub fn learns_networks(&self) -> bool {
-        let pools = self.pools.iter().map(|(_, layer)| layer);
-        pools.chain([&self.file]).any(|layer| layer.learn_network == Some(true))
-    }
-}
-
-impl Publish {
-    pub const NAMES: [&str; 4] = ["auto", "primary", "interfaces", "all"];
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let index = Self::NAMES.iter().position(|name| name.eq_ignore_ascii_case(text.trim()))?;
-        Some([Self::Auto, Self::Primary, Self::Interfaces, Self::All][index])
-    }
-}
-
-impl Rules {
-    fn add(&mut self, setting: &'static str, comma_list: &str) -> Result<(), SelectorError> {
-        for item in mooring_input::split_list(comma_list) {
-            match item.strip_prefix('!') {
-                Some(excluded) => self.excluded.push(Rule::new(setting, Selector::parse(excluded)?)),
-                None => self.wanted.get_or_insert_default().push(Rule::new(setting, Selector::parse(item)?)),
-            }
-        }
-        Ok(())
-    }
-}
+pub(crate) use eligibility::Eligibility;
+pub use file::POLICY_SIZE_LIMIT;
+pub use layers::{Policy, Publish};

@@ -31,6 +31,8 @@ pub enum Test {
     },
     ListedFirst,
     Lowest,
+    /// A case of [`Self::NicOrder`]: the winner belongs to no NIC, as Nova's access IPs do.
+    NoNic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +101,7 @@ impl Test {
             Self::Settled => "settled",
             Self::Learnt(_) => "learnt-network",
             Self::NotCni => "cni-nic",
-            Self::NicOrder => "nic-order",
+            Self::NicOrder | Self::NoNic => "nic-order",
             Self::Private => "private",
             Self::CloudPrimary => "cloud-primary",
             Self::Declared => "declared",
@@ -112,30 +114,46 @@ impl Test {
     }
 
     /// Whether it separates two addresses without saying which one the operator meant.
-    pub(crate) fn is_guess(&self) -> bool {
+    pub fn is_guess(&self) -> bool {
         matches!(self, Self::Origin { loser: Origin::Static | Origin::Unknown, .. } | Self::ListedFirst | Self::Lowest)
     }
 
-    /// One sentence that serves both sides: the caller says what to call each.
-    pub(crate) fn sentence(&self, winner: &dyn fmt::Display, loser: &dyn fmt::Display) -> String {
+    /// Why the winner won. The winner is always the subject, so the words are true on its own row.
+    pub(crate) fn why_won(&self, winner: &dyn fmt::Display, loser: &dyn fmt::Display) -> String {
+        let merit = match self {
+            Self::Pin => "is kubelet's --node-ip".to_owned(),
+            Self::Mirror => "is the first InternalIP, which vSphere repeats as the ExternalIP".to_owned(),
+            Self::Order(rule) => format!("matches {rule}, and {loser} does not"),
+            Self::Settled => "is already listed first on the Node".to_owned(),
+            Self::Learnt(1) => "shares a network with the --node-ip of 1 Node".to_owned(),
+            Self::Learnt(nodes) => format!("shares a network with the --node-ip of {nodes} Nodes"),
+            Self::NotCni => format!("is the machine's own address, while {loser} is on a NIC that a CNI attached"),
+            Self::NoNic => format!("belongs to the whole machine, while {loser} belongs to one NIC"),
+            Self::NicOrder => format!("is on an earlier NIC than {loser}"),
+            Self::Private => format!("is the NIC's own address, while {loser} is a public address mapped to it"),
+            Self::CloudPrimary => "is the NIC's primary address".to_owned(),
+            Self::Declared => format!("is declared as a static address, ahead of {loser}"),
+            Self::NotVip(suspicion) => {
+                format!("looks like the machine's own address, while {loser} looks like a VIP ({suspicion})")
+            }
+            Self::AlreadyListed => format!("is already listed on the Node, ahead of {loser}"),
+            Self::Origin { winner: Origin::Dhcp, .. } => format!("comes from DHCP, and {loser} does not"),
+            Self::Origin { winner: Origin::Static, .. } => {
+                format!("is a static address, while {loser} comes from SLAAC")
+            }
+            Self::Origin { .. } => format!("may have been assigned on purpose, while {loser} comes from SLAAC"),
+            Self::ListedFirst => format!("is listed before {loser} on the NIC"),
+            Self::Lowest => format!("is lower than {loser}, and nothing else tells them apart"),
+        };
+        format!("{winner} {merit}")
+    }
+
+    /// Why the loser lost: its own fault if it has one, else the winner's merit.
+    fn why_lost(&self, winner: &IpAddr) -> String {
         match self {
-            Self::Pin => format!("{winner} is the pin (kubelet's --node-ip)"),
-            Self::Mirror => format!("{winner} is the primary InternalIP"),
-            Self::Order(rule) => format!("{winner} comes first by {rule}"),
-            Self::Settled => format!("{winner} already leads on the Node"),
-            Self::Learnt(1) => format!("{winner} is on the network of 1 pinned Node"),
-            Self::Learnt(nodes) => format!("{winner} is on the network of {nodes} pinned Nodes"),
-            Self::NotCni => format!("{loser} is on a NIC that a CNI attached"),
-            Self::NicOrder => format!("{winner} is on an earlier NIC than {loser}"),
-            Self::Private => format!("{loser} is a public address"),
-            Self::CloudPrimary => format!("{winner} is the NIC's primary address"),
-            Self::Declared => format!("{winner} is declared as a static address"),
-            Self::NotVip(suspicion) => format!("{loser} looks like a VIP: {suspicion}"),
-            Self::AlreadyListed => format!("{winner} is already listed on the Node"),
-            Self::Origin { winner: Origin::Dhcp, .. } => format!("{winner} comes from DHCP and {loser} does not"),
-            Self::Origin { .. } => format!("{loser} comes from SLAAC"),
-            Self::ListedFirst => format!("the NIC lists {winner} before {loser}"),
-            Self::Lowest => format!("nothing else tells them apart, and {winner} is lower than {loser}"),
+            Self::NotCni => Reason::CniNic.to_string(),
+            Self::NotVip(suspicion) => format!("it looks like a VIP ({suspicion})"),
+            _ => self.why_won(winner, &"this one"),
         }
     }
 }
@@ -161,17 +179,17 @@ impl Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Pinned => f.write_str("it is the pin (kubelet's --node-ip)"),
-            Self::PinnedUnseen { by_trust: true } => f.write_str("it is the pin, and lies in trustNodeIPs"),
+            Self::Pinned => f.write_str("it is kubelet's --node-ip"),
+            Self::PinnedUnseen { by_trust: true } => f.write_str("it is kubelet's --node-ip, and lies in trustNodeIPs"),
             Self::PinnedUnseen { by_trust: false } => {
-                f.write_str("it is the pin, and an allowed address pair of the NIC")
+                f.write_str("it is kubelet's --node-ip, and an allowed address pair of the NIC")
             }
-            Self::OnlyCandidate => f.write_str("it is the only eligible address of its family"),
-            Self::Won { over, test } => f.write_str(&test.sentence(&"it", over)),
-            Self::Lost { to, test } => f.write_str(&test.sentence(to, &"this one")),
+            Self::OnlyCandidate => f.write_str("it is the only eligible address of its IP family"),
+            Self::Won { over, test } => f.write_str(&test.why_won(&"it", over)),
+            Self::Lost { to, test } => f.write_str(&test.why_lost(to)),
             Self::Public => f.write_str("it is a public address"),
             Self::External(rule) => write!(f, "it matches {rule}"),
-            Self::OtherFamilyPinned => f.write_str("the pin has no address of this family"),
+            Self::OtherFamilyPinned => f.write_str("kubelet's --node-ip has no address of this IP family"),
             Self::CniNic => f.write_str("it is on a NIC that a CNI attached"),
             Self::RuledOut(exclusion) => exclusion.fmt(f),
         }
@@ -182,7 +200,7 @@ impl fmt::Display for Exclusion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Scope(what) | Self::State(what) => write!(f, "it is {what}"),
-            Self::GuestDevice => f.write_str("it is on a device that the guest made"),
+            Self::GuestDevice => f.write_str("it is on a virtual device, such as a container bridge or a tunnel"),
             Self::Rule(rule) => write!(f, "it is ruled out by {rule}"),
             Self::NotInternal(rules) => write!(f, "it does not match {}", list_rules(rules)),
             Self::Family { family, ours: true } => write!(f, "{family} is not in the policy's families"),
@@ -196,7 +214,7 @@ impl fmt::Display for Exclusion {
 impl fmt::Display for Suspicion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::HostPrefix => "a lone /32 or /128 beside an address with a real prefix",
+            Self::HostPrefix => "it is a /32 or /128 beside an address with a subnet",
             Self::OnTwoMachines => "another machine has it too",
             Self::ApiEndpoint => "it is the cluster's API endpoint",
         })

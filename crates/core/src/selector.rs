@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use wildmatch::WildMatch;
 
 use crate::{Address, Family, Named, Nic, parse_range};
 
@@ -152,20 +153,9 @@ fn differ_by_escapes(a: &str, b: &str) -> bool {
     unescapes_to(a, b) || unescapes_to(b, a)
 }
 
-/// Matches `*` and `?` in any letter case. It backtracks to the last `*` only, so no pattern is slow.
-fn glob(pattern: &str, text: &str) -> bool {
-    let (pattern, text): (Vec<char>, Vec<char>) = (lowercase(pattern).collect(), lowercase(text).collect());
-    let (mut p, mut t) = (0, 0);
-    let mut last_star = None;
-    while t < text.len() {
-        match (pattern.get(p), last_star) {
-            (Some('*'), _) => (last_star, p) = (Some((p, t)), p + 1),
-            (Some(&c), _) if c == '?' || c == text[t] => (p, t) = (p + 1, t + 1),
-            (_, Some((star, from))) => (last_star, p, t) = (Some((star, from + 1)), star + 1, from + 1),
-            (_, None) => return false,
-        }
-    }
-    pattern[p..].iter().all(|&c| c == '*')
+/// Matches a whole name against a pattern with `*` and `?`, in any letter case.
+fn glob(pattern: &str, name: &str) -> bool {
+    WildMatch::new_case_insensitive(pattern).matches(name)
 }
 
 /// In any letter case, and with the colons of Linux, the hyphens of Windows or the dots of switches.

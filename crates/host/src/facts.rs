@@ -112,11 +112,14 @@ impl LinkAddress {
 }
 
 pub(crate) fn address_state(tentative: bool, temporary: bool, deprecated: bool) -> AddressState {
-    match () {
-        () if temporary => AddressState::Temporary,
-        () if tentative => AddressState::Tentative,
-        () if deprecated => AddressState::Deprecated,
-        () => AddressState::Usable,
+    if temporary {
+        AddressState::Temporary
+    } else if tentative {
+        AddressState::Tentative
+    } else if deprecated {
+        AddressState::Deprecated
+    } else {
+        AddressState::Usable
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mooring_core::{Address, AddressState, Family, Machine, Named, Nic, NicKind, Origin, Rule, Selector, StockRules};
 
 use crate::facts::{Host, Link, LinkAddress};
-use crate::routes::Lead;
+use crate::routes::Egress;
 
 /// What the caller knows that bears on how the host is described.
 #[derive(Clone, Copy, Default)]
@@ -28,15 +28,15 @@ impl Host {
     /// interface index, then the devices that do not count.
     pub fn machine(&self, view: &View<'_>) -> Machine {
         let families = if view.ipv6_first { [Family::V6, Family::V4] } else { [Family::V4, Family::V6] };
-        let toward = self.lead_toward().filter(|lead| self.may_lead(lead.link));
-        let leads: Vec<Lead<'_>> =
-            toward.into_iter().chain(families.into_iter().flat_map(|family| self.default_leads(family))).collect();
-        let lead_of = |link: &Link| leads.iter().position(|lead| lead.link.index == link.index);
+        let toward = self.egress_toward().filter(|egress| self.may_be_egress(egress.link));
+        let egresses: Vec<Egress<'_>> =
+            toward.into_iter().chain(families.into_iter().flat_map(|family| self.default_egresses(family))).collect();
+        let rank_by_route = |link: &Link| egresses.iter().position(|egress| egress.link.index == link.index);
 
         let mut links: Vec<(&Link, NicKind)> = Vec::new();
         for link in &self.links {
-            let still_used = view.uses(link) && self.may_lead(link);
-            if lead_of(link).is_some() || still_used || (self.is_uplink(link) && !self.is_lower_layer(link)) {
+            let still_used = view.uses(link) && self.may_be_egress(link);
+            if rank_by_route(link).is_some() || still_used || (self.is_uplink(link) && !self.is_lower_layer(link)) {
                 links.push((link, NicKind::Machine));
             } else if link.has_global_address() {
                 links.push((link, NicKind::Guest));
@@ -44,12 +44,12 @@ impl Host {
         }
         links.sort_by_key(|&(link, kind)| {
             let only_vips = link.has_global_address() && link.global_addresses().all(LinkAddress::is_lone);
-            (kind == NicKind::Guest, lead_of(link).unwrap_or(usize::MAX), only_vips)
+            (kind == NicKind::Guest, rank_by_route(link).unwrap_or(usize::MAX), only_vips)
         });
 
         let to_nic = |&(link, kind): &(&Link, NicKind)| {
-            let own_leads = leads.iter().filter(|lead| lead.link.index == link.index);
-            nic(link, kind, &own_leads.filter_map(|lead| lead.next_hop).collect::<Vec<_>>())
+            let own_egresses = egresses.iter().filter(|egress| egress.link.index == link.index);
+            nic(link, kind, &own_egresses.filter_map(|egress| egress.next_hop).collect::<Vec<_>>())
         };
         Machine {
             name: self.name.clone(),

@@ -1,8 +1,8 @@
 //! The stock vSphere controller gives a family whose rules match nothing its first address, in both roles.
 //! A Node that has such an address must not lose it, so the same happens here, with a Warning.
 
-use super::Facts;
 use super::compose::Choice;
+use super::facts::Facts;
 use super::roles::inherent_exclusion;
 use crate::policy::{Effective, Role};
 use crate::selector::Place;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::Facts;
+use super::facts::Facts;
 use crate::{AddressType, NodeAddress, Warning};
 
 const LONGEST_NAME: usize = 253;

@@ -3,22 +3,24 @@
 use std::cmp::Reverse;
 use std::net::IpAddr;
 
-use super::Facts;
-use super::roles::Entrant;
+use super::facts::Facts;
+use super::roles::Classified;
 use crate::node::first_of;
 use crate::policy::Role;
-use crate::{AddressType, Family, Origin, Test};
+use crate::{AddressType, Family, Origin, Test, primary_of};
 
-const UNRANKED: usize = usize::MAX;
+pub(super) const UNRANKED: usize = usize::MAX;
 
 /// The tests in order, lowest first. [`Ranked::beats`] must name them in this same order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
+    // In each flag `false` is the better value, since it sorts first.
     unpinned: bool,
     unmirrored: bool,
     pub prefer: usize,
     pub role_rule: usize,
     unsettled: bool,
+    /// How many Nodes have their `--node-ip` on its network, and on its subnet.
     pins_beside: Reverse<[u32; 2]>,
     on_cni_nic: bool,
     pub nic: Option<usize>,
@@ -36,8 +38,8 @@ pub(super) struct Key {
 }
 
 pub(super) struct Ranked<'a> {
-    pub entrant: &'a Entrant<'a>,
-    /// The entrant's place among all entrants.
+    pub address: &'a Classified<'a>,
+    /// Its position among all of the machine's classified addresses.
     pub index: usize,
     pub key: Key,
     role: Role,
@@ -47,54 +49,54 @@ pub(super) struct Ranked<'a> {
 /// `mirrored` are the InternalIPs that are to be the ExternalIPs too, if they can.
 pub(super) fn rank<'a>(
     facts: &Facts<'_>,
-    entrants: &'a [Entrant<'a>],
+    addresses: &'a [Classified<'a>],
     role: Role,
     leading: Family,
     mirrored: &[IpAddr],
 ) -> Vec<Ranked<'a>> {
-    let eligible = entrants.iter().enumerate().filter(|(_, entrant)| entrant.may_be(role));
-    let to_ranked =
-        |(index, entrant)| Ranked { entrant, index, key: key(facts, entrant, role, leading, mirrored), role };
-    let mut ranked: Vec<Ranked<'a>> = eligible.map(to_ranked).collect();
+    let mut ranked = Vec::new();
+    for (index, address) in addresses.iter().enumerate() {
+        if address.may_be(role) {
+            ranked.push(Ranked { address, index, key: key(facts, address, role, leading, mirrored), role });
+        }
+    }
+    // An address that is on two NICs counts once, where it ranks best.
     ranked.sort_by_key(|each| (each.key.ip, each.key.for_list()));
     ranked.dedup_by_key(|each| each.key.ip);
     ranked.sort_by_key(|each| each.key);
     ranked
 }
 
-fn key(facts: &Facts<'_>, entrant: &Entrant<'_>, role: Role, leading: Family, mirrored: &[IpAddr]) -> Key {
+fn key(facts: &Facts<'_>, classified: &Classified<'_>, role: Role, leading: Family, mirrored: &[IpAddr]) -> Key {
     let Facts { policy, node, fleet, .. } = facts;
-    let (place, address) = (entrant.place, entrant.place.address);
+    let (place, address) = (classified.place, classified.place.address);
     let nic = place.nic.map(|(_, nic)| nic);
-    let (kind, leads_now) = match role {
-        Role::Internal => (AddressType::InternalIP, crate::primary_of(node.settled(), Some(entrant.family()))),
-        Role::External => {
-            (AddressType::ExternalIP, first_of(node.settled(), AddressType::ExternalIP, Some(entrant.family())))
-        }
+    let family = Some(classified.family());
+    let (kind, first_now) = match role {
+        Role::Internal => (AddressType::InternalIP, primary_of(node.settled(), family)),
+        Role::External => (AddressType::ExternalIP, first_of(node.settled(), AddressType::ExternalIP, family)),
     };
-    let cni_may_take_it = address.borrowed || entrant.is_on_cni_nic();
+    let cni_may_take_it = address.borrowed || classified.is_on_cni_nic();
+    let pins_beside = match nic {
+        Some(nic) if policy.learn_network && !classified.is_on_cni_nic() => fleet.pins_beside(nic, address),
+        _ => [0; 2],
+    };
+    let listed_at = node.settled().iter().position(|entry| entry.kind == kind && entry.ip() == Some(address.ip));
     Key {
-        unpinned: !entrant.pinned,
+        unpinned: !classified.pinned,
         unmirrored: !mirrored.contains(&address.ip),
         prefer: policy.prefer.position(place).unwrap_or(UNRANKED),
         role_rule: policy.list(role).position(place).filter(|_| policy.is_ordered(role)).unwrap_or(UNRANKED),
-        unsettled: leads_now != Some(address.ip) || cni_may_take_it,
-        pins_beside: Reverse(
-            nic.filter(|_| policy.learn_network && !entrant.is_on_cni_nic())
-                .map_or([0; 2], |nic| fleet.pins_beside(nic, address)),
-        ),
-        on_cni_nic: entrant.is_on_cni_nic(),
-        nic: entrant.nic_position(),
-        other_family: entrant.family() != leading,
+        unsettled: first_now != Some(address.ip) || cni_may_take_it,
+        pins_beside: Reverse(pins_beside),
+        on_cni_nic: classified.is_on_cni_nic(),
+        nic: classified.nic_position(),
+        other_family: classified.family() != leading,
         public: address.public && role == Role::Internal,
         secondary: !address.primary,
         declared: nic.and_then(|nic| nic.declared.iter().position(|&ip| ip == address.ip)).unwrap_or(UNRANKED),
-        suspected: entrant.suspicion.is_some(),
-        listed: node
-            .settled()
-            .iter()
-            .position(|entry| entry.kind == kind && entry.ip() == Some(address.ip))
-            .unwrap_or(UNRANKED),
+        suspected: classified.suspicion.is_some(),
+        listed: listed_at.unwrap_or(UNRANKED),
         origin: match address.origin {
             Origin::Dhcp => 0,
             Origin::Static | Origin::Unknown => 1,
@@ -118,6 +120,10 @@ impl Ranked<'_> {
         self.key.ip
     }
 
+    pub fn family(&self) -> Family {
+        self.address.family()
+    }
+
     /// The first test by which this one is ahead of `loser`.
     pub fn beats(&self, loser: &Self, facts: &Facts<'_>) -> Test {
         let (a, b) = (&self.key, &loser.key);
@@ -125,7 +131,7 @@ impl Ranked<'_> {
         let [network_pins, subnet_pins] = a.pins_beside.0;
         let learnt = if network_pins > b.pins_beside.0[0] { network_pins } else { subnet_pins };
         let origins =
-            Test::Origin { winner: self.entrant.place.address.origin, loser: loser.entrant.place.address.origin };
+            Test::Origin { winner: self.address.place.address.origin, loser: loser.address.place.address.origin };
         let tests = [
             (a.unpinned.cmp(&b.unpinned), Some(Test::Pin)),
             (a.unmirrored.cmp(&b.unmirrored), Some(Test::Mirror)),
@@ -134,11 +140,11 @@ impl Ranked<'_> {
             (a.unsettled.cmp(&b.unsettled), Some(Test::Settled)),
             (a.pins_beside.cmp(&b.pins_beside), Some(Test::Learnt(learnt))),
             (a.on_cni_nic.cmp(&b.on_cni_nic), Some(Test::NotCni)),
-            (a.nic.cmp(&b.nic), Some(Test::NicOrder)),
+            (a.nic.cmp(&b.nic), Some(if a.nic.is_some() { Test::NicOrder } else { Test::NoNic })),
             (a.public.cmp(&b.public), Some(Test::Private)),
             (a.secondary.cmp(&b.secondary), Some(Test::CloudPrimary)),
             (a.declared.cmp(&b.declared), Some(Test::Declared)),
-            (a.suspected.cmp(&b.suspected), loser.entrant.suspicion.map(Test::NotVip)),
+            (a.suspected.cmp(&b.suspected), loser.address.suspicion.map(Test::NotVip)),
             (a.listed.cmp(&b.listed), Some(Test::AlreadyListed)),
             (a.origin.cmp(&b.origin), Some(origins)),
             (a.source_order.cmp(&b.source_order), Some(Test::ListedFirst)),

@@ -2,33 +2,28 @@
 
 use std::net::IpAddr;
 
-use super::{Extra, Facts};
-use crate::machine::{OVN_MASQUERADE_HOST, unusable_scope};
-use crate::policy::{Effective, Role};
-use crate::selector::Place;
-use crate::{AddressState, Dialect, Exclusion, Family, NicKind, Origin, Rule, Selector, Suspicion};
+use ipnet::IpNet;
 
-/// An address with its standing in each role.
-pub(super) struct Entrant<'a> {
+use super::facts::{Extra, Facts};
+use crate::address::{OVN_MASQUERADE_HOST, unusable_scope};
+use crate::policy::{Effective, Eligibility, Role};
+use crate::selector::Place;
+use crate::{Address, AddressState, Exclusion, Family, NicKind, Origin, Suspicion};
+
+/// An address, and whether it may have each role.
+pub(super) struct Classified<'a> {
     pub place: Place<'a>,
-    internal: Standing,
-    external: Standing,
+    internal: Eligibility,
+    external: Eligibility,
     pub pinned: bool,
+    /// It is a pin that the cloud does not list.
     pub unseen_pin: bool,
     /// What would have ruled it out, were it not the pin.
     pub overridden: Option<Exclusion>,
     pub suspicion: Option<Suspicion>,
 }
 
-#[derive(Clone, PartialEq)]
-enum Standing {
-    Eligible,
-    /// It is simply not that kind of address.
-    Other,
-    Excluded(Exclusion),
-}
-
-impl Entrant<'_> {
+impl Classified<'_> {
     pub fn ip(&self) -> IpAddr {
         self.place.address.ip
     }
@@ -41,12 +36,23 @@ impl Entrant<'_> {
         self.place.nic.map(|(position, _)| position)
     }
 
+    pub fn is_public(&self) -> bool {
+        self.place.address.public
+    }
+
+    pub fn shares_nic_and_family(&self, other: &Classified<'_>) -> bool {
+        self.nic_position() == other.nic_position() && self.family() == other.family()
+    }
+
     pub fn is_on_cni_nic(&self) -> bool {
         self.place.nic.is_some_and(|(_, nic)| nic.kind == NicKind::Cni)
     }
 
     pub fn may_be(&self, role: Role) -> bool {
-        *(if role == Role::Internal { &self.internal } else { &self.external }) == Standing::Eligible
+        match role {
+            Role::Internal => self.internal == Eligibility::Eligible,
+            Role::External => self.external == Eligibility::Eligible,
+        }
     }
 
     pub fn is_eligible(&self) -> bool {
@@ -55,7 +61,7 @@ impl Entrant<'_> {
 
     pub fn exclusion(&self) -> Option<&Exclusion> {
         match (&self.internal, &self.external) {
-            (Standing::Excluded(why), _) | (_, Standing::Excluded(why)) => Some(why),
+            (Eligibility::Excluded(why), _) | (_, Eligibility::Excluded(why)) => Some(why),
             _ => None,
         }
     }
@@ -68,72 +74,63 @@ impl Entrant<'_> {
     }
 }
 
-pub(super) fn entrants<'a>(facts: &Facts<'a>, extras: &'a [Extra]) -> Vec<Entrant<'a>> {
-    let nics = facts.machine.nics.iter().enumerate();
-    let on_nics =
-        nics.flat_map(|nic| nic.1.addresses.iter().map(move |address| (Place { nic: Some(nic), address }, false)));
-    let beside = extras.iter().map(|extra| (extra.place(facts.machine), extra.unseen_pin));
-    let mut entrants: Vec<Entrant<'a>> =
-        on_nics.chain(beside).map(|(place, unseen)| entrant(facts, place, unseen)).collect();
-    keep_an_internal_address(facts, &mut entrants);
+pub(super) fn classify_all<'a>(facts: &Facts<'a>, extras: &'a [Extra]) -> Vec<Classified<'a>> {
+    let mut all = Vec::new();
+    for (position, nic) in facts.machine.nics.iter().enumerate() {
+        all.extend(nic.addresses.iter().map(|address| classify(facts, Place { nic: Some((position, nic)), address })));
+    }
+    for extra in extras {
+        all.push(Classified { unseen_pin: extra.unseen_pin, ..classify(facts, extra.place(facts.machine)) });
+    }
+    keep_an_internal_address(facts, &mut all);
     for &pin in &facts.pins {
-        force_pin(pin, &facts.policy, &mut entrants);
+        force_pin(pin, &facts.policy, &mut all);
     }
-    entrants
+    all
 }
 
-fn entrant<'a>(facts: &Facts<'_>, place: Place<'a>, unseen_pin: bool) -> Entrant<'a> {
-    let [internal, external] =
-        [Role::Internal, Role::External].map(|role| match by_role_rules(&facts.policy, place, role) {
-            Standing::Other => Standing::Other,
-            standing => inherent_exclusion(facts, place)
-                .or_else(|| facts.policy.exclusion(place, role))
-                .map_or(standing, Standing::Excluded),
-        });
-    let pinned = facts.pins.contains(&place.address.ip);
-    Entrant { place, internal, external, pinned, unseen_pin, overridden: None, suspicion: suspicion(facts, place) }
-}
-
-/// The standing by the `internal` and `external` lists alone.
-fn by_role_rules(policy: &Effective, place: Place<'_>, role: Role) -> Standing {
-    let family = Family::of(place.address.ip);
-    let called_external = policy.external.position(place).is_some();
-    let eligible_if = |condition| if condition { Standing::Eligible } else { Standing::Other };
-    if role == Role::External {
-        return eligible_if(place.address.public || called_external || policy.mirrors_primary(family));
-    }
-    if place.address.public {
-        // A floating address is on no interface, so a rule for its NIC's network or its family does not mean it.
-        let by_range = |rule: &Rule| matches!(rule.selector, Selector::Range(range) if range.prefix_len() > 0);
-        return eligible_if(
-            policy.internal.ours
-                && policy.internal.rules.iter().any(|rule| by_range(rule) && rule.selector.matches(place)),
-        );
-    }
-    let called_internal = policy.internal.position(place).is_some();
-    let roles_overlap = policy.dialect == Dialect::OnePerRole && !policy.external.ours;
-    let claimed_back = called_internal && (policy.internal.ours || policy.dialect == Dialect::OnePerRole);
-    if called_external && !roles_overlap && !claimed_back {
-        Standing::Other
-    } else if called_internal || !policy.filters_internal(family) {
-        Standing::Eligible
-    } else {
-        Standing::Excluded(Exclusion::NotInternal(policy.internal.rules.clone()))
+fn classify<'a>(facts: &Facts<'_>, place: Place<'a>) -> Classified<'a> {
+    Classified {
+        place,
+        internal: eligibility(facts, place, Role::Internal),
+        external: eligibility(facts, place, Role::External),
+        pinned: facts.pins.contains(&place.address.ip),
+        unseen_pin: false,
+        overridden: None,
+        suspicion: suspicion(facts, place),
     }
 }
 
+fn eligibility(facts: &Facts<'_>, place: Place<'_>, role: Role) -> Eligibility {
+    match facts.policy.eligibility_by_lists(place, role) {
+        Eligibility::OtherRole => Eligibility::OtherRole,
+        by_lists => exclusion(facts, place, role).map_or(by_lists, Eligibility::Excluded),
+    }
+}
+
+fn exclusion(facts: &Facts<'_>, place: Place<'_>, role: Role) -> Option<Exclusion> {
+    inherent_exclusion(facts, place).or_else(|| facts.policy.exclusion(place, role))
+}
+
+/// What rules an address out under every policy.
 pub(super) fn inherent_exclusion(facts: &Facts<'_>, place: Place<'_>) -> Option<Exclusion> {
     let address = place.address;
+    if let Some(exclusion) = scope_exclusion(address.ip) {
+        return Some(exclusion);
+    }
     let guest_gave_no_prefix = facts.machine.guest_agent.is_some() && address.prefix_len.is_none();
-    let is_masquerade = address.is_ovn_masquerade() || (guest_gave_no_prefix && address.ip == OVN_MASQUERADE_HOST);
-    scope_exclusion(address.ip).or(match address.state {
-        _ if is_masquerade => Some(Exclusion::Scope("OVN-Kubernetes' masquerade address, which every Node has")),
-        _ if place.nic.is_some_and(|(_, nic)| nic.kind == NicKind::Guest) => Some(Exclusion::GuestDevice),
+    if address.is_ovn_masquerade() || (guest_gave_no_prefix && address.ip == OVN_MASQUERADE_HOST) {
+        return Some(Exclusion::Scope("OVN-Kubernetes' masquerade address, which every Node has"));
+    }
+    if place.nic.is_some_and(|(_, nic)| nic.kind == NicKind::Guest) {
+        return Some(Exclusion::GuestDevice);
+    }
+    match address.state {
         AddressState::Usable => None,
         AddressState::Temporary => Some(Exclusion::State("a temporary address")),
         AddressState::Deprecated => Some(Exclusion::State("deprecated")),
         AddressState::Tentative => Some(Exclusion::State("tentative, or a duplicate")),
-    })
+    }
 }
 
 pub(super) fn scope_exclusion(ip: IpAddr) -> Option<Exclusion> {
@@ -142,66 +139,69 @@ pub(super) fn scope_exclusion(ip: IpAddr) -> Option<Exclusion> {
 
 /// A machine whose every network is in the stock `public-network-name` still needs an InternalIP. It gets the
 /// address that it already led with, so nothing moves.
-fn keep_an_internal_address(facts: &Facts<'_>, entrants: &mut [Entrant<'_>]) {
+fn keep_an_internal_address(facts: &Facts<'_>, addresses: &mut [Classified<'_>]) {
     let policy = &facts.policy;
-    if policy.external.ours || entrants.iter().any(|entrant| entrant.may_be(Role::Internal)) {
+    if policy.external.ours || addresses.iter().any(|address| address.may_be(Role::Internal)) {
         return;
     }
-    for entrant in
-        entrants.iter_mut().filter(|entrant| !entrant.place.address.public && entrant.internal == Standing::Other)
-    {
-        let place = entrant.place;
-        let unwanted = policy.filters_internal(entrant.family()) && policy.internal.position(place).is_none();
-        if !unwanted && inherent_exclusion(facts, place).is_none() && policy.exclusion(place, Role::Internal).is_none()
-        {
-            entrant.internal = Standing::Eligible;
+    for address in addresses {
+        let place = address.place;
+        let only_called_external = !place.address.public && address.internal == Eligibility::OtherRole;
+        let is_filtered_out = policy.filters_internal(address.family()) && policy.internal.position(place).is_none();
+        if only_called_external && !is_filtered_out && exclusion(facts, place, Role::Internal).is_none() {
+            address.internal = Eligibility::Eligible;
         }
     }
 }
 
 /// A pin is published whatever excludes it, in the role that it would have had.
-fn force_pin(pin: IpAddr, policy: &Effective, entrants: &mut [Entrant<'_>]) {
-    let wanted_internal = |entrant: &Entrant<'_>| match &entrant.internal {
-        Standing::Other => false,
-        Standing::Excluded(Exclusion::NotInternal(_)) => policy.external.position(entrant.place).is_none(),
-        _ => true,
-    };
-    let is_pin = |entrant: &&mut Entrant<'_>| entrant.ip() == pin;
-    let best = entrants
-        .iter_mut()
-        .filter(is_pin)
-        .min_by_key(|entrant| (!entrant.may_be(Role::Internal), !wanted_internal(entrant)));
-    let Some(entrant) = best else { return };
-    let standing = if wanted_internal(entrant) { &mut entrant.internal } else { &mut entrant.external };
-    entrant.overridden = match std::mem::replace(standing, Standing::Eligible) {
+fn force_pin(pin: IpAddr, policy: &Effective, addresses: &mut [Classified<'_>]) {
+    // If several NICs have the address, the one on which it is nearest to being an InternalIP counts.
+    let copies = addresses.iter_mut().filter(|address| address.ip() == pin);
+    let best = copies.min_by_key(|address| (!address.may_be(Role::Internal), !would_be_internal(policy, address)));
+    let Some(address) = best else { return };
+    let eligibility = if would_be_internal(policy, address) { &mut address.internal } else { &mut address.external };
+    address.overridden = match std::mem::replace(eligibility, Eligibility::Eligible) {
+        Eligibility::Eligible | Eligibility::OtherRole => None,
         // A stock family list is often a default that nobody chose.
-        Standing::Excluded(Exclusion::Family { ours: false, .. }) | Standing::Eligible | Standing::Other => None,
-        Standing::Excluded(why) => Some(why),
+        Eligibility::Excluded(Exclusion::Family { ours: false, .. }) => None,
+        Eligibility::Excluded(why) => Some(why),
     };
 }
 
+/// Whether an address would be an InternalIP, if nothing excluded it.
+fn would_be_internal(policy: &Effective, address: &Classified<'_>) -> bool {
+    match &address.internal {
+        Eligibility::OtherRole => false,
+        Eligibility::Excluded(Exclusion::NotInternal(_)) => policy.external.position(address.place).is_none(),
+        Eligibility::Eligible | Eligibility::Excluded(_) => true,
+    }
+}
+
 fn suspicion(facts: &Facts<'_>, place: Place<'_>) -> Option<Suspicion> {
-    let address = place.address;
-    let is_lone = |range: ipnet::IpNet| range.prefix_len() == range.max_prefix_len();
-    let beside_real_prefix = || {
-        let mut neighbours = place.nic.iter().flat_map(|(_, nic)| &nic.addresses);
-        neighbours.any(|other| {
-            Family::of(other.ip) == Family::of(address.ip)
-                && other.is_usable()
-                && other.range().is_some_and(|range| !is_lone(range))
-        })
-    };
-    if facts.fleet.is_api_endpoint(address.ip) {
+    let ip = place.address.ip;
+    if facts.fleet.is_api_endpoint(ip) {
         Some(Suspicion::ApiEndpoint)
-    } else if facts.fleet.is_on_another_machine(address.ip, facts.node.name) {
+    } else if facts.fleet.is_on_another_machine(ip, facts.node.name) {
         Some(Suspicion::OnTwoMachines)
-    } else if !address.public
-        && address.origin != Origin::Dhcp
-        && address.range().is_some_and(is_lone)
-        && beside_real_prefix()
-    {
+    } else if is_host_prefix_beside_subnet(place) {
         Some(Suspicion::HostPrefix)
     } else {
         None
     }
+}
+
+/// VIP managers add a /32 or /128 beside the NIC's own address. DHCP gives out such prefixes too, so a lease is exempt.
+fn is_host_prefix_beside_subnet(Place { nic, address }: Place<'_>) -> bool {
+    let has_host_prefix = address.range().is_some_and(is_host_prefix);
+    if !has_host_prefix || address.public || address.origin == Origin::Dhcp {
+        return false;
+    }
+    let neighbours = nic.iter().flat_map(|(_, nic)| &nic.addresses);
+    let same_family = neighbours.filter(|other| other.is_usable() && Family::of(other.ip) == Family::of(address.ip));
+    same_family.filter_map(Address::range).any(|range| !is_host_prefix(range))
+}
+
+fn is_host_prefix(range: IpNet) -> bool {
+    range.prefix_len() == range.max_prefix_len()
 }

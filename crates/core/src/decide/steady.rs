@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::Facts;
 use super::compose::Choice;
-use super::rank::Ranked;
-use crate::machine::unusable_scope;
+use super::facts::Facts;
+use super::rank::{Ranked, UNRANKED};
+use crate::address::unusable_scope;
 use crate::node::first_of;
 use crate::policy::Role;
 use crate::{
@@ -16,38 +16,39 @@ use crate::{
 
 /// How long a new Node waits for an address that the guest is expected to report. The first choice sticks, so it
 /// must not be made from half a report.
-const BOOT_PATIENCE: Duration = Duration::from_secs(60);
+const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn hold(facts: &Facts<'_>, choice: &Choice<'_>) -> Option<Hold> {
     if !facts.node.initialised {
         return hold_while_booting(facts, choice);
     }
-    let settled = facts.node.addresses;
-    // A cloud's own list is complete, so only the loss of a primary is doubted. A guest's may lose anything.
-    let watched: Vec<IpAddr> = match facts.machine.guest_agent {
-        Some(_) => settled.iter().filter_map(NodeAddress::ip).collect(),
-        None => {
-            Family::BOTH.iter().filter_map(|&family| first_of(settled, AddressType::InternalIP, Some(family))).collect()
-        }
-    };
-    if choice
-        .leader()
-        .is_some_and(|leader| primary_of(settled, None).is_some_and(|old| operator_moved(facts, old, leader)))
+    let present = facts.node.addresses;
+    if let (Some(old), Some(new)) = (primary_of(present, None), choice.first_internal())
+        && operator_moved(facts, old, new)
     {
         return None;
     }
-    let still_wanted = |&ip: &IpAddr| {
-        let is_internal = settled.iter().any(|entry| entry.kind == AddressType::InternalIP && entry.ip() == Some(ip));
-        let family = Family::of(ip);
-        let replaced = choice
-            .primary(family)
-            .is_some_and(|new| primary_of(settled, Some(family)) == Some(ip) && operator_moved(facts, ip, new));
-        match is_internal {
-            true => choice.wants(family) && facts.policy.could_want(ip, Role::Internal) && !replaced,
-            false => facts.policy.could_want(ip, Role::External),
+    // A cloud's own list is complete, so only the loss of a primary is doubted. A guest's may lose anything.
+    let watched: Vec<IpAddr> = match facts.machine.guest_agent {
+        Some(_) => present.iter().filter_map(NodeAddress::ip).collect(),
+        None => {
+            Family::BOTH.iter().filter_map(|&family| first_of(present, AddressType::InternalIP, Some(family))).collect()
         }
     };
-    watched.into_iter().filter(still_wanted).find_map(|ip| partial(facts, ip))
+    watched.into_iter().filter(|&ip| is_still_wanted(facts, choice, ip)).find_map(|ip| partial(facts, ip))
+}
+
+/// Whether the Node would keep this address of its list, if the machine showed it.
+fn is_still_wanted(facts: &Facts<'_>, choice: &Choice<'_>, ip: IpAddr) -> bool {
+    let present = facts.node.addresses;
+    let is_internal = present.iter().any(|entry| entry.kind == AddressType::InternalIP && entry.ip() == Some(ip));
+    if !is_internal {
+        return facts.policy.could_want(ip, Role::External);
+    }
+    let family = Family::of(ip);
+    let is_primary = primary_of(present, Some(family)) == Some(ip);
+    let is_replaced = is_primary && choice.primary(family).is_some_and(|new| operator_moved(facts, ip, new));
+    choice.wants(family) && facts.policy.could_want(ip, Role::Internal) && !is_replaced
 }
 
 /// A pin that the report lacks is not the operator's mistake if the report is what is at fault.
@@ -75,7 +76,7 @@ pub(super) fn hold_for_taken_primary(facts: &Facts<'_>, planned: &[NodeAddress])
 }
 
 fn is_booting(facts: &Facts<'_>) -> bool {
-    !facts.node.initialised && facts.machine.guest_agent.is_some() && facts.node.age < BOOT_PATIENCE
+    !facts.node.initialised && facts.machine.guest_agent.is_some() && facts.node.age < BOOT_TIMEOUT
 }
 
 fn hold_while_booting(facts: &Facts<'_>, choice: &Choice<'_>) -> Option<Hold> {
@@ -87,17 +88,20 @@ fn hold_while_booting(facts: &Facts<'_>, choice: &Choice<'_>) -> Option<Hold> {
     if let Some(&ip) = declared.find(|&&ip| !machine.shows(ip) && policy.could_want(ip, Role::Internal)) {
         return Some(Hold::AwaitingDeclared { ip });
     }
-    let leader = choice.leader()?;
-    let could_outrank = |&(position, nic): &(usize, &Nic)| {
-        let could_match = |rule: &Rule| rule.selector.could_match_nic(position, nic);
-        let best_rule = |rules: &[Rule]| rules.iter().position(could_match).unwrap_or(usize::MAX);
-        let best_case = (best_rule(&policy.prefer.rules), best_rule(&policy.internal.rules), Some(position));
-        !nic.disconnected && best_case < (leader.key.prefer, leader.key.role_rule, leader.key.nic)
-    };
-    let family = leader.entrant.family();
-    let mut awaited = silent_nics(facts, family).filter(|(_, nic)| !is_configured_without(nic, family));
-    let (position, nic) = awaited.find(could_outrank)?;
+    let best = choice.first_internal()?;
+    let family = best.family();
+    let (position, nic) = silent_nics(facts, family).find(|&(position, nic)| {
+        !nic.disconnected && !is_configured_without(nic, family) && could_outrank(facts, position, nic, best)
+    })?;
     Some(Hold::AwaitingNic { nic: nic.describe(position) })
+}
+
+/// Whether an address that this NIC has yet to show could beat the best one so far.
+fn could_outrank(facts: &Facts<'_>, position: usize, nic: &Nic, best: &Ranked<'_>) -> bool {
+    let could_match = |rule: &Rule| rule.selector.could_match_nic(position, nic);
+    let prefer = facts.policy.prefer.rules.iter().position(could_match).unwrap_or(UNRANKED);
+    let role_rule = facts.policy.internal.rules.iter().position(could_match).unwrap_or(UNRANKED);
+    (prefer, role_rule, Some(position)) < (best.key.prefer, best.key.role_rule, best.key.nic)
 }
 
 /// Whether the guest has set this NIC up, and no address of `family` is on its way. An IPv6 address shows that only if it
@@ -147,17 +151,22 @@ fn operator_moved(facts: &Facts<'_>, old: IpAddr, new: &Ranked<'_>) -> bool {
     if new.ip() == old {
         return false;
     }
-    let first_choice = facts.policy.prefer.rules.first().filter(|_| new.key.prefer == 0);
-    let passes_over_old = |rule: &Rule| match rule.selector.family() {
-        Some(_) => !rule.selector.matches_ip(old),
-        None => {
-            new.entrant.place.nic.is_some_and(|(position, nic)| {
-                facts.fleet.was_on_nic(facts.node.name, old, position, nic) == Some(false)
-            }) && !silent_nics(facts, Family::of(old))
-                .any(|(position, nic)| rule.selector.could_match_nic(position, nic))
-        }
+    if new.address.pinned {
+        return true;
+    }
+    let matches_first_preference = new.key.prefer == 0;
+    let Some(Rule { selector, .. }) = facts.policy.prefer.rules.first().filter(|_| matches_first_preference) else {
+        return false;
     };
-    new.entrant.pinned || first_choice.is_some_and(passes_over_old)
+    if selector.family().is_some() {
+        return !selector.matches_ip(old);
+    }
+    // The selector names a NIC or its network, so it passes over `old` only if that was on a NIC that it cannot mean.
+    let Some((position, nic)) = new.address.place.nic else { return false };
+    let was_on_another_nic = facts.fleet.was_on_nic(facts.node.name, old, position, nic) == Some(false);
+    let may_mean_a_silent_nic =
+        silent_nics(facts, Family::of(old)).any(|(position, nic)| selector.could_match_nic(position, nic));
+    was_on_another_nic && !may_mean_a_silent_nic
 }
 
 pub(super) fn moves(
@@ -167,19 +176,11 @@ pub(super) fn moves(
     planned: &[NodeAddress],
 ) -> Vec<Move> {
     let settled = facts.node.settled();
-    let reason_of = |ip| candidates.iter().find(|candidate| candidate.ip == ip);
-    let chosen = |candidate: &Candidate| MoveCause::Chosen { ip: candidate.ip, reason: candidate.reason.clone() };
     let mut moves = Vec::new();
     for family in Family::BOTH {
         let to = primary_of(planned, Some(family));
         let Some(from) = primary_of(settled, Some(family)).filter(|&from| Some(from) != to) else { continue };
-        let by_operator = choice.primary(family).is_some_and(|new| operator_moved(facts, from, new));
-        let old = reason_of(from).filter(|_| facts.machine.shows(from));
-        let cause = match (old, to.and_then(reason_of)) {
-            (Some(old), _) if !by_operator && old.verdict != Verdict::Secondary => chosen(old),
-            (old, Some(new)) if by_operator || old.is_some() => chosen(new),
-            _ => MoveCause::LeftMachine,
-        };
+        let cause = move_cause(facts, choice, candidates, from, to);
         moves.push(Move { from, to, cause });
     }
     if let (Some(from), to) = (primary_of(settled, None), primary_of(planned, None))
@@ -189,4 +190,24 @@ pub(super) fn moves(
         moves.push(Move { from, to, cause: MoveCause::LeadingFamily });
     }
     moves
+}
+
+fn move_cause(
+    facts: &Facts<'_>,
+    choice: &Choice<'_>,
+    candidates: &[Candidate],
+    from: IpAddr,
+    to: Option<IpAddr>,
+) -> MoveCause {
+    let candidate = |ip| candidates.iter().find(|candidate| candidate.ip == ip);
+    let old = candidate(from).filter(|_| facts.machine.shows(from));
+    let new = to.and_then(candidate);
+    let by_operator = choice.primary(Family::of(from)).is_some_and(|new| operator_moved(facts, from, new));
+    let decisive = match (old, new) {
+        // The old address is no InternalIP any more, and its own reason says why.
+        (Some(old), _) if !by_operator && old.verdict != Verdict::Secondary => old,
+        (old, Some(new)) if by_operator || old.is_some() => new,
+        _ => return MoveCause::LeftMachine,
+    };
+    MoveCause::Chosen { ip: decisive.ip, reason: decisive.reason.clone() }
 }

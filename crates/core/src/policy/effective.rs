@@ -2,10 +2,12 @@
 
 use std::net::IpAddr;
 
-use super::{Layer, Policy, Publish, Rules};
+use super::layers::{Layer, Policy, Publish, Rules};
 use crate::plan::LabelsOnceInitialised;
 use crate::selector::Place;
-use crate::{Address, AddressType, Dialect, Exclusion, Family, Machine, Node, Refusal, Rule, Selector};
+use crate::{
+    Address, AddressType, Dialect, Exclusion, Family, Labels, Machine, Node, Refusal, Rule, Selector, StockRules,
+};
 
 const ANNOTATION_SIZE_LIMIT: usize = 4096;
 
@@ -22,8 +24,7 @@ pub(crate) struct Effective {
     pub external: RuleList,
     /// The families for which `internal` and `external` are set aside, since they match nothing on this machine.
     pub fallback_families: Vec<Family>,
-    /// Each exclusion, with the role that it is limited to.
-    exclusions: Vec<(Rule, Option<Role>)>,
+    exclusions: Vec<ExcludeRule>,
     /// Empty means both.
     families: Vec<Family>,
     families_are_ours: bool,
@@ -33,6 +34,12 @@ pub(crate) struct Effective {
     trusted_pins: Rules,
 }
 
+struct ExcludeRule {
+    rule: Rule,
+    /// `None` if it applies to both roles.
+    only_role: Option<Role>,
+}
+
 pub(crate) struct RuleList {
     pub rules: Vec<Rule>,
     /// It comes from our own policy, not from a stock config file.
@@ -40,6 +47,14 @@ pub(crate) struct RuleList {
 }
 
 impl RuleList {
+    /// The list of the strongest layer that sets it, else the stock config's.
+    fn new<'a>(mut strongest_first: impl Iterator<Item = &'a Rules>, stock: &[Rule]) -> Self {
+        match strongest_first.find_map(|rules| rules.wanted.as_ref()) {
+            Some(ours) => Self { rules: ours.clone(), ours: true },
+            None => Self { rules: stock.to_vec(), ours: false },
+        }
+    }
+
     /// The position of the first rule that matches.
     pub fn position(&self, place: Place<'_>) -> Option<usize> {
         self.rules.iter().position(|rule| rule.selector.matches(place))
@@ -57,46 +72,39 @@ impl RuleList {
 
 impl Effective {
     pub fn new(policy: &Policy, node: &Node<'_>, machine: &Machine) -> Result<Self, Refusal> {
-        let stock = &*machine.stock_rules;
         let annotation = annotation_layer(node.prefer.unwrap_or_default())?;
         let labels = LabelsOnceInitialised::new(node, machine);
-        let pool = policy.pool_of(&labels).map(|index| &policy.pools[index].1);
-        let strongest_first =
-            || [Some(&annotation), pool, Some(&policy.flags), Some(&policy.file)].into_iter().flatten();
-        let list = |key: fn(&Layer) -> &Rules, stock: &[Rule]| {
-            let ours = strongest_first().find_map(|layer| key(layer).wanted.as_deref());
-            RuleList { rules: ours.unwrap_or(stock).to_vec(), ours: ours.is_some() }
-        };
+        let layers = std::iter::once(&annotation).chain(policy.layers_for(&labels));
+        Ok(Self::fold(policy, layers, &machine.stock_rules, stock_families(machine)))
+    }
 
-        let mut exclusions = Vec::new();
-        let mut exclude = |rules: &[Rule], role| exclusions.extend(rules.iter().map(|rule| (rule.clone(), role)));
-        for layer in strongest_first() {
-            exclude(&layer.exclude, None);
-            exclude(&layer.prefer.excluded, None);
-            exclude(&layer.internal.excluded, Some(Role::Internal));
-            exclude(&layer.external.excluded, Some(Role::External));
-        }
-        exclude(&stock.exclude, None);
-        exclude(&stock.exclude_internal, Some(Role::Internal));
-        exclude(&stock.exclude_external, Some(Role::External));
+    /// What the policy alone says for these labels, with no annotation and no stock config.
+    pub fn for_labels(policy: &Policy, labels: &dyn Labels) -> Self {
+        Self::fold(policy, policy.layers_for(labels), &StockRules::default(), &[])
+    }
 
-        let our_families = strongest_first().find_map(|layer| layer.families.clone());
-        let gives_way = stock.families_give_way
-            && !stock.families.iter().any(|&family| machine.nics.iter().any(|nic| nic.shows(Some(family))));
-        Ok(Self {
+    /// Takes each key from the first of `layers` that sets it, else from the stock config.
+    fn fold<'a>(
+        policy: &Policy,
+        layers: impl Iterator<Item = &'a Layer> + Clone,
+        stock: &StockRules,
+        stock_families: &[Family],
+    ) -> Self {
+        let our_families = layers.clone().find_map(|layer| layer.families.as_deref());
+        Self {
             dialect: stock.dialect,
-            prefer: list(|layer| &layer.prefer, &stock.prefer),
-            internal: list(|layer| &layer.internal, &stock.internal),
-            external: list(|layer| &layer.external, &stock.external),
+            prefer: RuleList::new(layers.clone().map(|layer| &layer.prefer), &stock.prefer),
+            internal: RuleList::new(layers.clone().map(|layer| &layer.internal), &stock.internal),
+            external: RuleList::new(layers.clone().map(|layer| &layer.external), &stock.external),
             fallback_families: Vec::new(),
-            exclusions,
+            exclusions: exclusions(layers.clone(), stock),
             families_are_ours: our_families.is_some(),
-            families: our_families.unwrap_or_else(|| if gives_way { Vec::new() } else { stock.families.clone() }),
-            publish: strongest_first().find_map(|layer| layer.publish).unwrap_or_default(),
-            omit: strongest_first().find_map(|layer| layer.omit.clone()).unwrap_or_default(),
-            learn_network: strongest_first().find_map(|layer| layer.learn_network).unwrap_or(false),
+            families: our_families.unwrap_or(stock_families).to_vec(),
+            publish: layers.clone().find_map(|layer| layer.publish).unwrap_or_default(),
+            omit: layers.clone().find_map(|layer| layer.omit.clone()).unwrap_or_default(),
+            learn_network: layers.clone().find_map(|layer| layer.learn_network).unwrap_or(false),
             trusted_pins: policy.trusted_pins.clone(),
-        })
+        }
     }
 
     pub fn list(&self, role: Role) -> &RuleList {
@@ -113,16 +121,15 @@ impl Effective {
 
     /// What takes this address out of a role that it would otherwise have.
     pub fn exclusion(&self, place: Place<'_>, role: Role) -> Option<Exclusion> {
-        let applies =
-            |(rule, only): &&(Rule, Option<Role>)| only.is_none_or(|only| only == role) && rule.selector.matches(place);
+        let mut for_role = self.exclusions.iter().filter(|each| each.only_role.is_none_or(|only| only == role));
         let family = Family::of(place.address.ip);
         // Our own rule for a family outranks a stock list that lacks it, which is often a mere default.
-        let revived = !self.families_are_ours && self.list(role).names_family(family);
-        if let Some((rule, _)) = self.exclusions.iter().find(applies) {
-            Some(Exclusion::Rule(rule.clone()))
+        let named_by_our_rule = !self.families_are_ours && self.list(role).names_family(family);
+        if let Some(matching) = for_role.find(|each| each.rule.selector.matches(place)) {
+            Some(Exclusion::Rule(matching.rule.clone()))
         } else if role == Role::External && self.omit.contains(&AddressType::ExternalIP) {
             Some(Exclusion::Omitted)
-        } else if !self.families.is_empty() && !self.families.contains(&family) && !revived {
+        } else if !self.families.is_empty() && !self.families.contains(&family) && !named_by_our_rule {
             Some(Exclusion::Family { family, ours: self.families_are_ours })
         } else {
             None
@@ -175,8 +182,33 @@ impl Effective {
 
     pub fn all_rules(&self) -> impl Iterator<Item = &Rule> {
         let lists = [&self.prefer, &self.internal, &self.external].into_iter().flat_map(|list| &list.rules);
-        lists.chain(self.exclusions.iter().map(|(rule, _)| rule))
+        lists.chain(self.exclusions.iter().map(|exclusion| &exclusion.rule))
     }
+}
+
+/// Exclusions add up: no layer lifts another's.
+fn exclusions<'a>(layers: impl Iterator<Item = &'a Layer>, stock: &StockRules) -> Vec<ExcludeRule> {
+    let mut all = Vec::new();
+    let mut add = |rules: &[Rule], only_role| {
+        all.extend(rules.iter().cloned().map(|rule| ExcludeRule { rule, only_role }));
+    };
+    for layer in layers {
+        add(&layer.exclude, None);
+        add(&layer.prefer.excluded, None);
+        add(&layer.internal.excluded, Some(Role::Internal));
+        add(&layer.external.excluded, Some(Role::External));
+    }
+    add(&stock.exclude, None);
+    add(&stock.exclude_internal, Some(Role::Internal));
+    add(&stock.exclude_external, Some(Role::External));
+    all
+}
+
+/// The stock config's families, unless they are only a default and the machine has no address of them.
+fn stock_families(machine: &Machine) -> &[Family] {
+    let stock = &machine.stock_rules;
+    let is_on_machine = |&family: &Family| machine.nics.iter().any(|nic| nic.shows(Some(family)));
+    if stock.families_give_way && !stock.families.iter().any(is_on_machine) { &[] } else { &stock.families }
 }
 
 fn annotation_layer(value: &str) -> Result<Layer, Refusal> {

@@ -3,21 +3,26 @@
 use mooring_input::yaml::{Fields, Node};
 use mooring_input::{Diagnostic, Source, split_list};
 
-use super::{Layer, Policy, Publish, Rules};
+use super::layers::{Layer, Policy, Publish, Rules};
 use crate::{AddressType, Family, LabelSelector, LabelSelectorError};
+
+/// The largest policy file, in bytes.
+pub const POLICY_SIZE_LIMIT: usize = mooring_input::MIB;
 
 const LAYER_KEYS: [&str; 8] =
     ["prefer", "internal", "external", "exclude", "families", "publish", "omit", "learnNetwork"];
 
-pub(super) fn parse(source: &Source) -> Result<Policy, Diagnostic> {
-    let root = Node::parse(source)?;
-    let fields = root.strict_fields(&[&LAYER_KEYS[..], &["trustNodeIPs", "pools"]].concat())?;
-    Ok(Policy {
-        file: layer(fields)?,
-        flags: Layer::default(),
-        pools: fields.items("pools").iter().map(pool).collect::<Result<_, _>>()?,
-        trusted_pins: trusted_pins(fields)?,
-    })
+impl Policy {
+    pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
+        let root = Node::parse(source)?;
+        let fields = root.strict_fields(&[&LAYER_KEYS[..], &["trustNodeIPs", "pools"]].concat())?;
+        Ok(Self {
+            file: layer(fields)?,
+            flags: Layer::default(),
+            pools: fields.items("pools").iter().map(pool).collect::<Result<_, _>>()?,
+            trusted_pins: trusted_pins(fields)?,
+        })
+    }
 }
 
 fn pool(node: &Node) -> Result<(LabelSelector, Layer), Diagnostic> {

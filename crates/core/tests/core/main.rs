@@ -5,6 +5,8 @@ mod names;
 mod planning;
 mod policy_file;
 mod properties;
+mod queries;
 mod ranking;
+mod reasons;
 mod steadiness;
 mod stock_rules;

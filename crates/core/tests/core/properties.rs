@@ -110,6 +110,13 @@ proptest! {
     }
 
     #[test]
+    fn the_reason_of_a_primary_is_about_the_primary(case in any_case()) {
+        for primary in case.decide().candidates.iter().filter(|each| each.verdict == Verdict::Primary) {
+            prop_assert!(primary.reason.to_string().starts_with("it "), "{}", primary.reason);
+        }
+    }
+
+    #[test]
     fn planning_twice_plans_nothing(case in any_case()) {
         if let Some(settled) = applied(&case) {
             let again = settled.decide();

@@ -15,13 +15,10 @@ fn a_settled_primary_moves_only_for_the_pin_or_the_policy() {
     let case = Case::new([nic("a", &["10.0.0.5/24"]), nic("b", &["10.1.0.5/24"])]).settled("10.1.0.5 10.0.0.5");
     assert_eq!((case.result(), causes(&case)), ("10.1.0.5 10.0.0.5".into(), vec![]));
     let moved = "The primary address moves from 10.1.0.5 to 10.0.0.5";
-    assert_eq!(
-        causes(&case.clone().pin("10.0.0.5")),
-        [format!("{moved} (10.0.0.5: it is the pin (kubelet's --node-ip))")]
-    );
+    assert_eq!(causes(&case.clone().pin("10.0.0.5")), [format!("{moved} (10.0.0.5: it is kubelet's --node-ip)")]);
     assert_eq!(
         causes(&case.clone().policy("prefer: nic=0")),
-        [format!("{moved} (10.0.0.5: it comes first by prefer: nic=0)")]
+        [format!("{moved} (10.0.0.5: it matches prefer: nic=0, and 10.1.0.5 does not)")]
     );
     assert_eq!(
         causes(&case.policy("exclude: nic=1")),

@@ -3,7 +3,7 @@
 use mooring_input::{Diagnostic, Record};
 use serde_json::value::RawValue;
 
-use super::{Entry, FIX, Listing};
+use super::listing::{Entry, FIX, Listing};
 
 pub(super) fn recognises(text: &str) -> bool {
     text.trim_start().starts_with('[') && text.contains("\"addr_info\"")

@@ -4,7 +4,7 @@
 use mooring_core::{parse_ip, parse_range};
 use mooring_input::Diagnostic;
 
-use super::{AddressInfo, Entry, Ip, LinkInfo, Listing};
+use super::listing::{AddressInfo, Entry, Ip, LinkInfo, Listing};
 use crate::facts::LinkAddress;
 
 /// With `-d`, one of these starts a line of its own. Any other kind is inferred, as without `-d`.
