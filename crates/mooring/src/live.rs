@@ -9,21 +9,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use mooring_cloud::Connection;
-use mooring_cloud::{Answer, Context, Need, NodeQuery, Trouble};
-use mooring_core::{Fleet, LabelSelector, Node};
+use mooring_cloud::{Answer, Connection, Context, Need, NodeQuery, Trouble};
+use mooring_core::{LabelSelector, Node};
+use mooring_inspect::snapshot::{self, Lookup, NodeEntry, Reading, Snapshot};
+use mooring_inspect::words::FirstFew;
 use mooring_k8s::{ApiError, Cluster, ClusterOptions, NodeRecord};
 
+use crate::Exit;
 use crate::cli::shared::non_empty;
 use crate::cli::values;
 use crate::providers::{self, ProviderName};
-use crate::{Exit, output};
 pub use progress::Progress;
 
 /// The API endpoint is only a hint, so it is not worth a long wait.
-const HINT_PATIENCE: Duration = Duration::from_secs(10);
-pub const ENDPOINT_RIGHT: &str = "get the ConfigMap cluster-info in kube-public";
-const LOGOUT_PATIENCE: Duration = Duration::from_secs(2);
+const API_ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
+const API_ENDPOINT_RIGHT: &str = "get the ConfigMap cluster-info in kube-public";
+const LOGOUT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster and cloud")]
@@ -59,13 +60,7 @@ pub struct Live {
     pub cloud: Connection,
     /// `--cluster-name`.
     pub cluster_name: String,
-}
-
-/// Why a Node has no machine to decide on.
-pub struct Absence {
-    pub code: &'static str,
-    pub problem: String,
-    pub fix: &'static str,
+    node_selector: Option<LabelSelector>,
 }
 
 impl LiveArgs {
@@ -74,7 +69,7 @@ impl LiveArgs {
     }
 
     pub fn selects(&self, node: &Node<'_>) -> bool {
-        self.node_selector.as_ref().is_none_or(|selector| selector.matches(node.labels))
+        is_selected(node, self.node_selector.as_ref())
     }
 
     pub async fn cluster(&self) -> anyhow::Result<Cluster> {
@@ -111,7 +106,12 @@ impl LiveArgs {
     pub fn open(&self, cluster: &Cluster, provider: ProviderName, with_balancer: bool) -> anyhow::Result<Live> {
         let context = Context { secrets: Some(Arc::new(cluster.clone())), ..providers::context(self.cloud_config()) };
         let cloud = provider.connect_strictly(&context, with_balancer)?;
-        Ok(Live { cluster: cluster.clone(), cloud, cluster_name: self.cluster_name.clone() })
+        Ok(Live {
+            cluster: cluster.clone(),
+            cloud,
+            cluster_name: self.cluster_name.clone(),
+            node_selector: self.node_selector.clone(),
+        })
     }
 }
 
@@ -125,7 +125,7 @@ fn infer_provider<'a>(provider_ids: impl Iterator<Item = &'a str>) -> anyhow::Re
             None => format!("the providerIDs name {only:?}, which is none of Mooring's providers"),
         },
         ref several => {
-            format!("the providerIDs disagree: {}", output::some_of(several.iter().map(|scheme| format!("{scheme:?}"))))
+            format!("the providerIDs disagree: {}", FirstFew::of(several.iter().map(|scheme| format!("{scheme:?}"))))
         }
     };
     bail!("--cloud-provider is missing, and {why}. Fix: pass --cloud-provider={}", providers::choices())
@@ -138,17 +138,35 @@ impl Live {
             result = work => result,
             Ok(()) = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
         };
-        let _ = tokio::time::timeout(LOGOUT_PATIENCE, self.cloud.provider.close()).await;
+        let _ = tokio::time::timeout(LOGOUT_TIMEOUT, self.cloud.provider.close()).await;
         result
     }
 
-    pub fn owns(&self, node: &NodeRecord) -> bool {
-        self.cloud.provider.owns(&node.query())
+    /// These Nodes in their order, with nothing else read yet.
+    pub fn snapshot<'a>(&self, records: &'a [NodeRecord]) -> Snapshot<'a> {
+        Snapshot::new(records.iter().map(|record| self.entry(record, record.facts())).collect())
+    }
+
+    /// `node` is the record's own facts, or what `explain` supposes in their place.
+    pub fn entry<'a>(&self, record: &'a NodeRecord, node: Node<'a>) -> NodeEntry<'a> {
+        let machine = if !is_selected(&node, self.node_selector.as_ref()) {
+            Lookup::NotSelected
+        } else if self.cloud.provider.owns(&record.query()) {
+            Lookup::NotRead
+        } else {
+            Lookup::Foreign
+        };
+        NodeEntry { node, ready: record.ready, region: record.region(), machine }
+    }
+
+    pub fn provider_facts(&self) -> snapshot::Provider {
+        let provider = &self.cloud.provider;
+        snapshot::Provider { deletes_nodes: provider.allows_deletion(), region: provider.region() }
     }
 
     /// One answer for each Node. Trouble with the cloud as a whole is an error, so that it never reads as a result.
-    pub async fn machines(&self, nodes: &[&NodeRecord], need: Need) -> anyhow::Result<Vec<Answer>> {
-        let answers = self.look_up(nodes, need).await;
+    pub async fn machines(&self, nodes: &[&NodeRecord]) -> anyhow::Result<Vec<Answer>> {
+        let answers = self.look_up(nodes, Need::Addresses).await;
         if let Some(trouble) = outage(&answers) {
             bail!("the cloud cannot be read: {trouble}");
         }
@@ -164,39 +182,37 @@ impl Live {
         self.cloud.provider.lookup(&queries, need).await
     }
 
-    pub async fn api_endpoints(&self) -> Result<Vec<IpAddr>, ApiError> {
-        let read = tokio::time::timeout(HINT_PATIENCE, self.cluster.api_endpoints()).await;
-        read.unwrap_or_else(|_| Err(ApiError::Unreachable("no reply in time".to_owned())))
-    }
-
-    /// A provider that knows no region of its own cannot rule it out for any label.
-    fn may_be_of_another_region(&self, record: &NodeRecord) -> bool {
-        record.region().is_some_and(|label| self.cloud.provider.region().as_deref() != Some(label))
-    }
-
-    /// `None` for a machine that was found.
-    pub fn absence(&self, record: &NodeRecord, answer: &Answer) -> Option<Absence> {
-        let (code, problem) = match answer {
-            Answer::Found(_) => return None,
-            Answer::Unknown(trouble) => {
-                let problem = format!("Its machine cannot be read: {trouble}");
-                return Some(Absence { code: "MachineUnknown", problem, fix: "check the machine and the providerID" });
-            }
-            Answer::Gone => ("MachineGone", "Its machine was terminated"),
-            Answer::NotFound => ("MachineNotFound", "The provider has no machine for it"),
+    pub async fn api_endpoints(&self) -> Reading<Vec<IpAddr>> {
+        let read = match tokio::time::timeout(API_ENDPOINT_TIMEOUT, self.cluster.api_endpoints()).await {
+            Ok(read) => read,
+            Err(_) => Err(ApiError::Unreachable("no reply in time".to_owned())),
         };
-        let fix = if record.ready && *answer == Answer::NotFound {
-            "the Node is Ready, so check its name and providerID, and the project, region or inventory in the cloud config"
-        } else if !self.cloud.provider.allows_deletion() {
-            "this provider never deletes a Node, so list the machine again or run kubectl delete node"
-        } else if *answer == Answer::NotFound && self.may_be_of_another_region(record) {
-            "this config may not cover the region in its label, so look for the machine there before you delete the Node"
-        } else if record.facts().provider_id.is_none() && *answer == Answer::NotFound {
-            "a Node with no providerID is never deleted for you, so run kubectl delete node"
-        } else {
-            "the lifecycle controller deletes such a Node once it is not Ready; if none runs, run kubectl delete node"
-        };
-        Some(Absence { code, problem: problem.to_owned(), fix })
+        read.map_err(|error| lacking(API_ENDPOINT_RIGHT, &error))
+    }
+}
+
+fn is_selected(node: &Node<'_>, selector: Option<&LabelSelector>) -> bool {
+    selector.is_none_or(|selector| selector.matches(node.labels))
+}
+
+/// The records at these positions, which are also their positions in [`Live::snapshot`].
+pub fn pick<'a>(records: &'a [NodeRecord], positions: &[usize]) -> Vec<&'a NodeRecord> {
+    positions.iter().map(|&position| &records[position]).collect()
+}
+
+/// Gives the Node at each of these positions its answer.
+pub fn record_answers<'a>(snapshot: &mut Snapshot<'a>, positions: &[usize], answers: &'a [Answer]) {
+    for (&position, answer) in positions.iter().zip(answers) {
+        snapshot.nodes[position].machine = lookup_of(answer);
+    }
+}
+
+pub fn lookup_of(answer: &Answer) -> Lookup<'_> {
+    match answer {
+        Answer::Found(machine) => Lookup::Found(machine),
+        Answer::Gone => Lookup::Gone,
+        Answer::NotFound => Lookup::NotFound,
+        Answer::Unknown(trouble) => Lookup::Failed(trouble.to_string()),
     }
 }
 
@@ -208,17 +224,6 @@ fn outage(answers: &[Answer]) -> Option<&Trouble> {
     });
     let troubles: Vec<&Trouble> = troubles.collect();
     troubles.first().copied().filter(|_| 2 * troubles.len() > answers.len())
-}
-
-impl Absence {
-    pub fn foreign(node: &Node<'_>) -> Self {
-        let provider_id = node.provider_id.unwrap_or_default();
-        Self {
-            code: "NodeNotManaged",
-            problem: format!("Its providerID {provider_id} is another provider's or region's"),
-            fix: "check --cloud-provider, the region in the cloud config, and kubelet's --provider-id",
-        }
-    }
 }
 
 /// Every Node of the cluster, by name.
@@ -240,21 +245,6 @@ pub fn nodes_unreadable(error: ApiError) -> anyhow::Error {
 /// Why a read failed that needs this right.
 pub fn lacking(right: &str, error: &ApiError) -> String {
     if error.code() == Some(403) { format!("you lack the right to {right}") } else { error.to_string() }
-}
-
-/// What the controller knows of the cluster before it reads any machine.
-pub fn fleet(nodes: &[NodeRecord], api_endpoints: Vec<IpAddr>) -> Fleet {
-    let mut fleet = Fleet::default();
-    fleet.set_api_endpoints(api_endpoints);
-    for node in nodes.iter().map(NodeRecord::facts).filter(|node| node.initialised) {
-        fleet.set_published(node.name, node.addresses);
-    }
-    fleet
-}
-
-/// The same Node as if it had just joined, on a machine that has finished booting.
-pub fn as_new<'a>(node: &Node<'a>) -> Node<'a> {
-    Node { initialised: false, age: Duration::MAX, ..*node }
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod audit;
 mod cli;
+mod exit;
 mod explain;
 mod live;
 mod logging;
@@ -13,14 +14,7 @@ mod run;
 use std::process::ExitCode;
 
 use cli::{Cli, Command};
-
-/// How a command that ran to its end went. An error, as from bad usage, config or connection, is exit code 2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Fine = 0,
-    /// A refusal, findings, or a lost lease.
-    Flagged = 1,
-}
+use exit::Exit;
 
 fn main() -> ExitCode {
     let code = match execute(Cli::from_env().command) {

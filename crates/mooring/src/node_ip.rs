@@ -1,8 +1,6 @@
 //! `mooring node-ip`: the value for kubelet's `--node-ip`, from the host's own interfaces.
 
-mod choose;
 mod env_file;
-mod wishes;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -10,12 +8,10 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use choose::{Choice, Question};
-use env_file::EnvFile;
 use mooring_cloud::ReadFiles;
-use mooring_core::parse_ip;
-use mooring_host::Host;
-use wishes::Wishes;
+use mooring_core::{Family, Machine, parse_ip};
+use mooring_host::{Host, View};
+use mooring_inspect::node_ip::{Choice, HostNetwork, Question, choose, flag_value};
 
 use crate::cli::shared::PolicyArgs;
 use crate::cli::values;
@@ -23,7 +19,7 @@ use crate::explain::table;
 use crate::output::{BAD, CAUTION, PLAIN, paint};
 use crate::{Exit, output};
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL_PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct NodeIpArgs {
@@ -66,13 +62,18 @@ pub struct NodeIpArgs {
 pub async fn run(args: NodeIpArgs) -> anyhow::Result<Exit> {
     let policy = args.policy.load(&ReadFiles::default())?;
     let labels: BTreeMap<String, String> = args.labels.iter().cloned().collect();
-    let read_file = || args.env_file.as_deref().map(|path| EnvFile::read(path, &args.env_var)).transpose();
-    let earlier = match read_file()? {
+    let file = args.env_file.as_deref().map(|path| env_file::read(path, &args.env_var)).transpose()?;
+    let earlier = match file {
         Some(file) if !args.fresh => file.node_ips()?,
         _ => Vec::new(),
     };
-    let wishes = Wishes { policy: &policy, labels: &labels };
-    let question = Question { wishes, toward: args.toward, dual_stack: args.dual_stack, earlier: &earlier };
+    let question = Question {
+        policy: &policy,
+        labels: &labels,
+        toward: args.toward,
+        dual_stack: args.dual_stack,
+        earlier: &earlier,
+    };
 
     let choice = wait_for_choice(&question, args.wait.unwrap_or_default()).await?;
     if args.explain {
@@ -82,16 +83,15 @@ pub async fn run(args: NodeIpArgs) -> anyhow::Result<Exit> {
         say(&format!("{} {}.", paint(CAUTION, "Warning:"), paint(PLAIN, warning)));
     }
     let value = match &choice.result {
-        Ok(ips) => choose::comma_list(ips),
+        Ok(ips) => flag_value(ips),
         Err(unmet) => {
-            let (problem, fix) = (paint(PLAIN, &unmet.problem), paint(PLAIN, &unmet.fix));
+            let (problem, fix) = (paint(PLAIN, &unmet.problem), paint(PLAIN, unmet.fix));
             say(&format!("{} {problem}. Fix: {fix}.", paint(BAD, "No node IP:")));
             return Ok(Exit::Flagged);
         }
     };
-    // Read again: someone may have edited other lines during the wait.
-    if let Some(file) = read_file()? {
-        file.save(&value)?;
+    if let Some(path) = &args.env_file {
+        env_file::save(path, &args.env_var, &value)?;
     }
     output::print(&format!("{value}\n"))?;
     Ok(Exit::Fine)
@@ -102,14 +102,31 @@ async fn wait_for_choice(question: &Question<'_>, limit: Duration) -> anyhow::Re
     let start = Instant::now();
     let mut announced = None;
     loop {
-        let choice = question.answer(&Host::read(question.toward).await?);
+        let choice = choose(question, &ThisHost(Host::read(question.toward).await?));
         let left = limit.saturating_sub(start.elapsed());
-        let Some(awaited) = choice.awaited().filter(|_| !left.is_zero()) else { return Ok(choice) };
+        let Some(awaited) = choice.awaited.as_deref().filter(|_| !left.is_zero()) else { return Ok(choice) };
         if announced.as_deref() != Some(awaited) {
             say(&format!("Waiting up to {:.0} s: {}.", left.as_secs_f64().ceil(), paint(PLAIN, awaited)));
             announced = Some(awaited.to_owned());
         }
-        tokio::time::sleep(POLL.min(left)).await;
+        tokio::time::sleep(POLL_PERIOD.min(left)).await;
+    }
+}
+
+/// The host that the command runs on, as netlink reports it.
+struct ThisHost(Host);
+
+impl HostNetwork for ThisHost {
+    fn machine(&self, leading: Family, in_use: &[IpAddr]) -> Machine {
+        self.0.machine(&View { ipv6_first: leading == Family::V6, in_use })
+    }
+
+    fn default_interface(&self, family: Family) -> Option<&str> {
+        self.0.default_interface(family)
+    }
+
+    fn interface_toward(&self) -> Option<&str> {
+        self.0.interface_toward()
     }
 }
 

@@ -46,20 +46,9 @@ fn printable(text: impl ToString) -> String {
     mooring_input::printable(&text.to_string()).into_owned()
 }
 
-/// `1 Node`, `2 Nodes`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A comma list of the first few items, and how many more there are.
-pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
-    const SHOWN: usize = 5;
-    let mut items = items.into_iter();
-    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
+/// Joins blocks of lines with an empty line between them, leaving out the empty ones.
+pub fn sections(blocks: impl IntoIterator<Item = String>) -> String {
+    blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// Aligned columns with no borders, as kubectl prints them. On a terminal the last column wraps within itself.

@@ -41,7 +41,7 @@ async fn the_table_gives_each_reason_and_stays_off_standard_output() {
     for (address, reason) in [
         ("10.21.0.5/32", "looks like a VIP"),
         ("10.22.0.10/24", "earlier NIC"),
-        ("10.0.0.1/16", "a device that the guest made"),
+        ("10.0.0.1/16", "a virtual device"),
         ("fd21::dead/64", "deprecated"),
         ("fd21:", "a temporary address"),
     ] {

@@ -172,7 +172,7 @@ async fn a_policy_on_trial_shows_each_node_that_it_would_move() {
     for (flag, words) in [
         (
             "network=storage",
-            "It leads with 10.1.0.12, but Mooring would replace it with 172.20.0.12: it comes first by",
+            "It leads with 10.1.0.12, but Mooring would replace it with 172.20.0.12: it matches",
         ),
         ("!network=workers", "It leads with 10.1.0.12, but it is ruled out by"),
     ] {

@@ -31,7 +31,7 @@ async fn a_node_with_no_pin_joins_the_network_that_most_pins_lie_on() {
     assert_eq!(first_primary(&site, NodeSpec::new("early")).await, "172.20.0.4", "nothing is learnt yet");
     assert_eq!(first_primary(&site, NodeSpec::new("pinned").pin("10.1.0.5")).await, "10.1.0.5");
     assert_eq!(first_primary(&site, NodeSpec::new("learner")).await, "10.1.0.6");
-    site.wait_event("learner", "is on the network of 1 pinned Node").await;
+    site.wait_event("learner", "shares a network with the --node-ip of 1 Node").await;
 
     first_primary(&site, NodeSpec::new("backup-1").pin("172.21.0.7")).await;
     first_primary(&site, NodeSpec::new("backup-2").pin("172.21.0.8")).await;

@@ -1,10 +1,11 @@
 //! An explanation as JSON. Fields may be added, but none renamed or removed.
 
-use mooring_core::{AddressType, Candidate, Decision, Machine, Node, NodeAddress, Outcome};
+use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome};
+use mooring_inspect::Absence;
+use mooring_inspect::explain::{Explanation, NodeExplanation};
 use serde::Serialize;
 
-use super::{Explanation, network_of, subnet_of};
-use crate::live::Absence;
+use super::networks::{network_of, subnet_of};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,7 +34,7 @@ pub(super) struct NodeReport<'a> {
     initialised: bool,
     /// What a new Node on the same machine would get.
     fresh: &'a [NodeAddress],
-    notes: &'a [String],
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -78,25 +79,24 @@ pub(super) fn report<'a>(explanation: &'a Explanation<'a>) -> Report<'a> {
     }
 }
 
-pub(super) fn node_report<'a>(
-    explanation: &'a Explanation<'a>,
-    node: &Node<'_>,
-    fresh: &'a Decision,
-    notes: &'a [String],
-) -> NodeReport<'a> {
-    let fresh = fresh.addresses().unwrap_or_default();
-    NodeReport { report: report(explanation), initialised: node.initialised, fresh, notes }
+pub(super) fn node_report<'a>(node: &'a NodeExplanation<'a>) -> NodeReport<'a> {
+    NodeReport {
+        report: report(&node.explanation),
+        initialised: node.initialised,
+        fresh: node.fresh.addresses().unwrap_or_default(),
+        notes: node.notes.iter().map(ToString::to_string).collect(),
+    }
 }
 
-pub(super) fn absence<'a>(node: &Node<'a>, Absence { code, problem, fix }: &Absence) -> NodeReport<'a> {
+pub(super) fn absence<'a>(node: &Node<'a>, absence: &Absence) -> NodeReport<'a> {
     let report = Report {
         name: node.name,
         provider_id: node.provider_id.unwrap_or_default(),
         present: Some(node.addresses),
-        hold: Some(Note { code, message: format!("{problem}. Fix: {fix}") }),
+        hold: Some(Note { code: absence.code(), message: format!("{}. Fix: {}", absence.problem(), absence.fix()) }),
         ..Report::default()
     };
-    NodeReport { report, initialised: node.initialised, fresh: &[], notes: &[] }
+    NodeReport { report, initialised: node.initialised, fresh: &[], notes: Vec::new() }
 }
 
 fn candidate<'a>(candidate: &'a Candidate, machine: &'a Machine) -> CandidateReport<'a> {

@@ -23,7 +23,7 @@ pub(super) async fn explain(live: &Live, namespace: &str, name: &str, format: Fo
         Format::Table => output::print(&render(&key, &report))?,
         Format::Json => output::print_json(&to_json(&key, &report))?,
     }
-    Ok(if report.obstacle.is_some() { Exit::Flagged } else { Exit::Fine })
+    Ok(Exit::flagged_if(report.obstacle.is_some()))
 }
 
 fn render(key: &str, report: &Report) -> String {
@@ -52,8 +52,7 @@ fn render(key: &str, report: &Report) -> String {
         let (problem, fix) = (paint(PLAIN, &notice.problem), paint(PLAIN, &notice.fix));
         sections.push(format!("{} {problem}.\n{} {fix}\n", paint(style, label), paint(BOLD, "Fix:")));
     }
-    sections.retain(|section| !section.is_empty());
-    sections.join("\n")
+    output::sections(sections)
 }
 
 fn members(members: &[Member]) -> String {

@@ -1,54 +1,68 @@
 //! An explanation for people to read.
 
-use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome, Verdict};
+use anstyle::Style;
+use mooring_core::{AddressType, Candidate, Decision, Machine, Node, NodeAddress, Outcome, Verdict};
+use mooring_inspect::Absence;
+use mooring_inspect::explain::{Explanation, NodeExplanation};
 
-use super::{Explanation, network_of, subnet_of};
-use crate::live::Absence;
-use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, paint};
+use super::networks::{network_of, subnet_of};
+use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, paint};
 
-pub fn render(explanation: &Explanation<'_>) -> String {
+pub(super) fn render(explanation: &Explanation<'_>) -> String {
     let Explanation { name, machine, present, decision } = explanation;
     let table = candidates(&decision.candidates, machine);
-    // Where nothing is to be published, the verdicts must not be read first and taken for the result.
-    let unused = |verdict: String| match table.is_empty() {
-        true => [verdict, String::new()],
-        false => [verdict, format!("{}\n{table}", paint(BOLD, "How the machine's addresses would rank otherwise:"))],
+    let body = match &decision.outcome {
+        Outcome::Publish(planned) => output::sections([table, outcome(*present, planned)]),
+        Outcome::Hold(hold) => left_alone(labelled(CAUTION, "Waiting:", hold), &table, *present),
+        Outcome::Refuse(refusal) => {
+            left_alone(problem_and_fix("Refused:", &refusal.problem(), &refusal.fix()), &table, *present)
+        }
     };
-    let mut sections = vec![heading(name, &machine.provider_id)];
-    sections.extend(match &decision.outcome {
-        Outcome::Publish(planned) => [table.clone(), outcome(*present, planned)],
-        Outcome::Hold(hold) => unused(format!("{} {}.\n", paint(CAUTION, "Waiting:"), paint(PLAIN, hold))),
-        Outcome::Refuse(refusal) => unused(problem_and_fix("Refused:", &refusal.problem(), &refusal.fix())),
-    });
-    if let (None, Some(present @ [_, ..])) = (decision.addresses(), present) {
-        sections.push(address_list("The Node keeps:", present));
-    }
-    let moves = decision.moves.iter().map(|moved| ("Change:", moved.to_string()));
-    let notes = moves.chain(decision.warnings.iter().map(|warning| ("Warning:", warning.to_string())));
-    sections.push(
-        notes
-            .map(|(label, text)| format!("{} {}.\n", paint(CAUTION, label), paint(PLAIN, text.trim_end_matches('.'))))
-            .collect(),
-    );
-    sections.retain(|section| !section.is_empty());
-    sections.join("\n")
+    output::sections([heading(name, &machine.provider_id), body, changes_and_warnings(decision)])
+}
+
+pub(super) fn render_node(node: &NodeExplanation<'_>) -> String {
+    let notes = node.notes.iter().map(|note| labelled(INFO, "Note:", note));
+    output::sections([render(&node.explanation), notes.collect()])
 }
 
 /// A Node that has no machine to decide on.
-pub(super) fn absence(node: &Node<'_>, Absence { problem, fix, .. }: &Absence) -> String {
-    let mut sections =
-        vec![heading(node.name, node.provider_id.unwrap_or_default()), problem_and_fix("Left alone:", problem, fix)];
-    if !node.addresses.is_empty() {
-        sections.push(address_list("The Node keeps:", node.addresses));
-    }
-    sections.join("\n")
+pub(super) fn absence(node: &Node<'_>, absence: &Absence) -> String {
+    output::sections([
+        heading(node.name, node.provider_id.unwrap_or_default()),
+        problem_and_fix("Left alone:", &absence.problem(), absence.fix()),
+        kept_addresses(node.addresses),
+    ])
 }
 
-/// A last section, to follow [`render`].
-pub(super) fn notes(notes: &[String]) -> String {
-    let lines: String =
-        notes.iter().map(|note| format!("{} {}.\n", paint(INFO, "Note:"), paint(PLAIN, note))).collect();
-    if lines.is_empty() { lines } else { format!("\n{lines}") }
+/// The reason comes first, or the table's verdicts would be taken for the result.
+fn left_alone(reason: String, table: &str, present: Option<&[NodeAddress]>) -> String {
+    let ranking = match table {
+        "" => String::new(),
+        table => format!("{}\n{table}", paint(BOLD, "How the machine's addresses would rank otherwise:")),
+    };
+    output::sections([reason, ranking, kept_addresses(present.unwrap_or_default())])
+}
+
+fn kept_addresses(present: &[NodeAddress]) -> String {
+    if present.is_empty() { String::new() } else { address_list("The Node keeps:", present) }
+}
+
+fn changes_and_warnings(decision: &Decision) -> String {
+    let mut text = String::new();
+    for moved in &decision.moves {
+        text += &labelled(CAUTION, "Change:", moved);
+    }
+    for warning in &decision.warnings {
+        // A provider's note may end in a full stop of its own.
+        text += &labelled(CAUTION, "Warning:", warning.to_string().trim_end_matches('.'));
+    }
+    text
+}
+
+/// One line, as in `Note: a sentence.`
+fn labelled(style: Style, label: &str, sentence: impl ToString) -> String {
+    format!("{} {}.\n", paint(style, label), paint(PLAIN, sentence))
 }
 
 fn heading(name: &str, provider_id: &str) -> String {
@@ -59,7 +73,7 @@ fn heading(name: &str, provider_id: &str) -> String {
 }
 
 fn problem_and_fix(label: &str, problem: &str, fix: &str) -> String {
-    format!("{} {}.\n{} {}.\n", paint(BAD, label), paint(PLAIN, problem), paint(BOLD, "Fix:"), paint(PLAIN, fix))
+    labelled(BAD, label, problem) + &labelled(BOLD, "Fix:", fix)
 }
 
 /// Empty if there are none.
@@ -70,46 +84,50 @@ pub fn candidates(candidates: &[Candidate], machine: &Machine) -> String {
     let by_subnet = only_subnets_differ(candidates, machine);
     let mut table = Table::new(&["ADDRESS", "NIC", if by_subnet { "SUBNET" } else { "NETWORK" }, "VERDICT", "REASON"]);
     for candidate in candidates {
-        let nic = candidate.nic.and_then(|position| Some((position, machine.nics.get(position)?)));
         let network = if by_subnet { subnet_of(candidate, machine) } else { network_of(candidate, machine) };
         let (text_style, verdict_style) = match candidate.verdict {
             Verdict::Primary => (BOLD, GOOD),
             Verdict::Secondary | Verdict::External => (PLAIN, INFO),
             Verdict::Unpublished | Verdict::Excluded => (DIM, DIM),
         };
-        let also_external =
-            candidate.verdict != Verdict::External && candidate.types.contains(&AddressType::ExternalIP);
         table.push([
-            (
-                text_style,
-                candidate
-                    .prefix_len
-                    .map_or_else(|| candidate.ip.to_string(), |length| format!("{}/{length}", candidate.ip)),
-            ),
-            (
-                text_style,
-                nic.map_or_else(
-                    || "-".to_owned(),
-                    |(position, nic)| format!("{position} {}", nic.name).trim_end().to_owned(),
-                ),
-            ),
+            (text_style, address_cell(candidate)),
+            (text_style, nic_cell(candidate, machine)),
             (text_style, network.unwrap_or("-").to_owned()),
-            (verdict_style, format!("{}{}", candidate.verdict.name(), if also_external { ", external" } else { "" })),
+            (verdict_style, verdict_cell(candidate)),
             (text_style, candidate.reason.to_string()),
         ]);
     }
     table.render("  ")
 }
 
+fn address_cell(candidate: &Candidate) -> String {
+    match candidate.prefix_len {
+        Some(length) => format!("{}/{length}", candidate.ip),
+        None => candidate.ip.to_string(),
+    }
+}
+
+fn nic_cell(candidate: &Candidate, machine: &Machine) -> String {
+    let Some(position) = candidate.nic else { return "-".to_owned() };
+    let name = machine.nics.get(position).map_or("", |nic| &nic.name);
+    format!("{position} {name}").trim_end().to_owned()
+}
+
+fn verdict_cell(Candidate { verdict, types, .. }: &Candidate) -> String {
+    let also_external = *verdict != Verdict::External && types.contains(&AddressType::ExternalIP);
+    format!("{}{}", verdict.name(), if also_external { ", external" } else { "" })
+}
+
 /// As in a VPC, where the network's name would be the same on every row.
 fn only_subnets_differ(candidates: &[Candidate], machine: &Machine) -> bool {
-    let places: Vec<_> = candidates
-        .iter()
-        .filter_map(|each| Some((each.nic, network_of(each, machine), subnet_of(each, machine)?)))
-        .collect();
-    let Some(&(first_nic, first_network, first_subnet)) = places.first() else { return false };
-    candidates.iter().filter_map(|each| network_of(each, machine)).all(|network| Some(network) == first_network)
-        && places.iter().any(|&(nic, _, subnet)| nic != first_nic && subnet != first_subnet)
+    let mut with_subnet = candidates.iter().filter(|each| subnet_of(each, machine).is_some());
+    let Some(first) = with_subnet.next() else { return false };
+    let mut networks = candidates.iter().filter_map(|each| network_of(each, machine));
+    let has_one_network = networks.all(|network| Some(network) == network_of(first, machine));
+    let is_elsewhere =
+        |other: &Candidate| other.nic != first.nic && subnet_of(other, machine) != subnet_of(first, machine);
+    has_one_network && with_subnet.any(is_elsewhere)
 }
 
 fn outcome(present: Option<&[NodeAddress]>, planned: &[NodeAddress]) -> String {

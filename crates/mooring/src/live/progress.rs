@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout};
 
 /// From this many Nodes on, each step is named as it starts.
 const LARGE_CLUSTER: usize = 200;
-const FIRST_WORD: Duration = Duration::from_secs(1);
-const PERIOD_IN_A_LOG: Duration = Duration::from_secs(5);
+const UPDATE_PERIOD: Duration = Duration::from_secs(1);
+const UPDATE_PERIOD_IN_A_LOG: Duration = Duration::from_secs(5);
 
 /// The default says nothing about a step that is quick.
 #[derive(Clone, Copy, Default)]
@@ -28,13 +28,13 @@ impl Progress {
         if self.at_once {
             line.show(&format!("{step}..."));
         }
-        let mut wait = FIRST_WORD;
+        let mut wait = UPDATE_PERIOD;
         loop {
             if let Ok(result) = timeout(wait, &mut work).await {
                 return result;
             }
             line.show(&format!("{step}... {} s", started.elapsed().as_secs()));
-            wait = if line.rewrites { FIRST_WORD } else { PERIOD_IN_A_LOG };
+            wait = if line.rewrites { UPDATE_PERIOD } else { UPDATE_PERIOD_IN_A_LOG };
         }
     }
 }

@@ -1,0 +1,65 @@
+//! What an explanation of a live Node adds to its decision.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use mooring_core::Reason;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    SupposesNodeIp {
+        supposed: Option<String>,
+        real: Option<String>,
+    },
+    Uninitialised,
+    /// `reason` is why `fresh` would win on a new Node.
+    DiffersFromFresh {
+        kept: IpAddr,
+        fresh: IpAddr,
+        reason: Reason,
+    },
+    OtherNodesUnread,
+    ApiEndpointUnread {
+        why: String,
+    },
+    /// The addresses would change, and the cause may be that the controller's policy was not given.
+    DefaultPolicy,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SupposesNodeIp { supposed, real } => {
+                write!(
+                    f,
+                    "This supposes that kubelet has {}. It has {}",
+                    flag(supposed.as_deref()),
+                    flag(real.as_deref())
+                )
+            }
+            Self::Uninitialised => {
+                f.write_str("The Node still has the uninitialized taint, so it takes no ordinary pods")
+            }
+            Self::DiffersFromFresh { kept, fresh, reason } => write!(
+                f,
+                "{kept} stays because it is already listed first. A new Node on this machine would get {fresh}: {reason}"
+            ),
+            Self::OtherNodesUnread => {
+                f.write_str("You may not list Nodes, so the other Nodes' addresses and pins were not considered")
+            }
+            Self::ApiEndpointUnread { why } => {
+                write!(f, "The cluster's API endpoint was not considered as a VIP, because {why}")
+            }
+            Self::DefaultPolicy => {
+                f.write_str("This is the default policy. If the controller has another, pass the same flags here")
+            }
+        }
+    }
+}
+
+fn flag(node_ip: Option<&str>) -> String {
+    match node_ip {
+        Some(value) => format!("--node-ip={value}"),
+        None => "no --node-ip".to_owned(),
+    }
+}
