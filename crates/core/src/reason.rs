@@ -214,9 +214,9 @@ impl fmt::Display for Exclusion {
 impl fmt::Display for Suspicion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::HostPrefix => "it is a /32 or /128 beside an address with a subnet",
+            Self::HostPrefix => "a /32 or /128 beside an address with a subnet",
             Self::OnTwoMachines => "another machine has it too",
-            Self::ApiEndpoint => "it is the cluster's API endpoint",
+            Self::ApiEndpoint => "the cluster's API endpoint",
         })
     }
 }

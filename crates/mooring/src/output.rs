@@ -12,6 +12,7 @@ pub const INFO: Style = AnsiColor::Cyan.on_default();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
+const COLUMN_GAP: usize = 2;
 /// With less room than this, the terminal's own wrapping reads better.
 const NARROWEST_WRAP: usize = 20;
 
@@ -51,7 +52,8 @@ pub fn sections(blocks: impl IntoIterator<Item = String>) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-/// Aligned columns with no borders, as kubectl prints them. On a terminal the last column wraps within itself.
+/// Aligned columns with no borders, as kubectl prints them. On a terminal the last column wraps within itself, and
+/// never inside an address, where a table library would split one that is too long.
 pub struct Table {
     rows: Vec<Vec<(Style, String)>>,
 }
@@ -76,28 +78,43 @@ impl Table {
     }
 
     fn render_within(&self, indent: &str, line_width: usize) -> String {
-        let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
-        let width = |column| {
-            self.rows.iter().filter_map(|row| row.get(column)).map(|(_, text): &(_, String)| length(text)).max()
+        let mut widths = self.column_widths();
+        // The last column is wrapped, not padded.
+        widths.pop();
+        let margin = length(indent) + widths.iter().map(|width| width + COLUMN_GAP).sum::<usize>();
+        let room = match line_width.saturating_sub(margin) {
+            ..NARROWEST_WRAP => usize::MAX,
+            room => room,
         };
-        let widths: Vec<usize> = (0..columns).filter_map(width).collect();
-        let last_starts_at = length(indent) + widths.iter().rev().skip(1).map(|width| width + 2).sum::<usize>();
-        let room = Some(line_width.saturating_sub(last_starts_at)).filter(|room| *room >= NARROWEST_WRAP);
-        let line_break = format!("\n{}", " ".repeat(last_starts_at));
+        let line_break = format!("\n{:margin$}", "");
         let mut text = String::new();
         for row in &self.rows {
-            let mut padding = indent.to_owned();
-            for (column, ((style, cell), width)) in row.iter().zip(&widths).enumerate() {
-                if !cell.is_empty() {
-                    let lines = wrap(cell, room.filter(|_| column + 1 == columns).unwrap_or(usize::MAX));
-                    text += &format!("{}{style}{}{style:#}", std::mem::take(&mut padding), lines.join(&line_break));
-                }
-                padding += &" ".repeat(width - length(cell) + 2);
+            let mut line = indent.to_owned();
+            for (column, (style, cell)) in row.iter().enumerate() {
+                line += &match widths.get(column) {
+                    Some(width) => styled(*style, cell) + &" ".repeat(width - length(cell) + COLUMN_GAP),
+                    None => styled(*style, &wrap(cell, room).join(&line_break)),
+                };
             }
+            text += line.trim_end_matches(' ');
             text.push('\n');
         }
         text
     }
+
+    fn column_widths(&self) -> Vec<usize> {
+        let mut widths = vec![0; self.rows.iter().map(Vec::len).max().unwrap_or(0)];
+        for row in &self.rows {
+            for (width, (_, cell)) in widths.iter_mut().zip(row) {
+                *width = length(cell).max(*width);
+            }
+        }
+        widths
+    }
+}
+
+fn styled(style: Style, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("{style}{text}{style:#}") }
 }
 
 fn length(text: &str) -> usize {

@@ -169,8 +169,8 @@ fn each_sign_of_a_vip() {
     let mut shared = Fleet::default();
     Case { name: "other".into(), ..one_nic(&["10.0.0.1/24"]) }.decide_in(&mut shared);
     for (vip, mut fleet, sign) in [
-        ("10.0.0.1/32", Fleet::default(), "it is a /32 or /128 beside an address with a subnet"),
-        ("10.0.0.1/24", api_endpoint, "it is the cluster's API endpoint"),
+        ("10.0.0.1/32", Fleet::default(), "a /32 or /128 beside an address with a subnet"),
+        ("10.0.0.1/24", api_endpoint, "the cluster's API endpoint"),
         ("10.0.0.1/24", shared, "another machine has it too"),
     ] {
         assert_reasons(

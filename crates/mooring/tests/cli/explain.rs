@@ -104,7 +104,7 @@ fn a_format_that_is_not_json_reaches_its_reader() {
 #[test]
 fn what_if_flags_pick_the_machine_and_change_the_choice() {
     assert_eq!(leaders(&format!("{CASES} --node-ip 10.0.16.7")), ["10.0.16.7"]);
-    assert_eq!(leaders(&format!("{CASES} --machine CASE-B --node-ip=")), ["10.0.15.49"]);
+    assert_eq!(leaders(&format!("{CASES} --machine SECOND-NIC --node-ip=")), ["10.0.15.49"]);
     assert_eq!(leaders(&format!("{CASES} --current 10.128.0.34")), ["10.128.0.34"]);
     assert_eq!(leaders(&format!("{CASES} --machine storage-first --node-ips network=backup")), ["172.21.0.5"]);
 }
