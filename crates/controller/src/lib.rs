@@ -6,6 +6,7 @@
 
 mod action;
 mod cache;
+mod compat;
 mod controller;
 mod engine;
 mod lifecycle;
@@ -25,6 +26,7 @@ mod simulation;
 mod time;
 mod unserved;
 
+pub use compat::*;
 #[doc(hidden)]
 pub use metrics::ControllerMetrics;
 pub use settings::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
