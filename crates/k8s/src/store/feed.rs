@@ -1,8 +1,7 @@
 //! Lists and watches Nodes.
 //!
-//! It asks for protobuf, as kubelets and the control plane do. The API server encodes a change once for all watchers
-//! of one encoding, so a watcher of JSON would add to the cost of every Node write in the cluster. A server that
-//! answers in JSON is understood too.
+//! It asks for protobuf, as kubelets and the control plane do. Fields that we do not use, such as the images, are then
+//! skipped by their length, while JSON has to be scanned byte by byte. A server that answers in JSON is understood too.
 
 use std::sync::Arc;
 
