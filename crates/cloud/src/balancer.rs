@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mooring_core::{Family, Labels, NodeAddress};
-use mooring_input::Diagnostic;
 use tokio::sync::Mutex;
 
 use crate::load_balancer::{self, LoadBalancers};
@@ -69,11 +68,6 @@ pub struct Backend {
     /// `status.addresses`.
     pub addresses: Vec<NodeAddress>,
     pub wiring: Wiring,
-}
-
-/// See [`load_balancer::misconfigured`].
-pub fn misconfigured(fault: &Diagnostic) -> Arc<dyn Balancer> {
-    to_released(load_balancer::misconfigured(fault))
 }
 
 /// Lets a [`Balancer`] serve where [`LoadBalancers`] are needed. It sees no port names and no providerIDs.

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use mooring_core::AddressType;
+use mooring_input::Diagnostic;
 
 use super::*;
 
@@ -111,7 +112,8 @@ async fn under_the_released_contract_only_changes_that_name_a_lock_take_turns() 
 
 #[tokio::test]
 async fn a_fault_in_the_config_reaches_every_service() {
-    let balancer = misconfigured(&Diagnostic::new("cloud.conf", "no such key", "remove it"));
+    let balancer =
+        to_released(load_balancer::misconfigured(&Diagnostic::new("cloud.conf", "no such key", "remove it")));
     let trouble = balancer.plan(&released_service(&service()), Goal::Present, &[]).await.err().unwrap();
     assert!(trouble.to_string().contains("no such key"), "{trouble}");
     assert!(balancer.orphans("cluster", &[]).await.is_err());
