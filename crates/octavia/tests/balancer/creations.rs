@@ -1,6 +1,6 @@
 //! What the controller is told about creates and locks, and about load balancers that have no Service.
 
-use mooring_cloud::balancer::{Orphan, Upcoming};
+use mooring_cloud::load_balancer::{Orphan, Upcoming};
 
 use super::*;
 

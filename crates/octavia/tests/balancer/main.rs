@@ -4,24 +4,33 @@ mod creations;
 mod fake;
 mod records;
 mod refusals;
+mod released;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use mooring_cloud::balancer::{Backend, Goal, Plan, Port, Protocol, Service, Step, Wiring};
-use mooring_cloud::{Balancer, Context};
-use mooring_core::{Address, AddressType, Family, Named, Nic, NodeAddress};
+use mooring_cloud::load_balancer::{Backend, Goal, LoadBalancers, Plan, Port, Protocol, Service, Step, Wiring};
+use mooring_cloud::{ConnectOptions, Context};
+use mooring_core::{Address, AddressType, Named, Nic, NodeAddress};
 use mooring_lab::fake::{FakeServer, Fault, Rule};
 use serde_json::{Value, json};
 
 const GROUPS: &str = "manage-security-groups = true";
 const NOTHING: [&str; 0] = [];
 
+/// A cloud config in which `sections` follow the login.
+fn config(server: &FakeServer, sections: &str) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let login = "application-credential-id = a\napplication-credential-secret = b";
+    std::fs::write(&file, format!("[Global]\nauth-url = {}/v3\n{login}\n{sections}", server.url())).unwrap();
+    file
+}
+
 /// A project with an external network, a Service on TCP port 80, and Nodes.
 struct Site {
     server: FakeServer,
     state: Arc<Mutex<fake::State>>,
-    balancer: Arc<dyn Balancer>,
+    balancer: Arc<dyn LoadBalancers>,
     service: Service,
     nodes: Vec<Backend>,
 }
@@ -31,27 +40,12 @@ impl Site {
         let state = Arc::<Mutex<fake::State>>::default();
         let shared = state.clone();
         let server = FakeServer::start(None, move |request| shared.lock().unwrap().answer(request)).await;
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let login = "application-credential-id = a\napplication-credential-secret = b";
-        std::fs::write(&file, format!("[Global]\nauth-url = {}/v3\n{login}\n[LoadBalancer]\n{keys}", server.url()))
-            .unwrap();
+        let file = config(&server, &format!("[LoadBalancer]\n{keys}"));
         let context = Context { config: Some(file.path().into()), ..Context::default() };
-        let service = Service {
-            cluster: "c".into(),
-            namespace: "ns".into(),
-            name: "web".into(),
-            uid: "12-34".into(),
-            annotations: BTreeMap::new(),
-            ports: vec![Port { protocol: Protocol::Tcp, port: 80, node_port: Some(30_080) }],
-            family: Family::V4,
-            dual_stack: false,
-            requested_ip: None,
-            source_ranges: Vec::new(),
-            client_affinity: false,
-            health_check_port: None,
-            ingress: Vec::new(),
-        };
-        let balancer = mooring_octavia::connect(&context).unwrap().unwrap();
+        let options = ConnectOptions::default().with_load_balancers(true);
+        let balancer = mooring_octavia::DESCRIPTOR.connect(&context, options).unwrap().load_balancers.unwrap();
+        let mut service = Service::new("c", "ns", "web", "12-34");
+        service.ports = vec![Port::new(Protocol::Tcp, 80, Some(30_080))];
         let mut site = Self { server, state, balancer, service, nodes: Vec::new() };
         site.cloud().all("networks").push(json!({"id": "public", "subnets": ["hidden"]}));
         site.cloud().all("subnets").push(json!({"id": "workers", "cidr": "10.1.0.0/24"}));
@@ -71,14 +65,10 @@ impl Site {
             json!({"id": port, "security_groups": [], "fixed_ips": [{"ip_address": ip}], "revision_number": 1});
         self.cloud().all("ports").push(record);
         let address = Address { subnet: Some(Named::new("workers", "workers")), ..Address::new(ip.parse().unwrap()) };
-        self.nodes.push(Backend {
-            name: format!("n{host}").into(),
-            initialised: true,
-            excluded: None,
-            labels: Arc::new(BTreeMap::<String, String>::new()),
-            addresses: vec![NodeAddress::new(AddressType::InternalIP, &ip)],
-            wiring: Wiring::Known([Nic { id: port, addresses: vec![address], ..Nic::default() }].into()),
-        });
+        let wiring = Wiring::Known([Nic { id: port, addresses: vec![address], ..Nic::default() }].into());
+        let mut node = Backend::new(format!("n{host}").into(), Arc::new(BTreeMap::<String, String>::new()), wiring);
+        node.addresses = vec![NodeAddress::new(AddressType::InternalIP, &ip)];
+        self.nodes.push(node);
     }
 
     async fn plan(&self, goal: Goal) -> Box<dyn Plan> {
