@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use mooring_cloud::{Backoff, FailedTry, Retry};
 use mooring_openstack::api::{Call, CallError, Method, Service, Session};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -162,14 +164,12 @@ impl Writer {
     }
 
     async fn edit_port(&self, port: &str, group: &str, is_member: bool) -> Result<(), CallError> {
-        for _ in 1..PORT_EDIT_TRIES {
-            match self.try_to_edit_port(port, group, is_member).await {
-                // Someone else changed the port after it was read.
-                Err(error) if error.status() == Some(412) => {}
-                result => return result,
-            }
-        }
-        self.try_to_edit_port(port, group, is_member).await
+        let delay_after = |error: &CallError, failed: FailedTry| {
+            let was_changed_after_the_read = error.status() == Some(412);
+            (was_changed_after_the_read && failed.number < PORT_EDIT_TRIES).then_some(failed.delay)
+        };
+        let at_once = Retry::new(Backoff::constant(Duration::ZERO), Duration::MAX);
+        at_once.run(|| self.try_to_edit_port(port, group, is_member), delay_after).await
     }
 
     async fn try_to_edit_port(&self, id: &str, group: &str, is_member: bool) -> Result<(), CallError> {
