@@ -25,6 +25,8 @@ pub fn parse_bool(text: &str) -> Option<bool> {
 }
 
 /// A Go duration such as `1m30s`, `1.5h` or `250ms`. Only `0` may lack a unit, and none may be negative.
+///
+/// humantime and jiff both refuse `.5s`, which Go takes. jiff refuses `0` too, and humantime reads `5M` as months.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let text = unquote(text);
     let mut rest = text.strip_prefix('+').unwrap_or(text);
@@ -95,6 +97,9 @@ mod tests {
     #[test]
     fn durations_parse_as_in_go() {
         for (text, millis) in [("1m30s", 90_000), ("1.5h", 5_400_000), ("250ms", 250), ("0", 0), ("\"5s\"", 5000)] {
+            assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
+        }
+        for (text, millis) in [(".5s", 500), ("+5s", 5000), ("30s1m", 90_000), ("5M", 300_000)] {
             assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
         }
         for text in ["", "5", "s", "-5s", "1d", "1..2s", "1m30", "99999999999999999999h"] {
