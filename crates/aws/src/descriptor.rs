@@ -28,6 +28,7 @@ impl Descriptor for AwsDescriptor {
 
     fn stock_controller(&self) -> StockController {
         let mut stock = StockController::default();
+        stock.routes_follow_cluster_cidr = true;
         stock.inert_switches = &["tagging-controller-enable-batching"];
         stock.inert_options = &[
             "resources",
@@ -37,13 +38,5 @@ impl Descriptor for AwsDescriptor {
             "tags",
         ];
         stock
-    }
-
-    fn stock_route_setting(
-        &self,
-        _context: &Context,
-        cluster_cidr: Option<&str>,
-    ) -> Result<Option<&'static str>, Diagnostic> {
-        Ok(cluster_cidr.map(|_| "--cluster-cidr"))
     }
 }

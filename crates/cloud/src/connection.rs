@@ -14,11 +14,14 @@ pub struct Connection {
     pub load_balancers: Option<Arc<dyn LoadBalancers>>,
     /// A fault in the load balancer settings. Every call to `load_balancers` then fails with it.
     pub load_balancer_fault: Option<Diagnostic>,
+    /// The setting in the config that would make the stock controller manage routes, worded to follow "with". A fault
+    /// in it matters only where routes are asked for.
+    pub route_setting: Result<Option<&'static str>, Diagnostic>,
 }
 
 impl Connection {
     pub fn new(provider: Arc<dyn Provider>) -> Self {
-        Self { provider, load_balancers: None, load_balancer_fault: None }
+        Self { provider, load_balancers: None, load_balancer_fault: None, route_setting: Ok(None) }
     }
 
     /// Adds what reading the load balancer settings gave. A fault in them leaves the machines usable.

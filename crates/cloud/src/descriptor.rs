@@ -39,15 +39,6 @@ pub trait Descriptor: Sync {
     fn stock_controller(&self) -> StockController {
         StockController::default()
     }
-
-    /// The setting that would make the stock controller manage routes, worded to follow "with".
-    fn stock_route_setting(
-        &self,
-        _context: &Context,
-        _cluster_cidr: Option<&str>,
-    ) -> Result<Option<&'static str>, Diagnostic> {
-        Ok(None)
-    }
 }
 
 /// What is wanted of a cloud besides its machines. The settings of the rest are not read, so they cannot be at fault.
@@ -97,6 +88,8 @@ pub struct StockController {
     pub inert_options: &'static [&'static str],
     /// Whether the binary `NAME-cloud-controller-manager` runs without `--cloud-provider`.
     pub implies_provider: bool,
+    /// Whether `--cluster-cidr` alone makes it manage routes.
+    pub routes_follow_cluster_cidr: bool,
     /// The ServiceAccount that reads Secrets under `--use-service-account-credentials`.
     pub secrets_account: Option<&'static str>,
     pub unsupported_mode: Option<UnsupportedMode>,

@@ -49,12 +49,13 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     };
     let with_balancer = settings.services.is_some();
     let guard = EmptyGuard::new(context.config.clone(), "restore it, or restart Mooring to run without it");
-    let (cloud_provider, base_context) = (flags.cloud_provider, context.clone());
+    let cloud_provider = flags.cloud_provider;
     let cloud = Reloader::new("cloud-config", &metrics, move |files| {
-        guard.check(cloud_provider.connect(&Context { files: files.clone(), ..base_context.clone() }, with_balancer))
+        guard.check(cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, with_balancer))
     })
     .await?;
-    refusals::check_routes(&flags, &context)?;
+    let current_cloud = cloud.subscribe();
+    refusals::check_routes(&flags, &current_cloud.borrow())?;
     let cluster = cluster?;
 
     let provider = format!("{:?}", flags.cloud_provider).to_lowercase();
@@ -66,7 +67,6 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         .clone()
         .filter(|_| !flags.dry_run)
         .map(|settings| Election::new(cluster.clone(), settings, metrics.clone()));
-    let current_cloud = cloud.subscribe();
     let reports_unserved = settings.report_unserved;
     let controllers = Controllers {
         cluster: cluster.clone(),
@@ -89,7 +89,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     };
     let retire = async |old| {
         // The new file may hold the only working credentials, so it is used all the same.
-        if let Err(refusal) = refusals::check_routes(&flags, &context) {
+        if let Err(refusal) = refusals::check_routes(&flags, &current_cloud.borrow()) {
             tracing::warn!("Mooring will refuse its next start: {refusal}");
         }
         close(old).await;

@@ -16,7 +16,8 @@ impl Descriptor for OpenStackDescriptor {
 
     fn connect(&self, context: &Context, options: ConnectOptions) -> Result<Connection, Diagnostic> {
         let cloud = Cloud::connect(context)?;
-        let connection = Connection::new(cloud.provider);
+        let mut connection = Connection::new(cloud.provider.clone());
+        connection.route_setting = cloud.has_router().map(|has| has.then_some("router-id in the cloud config"));
         if !options.load_balancers {
             return Ok(connection);
         }
@@ -32,14 +33,6 @@ impl Descriptor for OpenStackDescriptor {
         format.yaml_key = Some("OS-EXT-STS");
         format.is_recognised_by_structure = true;
         Some(format)
-    }
-
-    fn stock_route_setting(
-        &self,
-        context: &Context,
-        _cluster_cidr: Option<&str>,
-    ) -> Result<Option<&'static str>, Diagnostic> {
-        Ok(mooring_openstack::has_router(context)?.then_some("router-id in the cloud config"))
     }
 }
 
@@ -78,6 +71,16 @@ mod tests {
         tokio::time::pause();
         tokio::time::advance(time).await;
         tokio::time::resume();
+    }
+
+    #[tokio::test]
+    async fn a_router_asks_for_routes_and_a_fault_in_it_stops_nothing_else() {
+        let with_route = |line: &str| {
+            connect(&format!("[Global]\nauth-url = http://127.0.0.1:1/v3\ntoken = t\n[Route]\n{line}\n")).route_setting
+        };
+        assert_eq!(with_route("router-id = r"), Ok(Some("router-id in the cloud config")));
+        assert_eq!(with_route("router-id ="), Ok(None));
+        assert!(with_route("router-id").is_err());
     }
 
     #[tokio::test]

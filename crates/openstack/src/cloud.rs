@@ -4,7 +4,7 @@ use mooring_cloud::{Context, Provider};
 use mooring_input::{Diagnostic, gcfg};
 
 use crate::api::Session;
-use crate::config::ConfigFile;
+use crate::config::{ConfigFile, has_router};
 use crate::machine::Site;
 use crate::provider::OpenStack;
 
@@ -24,6 +24,11 @@ impl Cloud {
         context.report_warnings(|warnings| Self::read(context, warnings))
     }
 
+    /// Whether the config names a router, whose routes the stock controller would manage.
+    pub fn has_router(&self) -> Result<bool, Diagnostic> {
+        has_router(&self.config)
+    }
+
     fn read(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
         let file = ConfigFile::require(context)?;
         let networking = file.networking(warnings)?;
@@ -32,9 +37,4 @@ impl Cloud {
         let session = Session::new(context, connection)?;
         Ok(Self { provider: Arc::new(OpenStack::new(session.clone(), site)), session, config: file.ini })
     }
-}
-
-/// Whether the config names a router, whose routes the stock controller would manage.
-pub fn has_router(context: &Context) -> Result<bool, Diagnostic> {
-    ConfigFile::read(context)?.map_or(Ok(false), |file| file.has_router())
 }

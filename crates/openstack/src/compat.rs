@@ -6,8 +6,8 @@ use mooring_cloud::{Context, Provider};
 use mooring_input::{Diagnostic, gcfg};
 
 use crate::api::Session;
-use crate::cloud::{Cloud, has_router};
-use crate::config::ConfigFile;
+use crate::cloud::Cloud;
+use crate::config::{ConfigFile, has_router};
 
 /// Reads and checks the config, and contacts nothing. New code calls [`Cloud::connect`].
 pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
@@ -16,7 +16,7 @@ pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
 
 /// Whether the stock controller would manage routes with this config.
 pub fn manages_routes(context: &Context) -> Result<bool, Diagnostic> {
-    has_router(context)
+    ConfigFile::read(context)?.map_or(Ok(false), |file| has_router(&file.ini))
 }
 
 impl Session {

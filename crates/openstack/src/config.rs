@@ -55,11 +55,6 @@ impl ConfigFile {
         })
     }
 
-    pub fn has_router(&self) -> Result<bool, Diagnostic> {
-        let router = self.ini.section("Route").and_then(|route| route.get("router-id"));
-        Ok(router.map(gcfg::Entry::text).transpose()?.is_some_and(|id| !id.is_empty()))
-    }
-
     /// The region as `cloud.conf` itself gives it.
     pub fn region(&self) -> Result<Option<String>, Diagnostic> {
         Ok(Global::read(&self.source, &self.ini, &mut Vec::new())?.text("region").map(str::to_owned))
@@ -94,6 +89,11 @@ impl ConfigFile {
         let timeout = entry.duration()?;
         Ok(if timeout.is_zero() { DEFAULT_TIMEOUT } else { timeout })
     }
+}
+
+pub(crate) fn has_router(ini: &gcfg::Config) -> Result<bool, Diagnostic> {
+    let router = ini.section("Route").and_then(|route| route.get("router-id"));
+    Ok(router.map(gcfg::Entry::text).transpose()?.is_some_and(|id| !id.is_empty()))
 }
 
 fn interface(global: &Global) -> Result<&'static str, Diagnostic> {

@@ -22,7 +22,7 @@ mod provider_id;
 mod server;
 mod snapshot;
 
-pub use cloud::{Cloud, has_router};
+pub use cloud::Cloud;
 pub use compat::{connect, manages_routes};
 pub use provider_id::ProviderId;
 pub use snapshot::read_snapshot;

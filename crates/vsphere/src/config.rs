@@ -3,6 +3,7 @@
 mod env;
 mod file;
 mod foreign;
+mod routes;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ pub(crate) struct Config {
     pub vcenters: Vec<VCenterConfig>,
     pub categories: Categories,
     pub allows_deletion: bool,
+    pub has_routes: bool,
 }
 
 pub(crate) struct VCenterConfig {
@@ -52,7 +54,8 @@ impl Config {
     }
 
     fn read(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
-        let sections = sections(context, warnings)?;
+        let source = context.read_config(FILE_LIMIT)?;
+        let sections = sections(source.as_ref(), context, warnings)?;
         if sections.vcenters.is_empty() {
             let origin = context.config.as_ref().map_or("--cloud-config".into(), |path| path.display().to_string());
             let fix = "give a config file with a [VirtualCenter \"HOST\"] section, or a vcenter: entry in YAML";
@@ -64,19 +67,25 @@ impl Config {
             vcenters: vcenters.collect::<Result<_, _>>()?,
             categories: Categories { zone: category(ZONE), region: category(REGION) },
             allows_deletion: !context.env.contains_key("SKIP_NODE_DELETION"),
+            has_routes: source.as_ref().is_some_and(routes::has_nsx_routes),
         })
     }
 }
 
 /// The address keys alone, with the first vCenter's families. Nothing else need be there.
 pub(crate) fn address_rules(context: &Context) -> Result<Arc<StockRules>, Diagnostic> {
-    let sections = context.report_warnings(|warnings| sections(context, warnings))?;
+    let source = context.read_config(FILE_LIMIT)?;
+    let sections = context.report_warnings(|warnings| sections(source.as_ref(), context, warnings))?;
     rules(&sections.nodes, sections.vcenters.first().map_or(&sections.global, |(_, own)| own))
 }
 
-fn sections(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Sections, Diagnostic> {
-    let mut sections = match context.read_config(FILE_LIMIT)? {
-        Some(source) => file::read(&source, warnings)?,
+fn sections(
+    source: Option<&Source>,
+    context: &Context,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Sections, Diagnostic> {
+    let mut sections = match source {
+        Some(source) => file::read(source, warnings)?,
         None => Sections::default(),
     };
     env::apply(&mut sections, context, warnings);

@@ -1,7 +1,7 @@
 //! Jobs that a stock controller would do with these flags, and that Mooring cannot. It does not start without them.
 
 use anyhow::bail;
-use mooring_cloud::Context;
+use mooring_cloud::Connection;
 use mooring_k8s::{Cluster, ElectionSettings};
 
 use super::controller_list::leave_to_stock;
@@ -9,13 +9,16 @@ use super::flags::Flags;
 
 const SERVICES_NAMED: usize = 5;
 
-pub fn check_routes(flags: &Flags, context: &Context) -> anyhow::Result<()> {
+pub fn check_routes(flags: &Flags, cloud: &Connection) -> anyhow::Result<()> {
     if !flags.configure_cloud_routes || !flags.runs("route")? {
         return Ok(());
     }
-    let cluster_cidr = flags.cluster_cidr.as_deref().filter(|cidr| !cidr.trim().is_empty());
-    let Some(cause) = flags.cloud_provider.descriptor().stock_route_setting(context, cluster_cidr)? else {
-        return Ok(());
+    let has_cluster_cidr = flags.cluster_cidr.as_deref().is_some_and(|cidr| !cidr.trim().is_empty());
+    let stock = flags.cloud_provider.descriptor().stock_controller();
+    let cause = match cloud.route_setting.clone()? {
+        Some(setting) => setting,
+        None if has_cluster_cidr && stock.routes_follow_cluster_cidr => "--cluster-cidr",
+        None => return Ok(()),
     };
     bail!(
         "with {cause}, the stock controller would manage routes, and Mooring does not. {}. \
