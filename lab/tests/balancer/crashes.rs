@@ -1,6 +1,9 @@
-//! Kills at the worst moments.
+//! Kills and freezes at the worst moments.
 
-use mooring_lab::Controller;
+use std::time::Duration;
+
+use mooring_lab::fake::Request;
+use mooring_lab::{Controller, Signal};
 
 use super::*;
 
@@ -62,6 +65,41 @@ async fn a_kill_after_every_write_leaks_and_duplicates_nothing() {
         ["DELETE floatingips", "DELETE loadbalancers", "PUT ports", "DELETE security-groups"]
     );
     site.assert_nothing_is_left().await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_leader_that_was_frozen_between_a_read_and_its_write_changes_nothing_once_it_wakes() {
+    let site = Site::new().await;
+    let workers = site.project.network("workers", &["10.1.0.0/24"]).await;
+    site.join(&site.boot("alder", &[(&workers, &["10.1.0.34"])]).await).await;
+    let candidate = |lease_seconds: u32| {
+        site.launch("internal-lb = true\nmanage-security-groups = true")
+            .args(["--leader-elect=true", "--leader-elect-retry-period=500ms"])
+            .arg(format!("--leader-elect-lease-duration={lease_seconds}s"))
+            .arg(format!("--leader-elect-renew-deadline={}s", lease_seconds - 3))
+    };
+    let mut leader = site.start(candidate(12)).await;
+    leader.wait_log("Leading").await;
+    let standby = site.start(candidate(1200)).await;
+
+    // A port is read and then written in one change, with no write to Kubernetes between the two to stop it.
+    let is_read_of_one_port = |request: &Request| request.method == Method::GET && request.path().contains("/ports/");
+    let read = site.gateway.inject(Rule::new(Fault::Delay(Duration::from_secs(4))).when(is_read_of_one_port).times(1));
+    site.expose("web", json!({}), json!({"ports": [port("TCP", 80, 30080)]})).await;
+    patiently("the read of the port", async || (read.hits() == 1).then_some(()).ok_or(())).await;
+    leader.signal(Signal::STOP);
+    assert!(!site.gateway.take_writes().contains(&"PUT ports".to_owned()));
+
+    standby.wait_log("Leading").await;
+    let is_port_written = || site.gateway.count(|request| request.method == Method::PUT) == 1;
+    patiently("the new leader's write", async || is_port_written().then_some(()).ok_or(())).await;
+    // With the new leader out of the way, any further write would be the old one's.
+    standby.signal(Signal::STOP);
+    leader.signal(Signal::CONT);
+    assert_eq!(leader.exited().await.code(), Some(1));
+    assert!(is_port_written(), "{:?}", site.gateway.take_writes());
+    standby.signal(Signal::CONT);
 }
 
 /// The cloud makes each write, and the controller dies without hearing of it.

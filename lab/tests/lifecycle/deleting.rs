@@ -22,6 +22,23 @@ async fn a_stopped_machine_s_node_is_tainted_until_it_is_ready_again(site: Site)
     assert_eq!(site.scope.node(&member.name).await.taints(), ["example.com/other"]);
 }
 
+on_each_cloud!(a_node_that_is_ready_again_is_untainted_while_a_read_of_the_cloud_hangs);
+async fn a_node_that_is_ready_again_is_untainted_while_a_read_of_the_cloud_hangs(site: Site) {
+    let (stopped, _not_ready) = (site.join(1, false).await, site.join(2, false).await);
+    site.set_state(&stopped, MachineState::Stopped);
+    let controller = site.start("1h").await;
+    site.scope.wait_event(&stopped.name, "MachineStopped").await;
+    let hang = site.cloud.server().inject(Rule::new(Fault::Hang));
+    wait::until("a read to hang", async || hang.hits() > 0).await;
+    let passes = controller.count_log(CHECKED);
+
+    site.scope.set_ready(&stopped.name, true).await;
+    site.scope.wait_event(&stopped.name, "MachineRunning").await;
+    // One pass may have had its answers already when the hang began.
+    assert!(controller.count_log(CHECKED) <= passes + 1);
+    assert!(site.scope.node(&stopped.name).await.taints().is_empty());
+}
+
 on_each_cloud!(all_nodes_go_at_once_if_the_cloud_says_that_their_machines_are_gone);
 async fn all_nodes_go_at_once_if_the_cloud_says_that_their_machines_are_gone(site: Site) {
     let members = futures::future::join_all((1..=20).map(|number| site.join(number, false))).await;

@@ -170,10 +170,7 @@ async fn a_policy_on_trial_shows_each_node_that_it_would_move() {
     site.add(settled("stays", &["172.20.0.11"])).await;
     site.add(settled("moves", &["10.1.0.12"])).await;
     for (flag, words) in [
-        (
-            "network=storage",
-            "It leads with 10.1.0.12, but Mooring would replace it with 172.20.0.12: it matches",
-        ),
+        ("network=storage", "It leads with 10.1.0.12, but Mooring would replace it with 172.20.0.12: it matches"),
         ("!network=workers", "It leads with 10.1.0.12, but it is ruled out by"),
     ] {
         let report = site.mooring(&format!("audit -o json --node-ips={flag}")).await.expect_code(1).json();
