@@ -31,14 +31,14 @@ use account::Account;
 pub use config::ClusterOptions;
 use credentials::{Credentials, build_client};
 use fence::Fence;
-use pace::{RateLimit, retry_throttled};
+use pace::{Failure, RateLimit, retry_throttled};
 use patches::Patches;
 use pool::{Connector, Pool, Usage};
 use transport::Transport;
 pub(crate) use watch::WatchBody;
 
 use crate::ApiError;
-use crate::message::{JSON, Reply, encode, get_request, json_request, parse, request, success_body};
+use crate::message::{JSON, encode, get_request, json_request, parse, request};
 
 /// Small pages keep the peak of memory low, since a Node with its images runs to tens of kilobytes.
 pub const PAGE_SIZE: u32 = 250;
@@ -209,17 +209,18 @@ impl Cluster {
     }
 
     async fn call(&self, request: Request<Bytes>) -> Result<Bytes, ApiError> {
-        success_body(retry_throttled(|| self.attempt(&request)).await?)
+        retry_throttled(|| self.attempt(&request)).await
     }
 
-    async fn attempt(&self, request: &Request<Bytes>) -> Result<Reply, ApiError> {
+    async fn attempt(&self, request: &Request<Bytes>) -> Result<Bytes, Failure> {
         if let Some(rate_limit) = &self.rate_limit {
             rate_limit.wait().await;
         }
-        match &self.account {
-            Some(account) => account.send(&self.transport, request).await,
-            None => self.transport.send(request).await,
-        }
+        let reply = match &self.account {
+            Some(account) => account.send(&self.transport, request).await?,
+            None => self.transport.send(request).await?,
+        };
+        if reply.status().is_success() { Ok(reply.into_body()) } else { Err(Failure::of_reply(&reply)) }
     }
 }
 

@@ -42,11 +42,6 @@ pub(crate) async fn read_body(response: Response<Body>) -> Result<Reply, ApiErro
     Ok(Reply::from_parts(head, body.to_bytes()))
 }
 
-/// The body of a success, or else the error that the reply describes.
-pub(crate) fn success_body(reply: Reply) -> Result<Bytes, ApiError> {
-    if reply.status().is_success() { Ok(reply.into_body()) } else { Err(status_error(&reply)) }
-}
-
 pub(crate) fn status_error(reply: &Reply) -> ApiError {
     let message = match Status::parse(reply.body()) {
         Ok(status) => status.message,

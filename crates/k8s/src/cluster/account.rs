@@ -3,6 +3,9 @@
 //! Some installers grant the rights to that account, and others to the process's own. So a call that is denied to one
 //! is sent again as the other, and whichever was last allowed a write is tried first.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -3,13 +3,16 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use http::{Response, StatusCode, header};
-use mooring_cloud::Backoff;
+use http::{StatusCode, header};
+use mooring_cloud::{Backoff, FailedTry, Retry};
 use tokio::time::Instant;
 
 use crate::ApiError;
+use crate::message::{Reply, status_error};
 
-const TRIES_WHEN_THROTTLED: u8 = 6;
+const TRIES_WHEN_THROTTLED: u32 = 6;
+const WHEN_THROTTLED: Retry =
+    Retry::new(Backoff::new(Duration::from_millis(500), Duration::from_secs(30)), Duration::MAX);
 /// The API server's flow control asks for 32 s at most.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -42,28 +45,47 @@ impl RateLimit {
     }
 }
 
-/// Repeats a call that the API server answers with 429, a few times at most.
-pub(super) async fn retry_throttled<B, F: Future<Output = Result<Response<B>, ApiError>>>(
-    attempt: impl Fn() -> F,
-) -> Result<Response<B>, ApiError> {
-    let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-    let mut tries = 0;
-    loop {
-        let response = attempt().await?;
-        tries += 1;
-        if response.status() != StatusCode::TOO_MANY_REQUESTS {
-            return Ok(response);
-        }
-        // The pause follows the last 429 too, since the caller may start anew at once.
-        tokio::time::sleep(retry_after(&response)).await;
-        if tries == TRIES_WHEN_THROTTLED {
-            return Ok(response);
-        }
-        tokio::time::sleep(backoff.next_delay()).await;
+/// A failed try.
+pub(super) struct Failure {
+    error: ApiError,
+    /// The pause that the API server asked for, if it answered 429.
+    retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn of_reply(reply: &Reply) -> Self {
+        let is_throttled = reply.status() == StatusCode::TOO_MANY_REQUESTS;
+        Self { error: status_error(reply), retry_after: is_throttled.then(|| retry_after(reply)) }
     }
 }
 
-fn retry_after<B>(reply: &Response<B>) -> Duration {
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self { error, retry_after: None }
+    }
+}
+
+/// Repeats a call that the API server answers with 429, a few times at most.
+pub(super) async fn retry_throttled<T, F: Future<Output = Result<T, Failure>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<T, ApiError> {
+    let failure = match WHEN_THROTTLED.run(attempt, delay_after).await {
+        Ok(value) => return Ok(value),
+        Err(failure) => failure,
+    };
+    // The last 429 is waited out too, since the caller may start anew at once.
+    if let Some(pause) = failure.retry_after {
+        tokio::time::sleep(pause).await;
+    }
+    Err(failure.error)
+}
+
+fn delay_after(failure: &Failure, failed: FailedTry) -> Option<Duration> {
+    let asked = failure.retry_after?;
+    (failed.number < TRIES_WHEN_THROTTLED).then_some(asked + failed.delay)
+}
+
+fn retry_after(reply: &Reply) -> Duration {
     let seconds = reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER)
 }
@@ -71,6 +93,23 @@ fn retry_after<B>(reply: &Response<B>) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_429_is_tried_again_and_each_is_waited_out() {
+        // Five back-offs add 7.75 to 15.5 s to the six pauses that are asked for.
+        for (status, wanted_tries, seconds) in [(429, 6, 367..376), (503, 1, 0..1)] {
+            let reply = http::Response::builder().status(status).header(header::RETRY_AFTER, 60);
+            let reply = reply.body(bytes::Bytes::new()).unwrap();
+            let (start, mut tries) = (Instant::now(), 0);
+            let result: Result<(), _> = retry_throttled(|| {
+                tries += 1;
+                std::future::ready(Err(Failure::of_reply(&reply)))
+            })
+            .await;
+            assert_eq!((result.unwrap_err().code(), tries), (Some(status), wanted_tries));
+            assert!(seconds.contains(&start.elapsed().as_secs()), "{:?}", start.elapsed());
+        }
+    }
 
     #[test]
     fn a_burst_passes_and_the_rest_is_spaced_out() {

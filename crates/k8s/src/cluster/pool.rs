@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 use super::credentials::Credentials;
 use crate::ApiError;
-use crate::message::{Reply, parse, read_body, success_body};
+use crate::message::{Reply, parse, read_body, status_error};
 
 /// The API server gives a write 34 s, of which a webhook may take 30, and flow control may queue it before that.
 ///
@@ -138,7 +138,7 @@ impl Pool {
         timeout: Duration,
     ) -> Result<T, ApiError> {
         let reply = with_timeout(timeout, self.hedged(hedge_after, || self.exchange(request))).await?;
-        parse(&success_body(reply)?)
+        if reply.status().is_success() { parse(reply.body()) } else { Err(status_error(&reply)) }
     }
 
     /// Runs `attempt`, and runs it a second time on a new connection if the first may be on a dead one: when some

@@ -12,10 +12,10 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use tokio::time::{Instant, timeout_at};
 
-use super::pace::retry_throttled;
+use super::pace::{Failure, retry_throttled};
 use super::pool::{CALL_TIMEOUT, Connector, HEDGE_READ_AFTER, Pool, with_timeout};
 use crate::ApiError;
-use crate::message::{get_request, read_body, status_error};
+use crate::message::{get_request, read_body};
 
 const WATCH_TIME: Duration = Duration::from_secs(10);
 /// A watch that is past its end, and silent for this long, is on a dead connection.
@@ -45,20 +45,17 @@ impl WatchBody {
 pub(super) async fn start(pool: &Pool, path: &str, accept: &str) -> Result<Response<WatchBody>, ApiError> {
     let request = get_request(&with_watch_time(path), accept)?;
     let response = retry_throttled(|| attempt(pool, &request)).await?;
-    if !response.status().is_success() {
-        return Err(status_error(&read_body(response).await?));
-    }
     let ends_at = Instant::now() + WATCH_TIME;
     Ok(response.map(|body| WatchBody { body, ends_at, connector: pool.connector().clone() }))
 }
 
-async fn attempt(pool: &Pool, request: &Request<Bytes>) -> Result<Response<Body>, ApiError> {
+async fn attempt(pool: &Pool, request: &Request<Bytes>) -> Result<Response<Body>, Failure> {
     let response = pool.hedged(Some(HEDGE_READ_AFTER), || with_timeout(CALL_TIMEOUT, pool.send(request))).await?;
     if response.status().is_success() {
         return Ok(response);
     }
-    // A refusal is read at once, which frees its connection for the next try.
-    Ok(with_timeout(CALL_TIMEOUT, read_body(response)).await?.map(Body::from))
+    let refusal = with_timeout(CALL_TIMEOUT, read_body(response)).await?;
+    Err(Failure::of_reply(&refusal))
 }
 
 fn with_watch_time(path: &str) -> String {

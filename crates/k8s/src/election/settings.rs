@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use mooring_cloud::Backoff;
+use mooring_cloud::{Backoff, FailedTry, Retry};
 use serde_json::Value;
-use tokio::time::sleep;
 
-use crate::Cluster;
+use crate::{ApiError, Cluster};
 
 /// Marks a Lease that Mooring has held. client-go keeps it when it takes the Lease.
 pub(super) const HAS_LED_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/has-led";
@@ -25,14 +24,14 @@ pub struct ElectionSettings {
 impl ElectionSettings {
     /// Whether any replica of Mooring has ever held this Lease. It waits for the API server.
     pub async fn mooring_has_led(&self, cluster: &Cluster) -> bool {
-        let mut backoff = Backoff::new(Duration::from_millis(200), self.retry_period);
-        loop {
-            match cluster.get::<Value>(&self.lease_path()).await {
-                Ok(lease) => return lease["metadata"]["annotations"][HAS_LED_ANNOTATION] == "true",
-                Err(error) if matches!(error.code(), Some(403 | 404)) => return false,
-                Err(_) => sleep(backoff.next_delay()).await,
-            }
-        }
+        let path = self.lease_path();
+        let retry = Retry::new(Backoff::new(Duration::from_millis(200), self.retry_period), Duration::MAX);
+        let unless_denied_or_missing = |error: &ApiError, failed: FailedTry| match error.code() {
+            Some(403 | 404) => None,
+            _ => Some(failed.delay),
+        };
+        let lease = retry.run(|| cluster.get::<Value>(&path), unless_denied_or_missing).await;
+        lease.is_ok_and(|lease| lease["metadata"]["annotations"][HAS_LED_ANNOTATION] == "true")
     }
 
     /// The most that a term lasts from the sending of its renewal. The rest of the Lease's duration is a margin for
