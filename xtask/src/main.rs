@@ -8,6 +8,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod lab;
+mod semver;
 mod test;
 
 use std::process::ExitCode;
@@ -32,6 +33,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Find modules that import each other in a circle
     Circles,
+    /// Check that the library crates keep the interface of the release
+    Semver(semver::Args),
     /// Keep servers of the lab running, or find its tools
     #[command(subcommand)]
     Lab(lab::Command),
@@ -47,6 +50,7 @@ async fn main() -> ExitCode {
         Task::Chaos(args) => chaos::run(args).await,
         Task::Fuzz(args) => fuzz::run(args).await,
         Task::Circles => circles::run(),
+        Task::Semver(args) => semver::run(args),
         Task::Lab(command) => lab::run(command).await,
     };
     match result {
