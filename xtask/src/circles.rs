@@ -98,6 +98,13 @@ mod tests {
     }
 
     #[test]
+    fn no_modules_of_ours_import_each_other_in_a_circle() {
+        if let Err(circles) = run() {
+            panic!("{circles:#}");
+        }
+    }
+
+    #[test]
     fn a_circle_is_found_however_the_item_is_named() {
         for import in [
             "use crate::a::A;",
