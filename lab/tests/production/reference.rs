@@ -122,7 +122,7 @@ async fn metrics_with_their_types_and_labels() {
 
 /// The string literals of the product's code under `path`.
 fn literals(path: &Path) -> Vec<String> {
-    if path.file_stem().is_some_and(|name| name == "tests") {
+    if path.file_stem().is_some_and(|name| name == "tests" || name == "simulation") {
         return Vec::new();
     }
     if path.is_dir() {
@@ -136,7 +136,8 @@ fn literals(path: &Path) -> Vec<String> {
 /// No one run provokes every Event, so the reasons are read from the code that records them.
 #[test]
 fn event_reasons() {
-    const SOURCES: [&str; 4] = ["controller/src", "core/src/decision.rs", "cloud/src/balancer.rs", "octavia/src"];
+    const SOURCES: [&str; 5] =
+        ["balance/src", "cloud/src/load_balancer", "controller/src", "core/src/decision.rs", "octavia/src"];
     /// Other words in that code which are spelt as a reason is.
     const NOT_REASONS: &str = "ClientIP ClusterIP CurveP ExternalIP InternalIP LoadBalancer LoadBalancerClass \
         NeutronError NoExecute NoSchedule NodePort ToBeDeletedByClusterAutoscaler";

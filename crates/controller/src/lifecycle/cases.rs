@@ -29,8 +29,8 @@ pub(super) struct Case {
     pub is_held: bool,
     /// A census found no machine in the region that its label names.
     pub is_elsewhere: bool,
-    /// The watch may show that only after the next pass.
-    pub is_deleted: bool,
+    /// The resourceVersion that our last successful write replaced.
+    pub replaced_version: Option<Box<str>>,
     said: RepeatFilter,
 }
 
@@ -60,7 +60,7 @@ impl Cases {
         self.by_uid.entry(node.uid.clone()).or_insert_with(|| Case::new(node))
     }
 
-    /// Leaves exactly these Nodes with a case. Of those that are Ready again, only what was said is remembered.
+    /// Leaves exactly these Nodes with a case. Of those that are Ready again, the evidence is dropped.
     pub fn keep_only(&mut self, nodes: &[Arc<NodeRecord>], context: &mut Context<'_>) {
         let kept: BTreeSet<&str> = nodes.iter().map(|node| &*node.uid).collect();
         for (_, closed) in self.by_uid.extract_if(.., |uid, _| !kept.contains(&**uid)) {
@@ -71,7 +71,8 @@ impl Cases {
         for node in nodes {
             let case = self.of(node);
             if node.ready {
-                *case = Case { said: case.said.clone(), ..Case::new(node) };
+                *case =
+                    Case { said: case.said.clone(), replaced_version: case.replaced_version.take(), ..Case::new(node) };
             }
         }
     }
@@ -95,6 +96,11 @@ impl Cases {
         }
     }
 
+    /// Whether the watch has yet to show what we did to this state of the Node. Acting on it would repeat the write.
+    pub fn is_outdated(&self, node: &NodeRecord) -> bool {
+        self.by_uid.get(&node.uid).is_some_and(|case| case.replaced_version.as_ref() == Some(&node.resource_version))
+    }
+
     /// What the reads so far prove about the absence of the Node's machine.
     pub fn proof(&self, node: &NodeRecord) -> Option<Proof> {
         self.by_uid.get(&node.uid)?.absence?.proof(self.deletion_delay)
@@ -108,7 +114,7 @@ impl Case {
             absence: None,
             is_held: false,
             is_elsewhere: false,
-            is_deleted: false,
+            replaced_version: None,
             said: RepeatFilter::default(),
         }
     }

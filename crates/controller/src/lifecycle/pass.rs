@@ -156,11 +156,14 @@ fn act_on_clear_answers(
             continue;
         }
         let Some(proof) = cases.proof(node) else { continue };
+        if writes.has_write_for(node) || cases.is_outdated(node) {
+            // Its deletion is under way, and must not cost another census.
+            continue;
+        }
         let case = cases.of(node);
         // Another region's Node may stay NotReady for long, and must not cost a census at each pass.
         let is_known_to_be_elsewhere = case.is_elsewhere && cache.cloud.regions.is_elsewhere(node);
         match proof {
-            _ if case.is_deleted => {}
             _ if !cache.cloud.provider.allows_deletion() => {
                 case.log_once("Kept", "The machine is missing, but this provider is set to delete no Node");
             }

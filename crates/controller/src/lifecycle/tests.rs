@@ -113,3 +113,18 @@ fn a_dry_run_keeps_the_node_of_a_terminated_machine() {
     world.run_for(seconds(60));
     assert!(world.node("a").is_some() && world.events.is_empty());
 }
+
+#[test]
+fn a_slow_write_and_a_lagging_watch_repeat_neither_the_write_nor_the_census() {
+    for (status, censuses) in
+        [(MachineStatus::Stopped, 0), (MachineStatus::Terminated, 0), (MachineStatus::Vanished, 1)]
+    {
+        let mut world = with_nodes(&["a", "witness"]);
+        world.write_fault = Some((WriteFault::Slow, 1.0));
+        world.watch_lag = seconds(12);
+        world.set_machine_status("a", status);
+        world.run_for(seconds(120));
+        let of_both_nodes = world.reads.iter().filter(|read| **read == (Need::Existence, 2)).count();
+        assert_eq!((world.writes.len(), of_both_nodes), (1, censuses), "{status:?}");
+    }
+}

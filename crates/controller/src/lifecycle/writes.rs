@@ -23,7 +23,7 @@ pub(super) struct WriteQueue {
 }
 
 struct Write {
-    /// The Node as it was when the change was decided.
+    /// The Node as it was when the change was decided, or once it is sent, as it was then.
     node: Arc<NodeRecord>,
     change: Change,
 }
@@ -35,6 +35,10 @@ impl WriteQueue {
         }
     }
 
+    pub fn has_write_for(&self, node: &NodeRecord) -> bool {
+        self.busy.contains(&node.uid)
+    }
+
     pub fn send(&mut self, cases: &Cases, context: &mut Context<'_>) {
         while self.sent.len() < CONCURRENT_WRITES
             && let Some(write) = self.waiting.pop_front()
@@ -42,7 +46,7 @@ impl WriteQueue {
             match write.latest_node_if_still_right(cases, context.cache) {
                 Some(latest) => {
                     let id = context.request(write.change.request(latest));
-                    self.sent.insert(id, write);
+                    self.sent.insert(id, Write { node: latest.clone(), change: write.change });
                 }
                 None => {
                     self.busy.remove(&write.node.uid);
@@ -65,8 +69,8 @@ impl WriteQueue {
             Ok(()) => {
                 if matches!(change, Change::Delete(_)) {
                     context.metrics.node_deletions.inc();
-                    case.is_deleted = true;
                 }
+                case.replaced_version = Some(node.resource_version.clone());
                 case.record_once(Severity::Notice, reason, format!("{why}, so {done}"), context);
             }
             Err(ApiError::DryRun) => case.log_once(reason, &format!("Dry run: would {what}. {why}")),
@@ -89,6 +93,7 @@ impl Write {
             Change::Taint | Change::Untaint => true,
         };
         let is_ours = !latest.deleting && cache.is_ours(latest);
-        (is_same_machine && is_proven && is_ours && self.change.applies_to(latest)).then_some(latest)
+        let is_needed = self.change.applies_to(latest) && !cases.is_outdated(latest);
+        (is_same_machine && is_proven && is_ours && is_needed).then_some(latest)
     }
 }
