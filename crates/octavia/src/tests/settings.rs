@@ -4,7 +4,7 @@ use super::world::read_config;
 use super::*;
 use crate::keys::{INTERNAL_ANNOTATION, OTHER_ANNOTATIONS, OTHER_KEYS, PLACEMENT_KEYS};
 
-const MANUAL: &str = include_str!("../../../../docs/load-balancers.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/load-balancers.md");
 
 /// A name, a value, and what then shows in the [`story`].
 type Case = (&'static str, &'static str, &'static str);
