@@ -18,7 +18,7 @@
   for: 5m
   labels: {severity: warning}
   annotations:
-    summary: The pin, annotation or policy of a Node cannot be met.
+    summary: The --node-ip, annotation or policy of a Node cannot be met.
     description: Run mooring audit to find the Node and the fix.
 - alert: MooringSecondWriter
   expr: max by (job, namespace) (max_over_time(mooring_nodes_contested{TARGET}[15m])) > 0

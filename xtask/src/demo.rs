@@ -89,7 +89,10 @@ pub async fn run(args: Args) -> Result<()> {
     let before = demo.scope.node(last.node).await;
     controller.stop().await;
     controller = demo.start(&[PUBLISH_ALL]).await;
-    report::heading(&format!("E again, with {PUBLISH_ALL}"), "The pin still leads, and nothing is dropped.");
+    report::heading(
+        &format!("The same Node, with {PUBLISH_ALL}"),
+        "The --node-ip still comes first, and nothing is dropped.",
+    );
     demo.show(last, &before, &[PUBLISH_ALL], &mut controller).await?;
 
     if args.keep {

@@ -54,7 +54,7 @@ impl ControllerMetrics {
             ),
             nodes_refused: registry.register(
                 "mooring_nodes_refused",
-                "Nodes whose pin, annotation or policy cannot be met",
+                "Nodes whose --node-ip, annotation or policy cannot be met",
                 Gauge::default(),
             ),
             nodes_contested: registry.register(

@@ -58,7 +58,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     refusals::check_routes(&flags, &current_cloud.borrow())?;
     let cluster = cluster?;
 
-    let provider = format!("{:?}", flags.cloud_provider).to_lowercase();
+    let provider = flags.cloud_provider.descriptor().name();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider, dry_run = flags.dry_run, "Starting Mooring");
     flags.inert.log();
     let ready = Arc::new(AtomicBool::new(false));

@@ -166,7 +166,7 @@ fn announce(tracked: &mut TrackedNode, update: &Update, context: &mut Context<'_
         let delay = node.facts_at(context.now.wall).age.as_secs_f64();
         context.metrics.taint_removal_delay.observe(delay);
         context.metrics.initial_sync_delay.observe(delay);
-        let why = decision.candidates.first().map(|first| format!(". {} leads: {}", first.ip, first.reason));
+        let why = decision.candidates.first().map(|first| format!(". {} comes first: {}", first.ip, first.reason));
         let message = format!("Node synced with {addresses}{}", why.unwrap_or_default());
         tracked.record(Severity::Routine, "Synced", message, context);
     } else if writes.addresses.is_some() && decision.moves.is_empty() {

@@ -1,6 +1,6 @@
 //! Reads what the service controller would do, for an audit's snapshot.
 
-use mooring_cloud::balancer;
+use mooring_cloud::load_balancer;
 use mooring_controller::preview::{self, ServicePreview};
 use mooring_inspect::snapshot::{LoadBalancerPlan, LoadBalancers, Member, Notice, Obstacle, Orphan, ServicePlan};
 
@@ -38,7 +38,7 @@ async fn read_orphans(live: &Live) -> anyhow::Result<Vec<Orphan>> {
     Ok(found.into_iter().map(|orphan| Orphan { id: orphan.id, service: orphan.service }).collect())
 }
 
-fn plan(report: balancer::Report) -> LoadBalancerPlan {
+fn plan(report: load_balancer::Report) -> LoadBalancerPlan {
     LoadBalancerPlan {
         obstacle: report.obstacle.map(obstacle),
         members: report.members.into_iter().map(member).collect(),
@@ -50,17 +50,19 @@ fn plan(report: balancer::Report) -> LoadBalancerPlan {
     }
 }
 
-fn obstacle(obstacle: balancer::Notice) -> Obstacle {
+fn obstacle(obstacle: load_balancer::Notice) -> Obstacle {
     match obstacle.reason {
-        balancer::Notice::UNSUPPORTED => Obstacle::Unsupported(notice(obstacle)),
+        load_balancer::Notice::UNSUPPORTED => Obstacle::Unsupported(notice(obstacle)),
         _ => Obstacle::Refused(notice(obstacle)),
     }
 }
 
-fn notice(balancer::Notice { problem, fix, .. }: balancer::Notice) -> Notice {
+fn notice(load_balancer::Notice { problem, fix, .. }: load_balancer::Notice) -> Notice {
     Notice { problem, fix }
 }
 
-fn member(balancer::Member { name, address, subnet, reason, present, on_wrong_network }: balancer::Member) -> Member {
+fn member(
+    load_balancer::Member { name, address, subnet, reason, present, on_wrong_network }: load_balancer::Member,
+) -> Member {
     Member { name, planned: address, subnet, reason, present, on_wrong_network }
 }

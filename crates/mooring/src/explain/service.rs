@@ -1,7 +1,7 @@
 //! `explain service/NAME`: a load balancer's members, and why.
 
 use anyhow::{Context, bail};
-use mooring_cloud::balancer::{Member, Notice, Report};
+use mooring_cloud::load_balancer::{Member, Notice, Report};
 use mooring_controller::preview::{self, ServicePreview};
 use serde_json::{Value, json};
 
