@@ -12,6 +12,7 @@ use mooring_cloud::load_balancer::{Backend, Wiring};
 use mooring_k8s::NodeRecord;
 
 use super::backend::{accounts_for, backend_of, exclusion, wiring_of};
+use crate::cache::Cache;
 use crate::controller::Context;
 use crate::machines::{Batch, Lane, identity};
 
@@ -94,7 +95,7 @@ impl BackendTracker {
         let old = std::mem::replace(&mut entry.latest, node.clone());
         // New addresses on the Node are a sign of new addresses on the machine.
         let may_be_rewired = identity(&old) != identity(node) || old.addresses != node.addresses;
-        if may_be_rewired && !entry.is_accounted_for() {
+        if may_be_rewired && !entry.is_accounted_for(context.cache) {
             entry.stale_since = Some(now);
             entry.read(Lane::Fresh, context);
         } else if let Some(known) = &mut entry.known
@@ -206,8 +207,9 @@ impl Entry {
     }
 
     /// This holds when the node controller has just written what a read showed us too, so a join costs one read.
-    fn is_accounted_for(&self) -> bool {
-        self.stale_since.is_none() && self.known.as_ref().is_some_and(|known| accounts_for(&known.wiring, &self.latest))
+    fn is_accounted_for(&self, cache: &Cache) -> bool {
+        let has_its_addresses = self.known.as_ref().is_some_and(|known| accounts_for(&known.wiring, &self.latest));
+        has_its_addresses && self.stale_since.is_none() && cache.is_in_cloud(&self.latest)
     }
 
     /// Returns whether that may change the Node's backend.
