@@ -17,7 +17,7 @@ use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use crate::facts::{Host, Link, LinkAddress, Lookup, Route, Toward, address_state, everywhere};
 
 const ATTEMPTS: u32 = 10;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -43,7 +43,7 @@ impl Host {
         let result = tokio::select! {
             result = attempts => result,
             () = connection => Err(ErrorKind::ConnectionAborted.into()),
-            () = tokio::time::sleep(PATIENCE) => Err(ErrorKind::TimedOut.into()),
+            () = tokio::time::sleep(TIMEOUT) => Err(ErrorKind::TimedOut.into()),
         };
         result.map_err(NetlinkError)
     }

@@ -11,7 +11,7 @@ use crate::work;
 
 const SERVICES: &str = "/api/v1/namespaces/default/services";
 /// Octavia has one worker, which other suites may keep busy.
-const PATIENCE: Duration = wait::DEADLINE.saturating_mul(4);
+const TIMEOUT: Duration = wait::DEADLINE.saturating_mul(4);
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
@@ -32,7 +32,7 @@ async fn on_openstack_it_builds_and_removes_a_load_balancer() {
     let service = json!({"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}});
     api.create(SERVICES, service).await;
     let path = format!("{SERVICES}/web");
-    let service = wait::value_within(PATIENCE, "the Service's address", async || {
+    let service = wait::value_within(TIMEOUT, "the Service's address", async || {
         let service = api.get(&path).await;
         if service["status"]["loadBalancer"]["ingress"].is_array() { Ok(service) } else { Err(service) }
     })
@@ -44,7 +44,7 @@ async fn on_openstack_it_builds_and_removes_a_load_balancer() {
     assert_eq!(service["metadata"]["annotations"]["loadbalancer.openstack.org/load-balancer-id"], balancer["id"]);
 
     api.delete(&path).await;
-    wait::value_within(PATIENCE, "the finalizer to go", async || api.find(&path).await.map_or(Ok(()), Err)).await;
+    wait::value_within(TIMEOUT, "the finalizer to go", async || api.find(&path).await.map_or(Ok(()), Err)).await;
     assert!(items(&balancers().await).is_empty());
     assert_eq!(job.forbidden_requests(), []);
 }
