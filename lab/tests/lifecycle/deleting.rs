@@ -24,7 +24,9 @@ async fn a_stopped_machine_s_node_is_tainted_until_it_is_ready_again(site: Site)
 
 on_each_cloud!(a_node_that_is_ready_again_is_untainted_while_a_read_of_the_cloud_hangs);
 async fn a_node_that_is_ready_again_is_untainted_while_a_read_of_the_cloud_hangs(site: Site) {
-    let (stopped, _not_ready) = (site.join(1, false).await, site.join(2, false).await);
+    let stopped = site.join(1, false).await;
+    // vSphere answers for known VMs from its watch, so only a missing one costs a call at each pass.
+    site.scope.add(site.initialised(&site.member(2)).ready(false)).await;
     site.set_state(&stopped, MachineState::Stopped);
     let controller = site.start("1h").await;
     site.scope.wait_event(&stopped.name, "MachineStopped").await;
