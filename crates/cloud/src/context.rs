@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,7 +8,7 @@ use mooring_input::{Diagnostic, Source, read_limited};
 use secrecy::SecretString;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::{Trouble, lock};
+use crate::{Trouble, digest, lock};
 
 /// What a provider starts from. Tests build one with `..Context::default()`.
 #[derive(Clone, Default)]
@@ -96,12 +95,6 @@ impl ReadFiles {
         };
         lock(&self.0).iter().any(differs)
     }
-}
-
-fn digest(bytes: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    bytes.hash(&mut hasher);
-    hasher.finish()
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! Saying a thing once, however often it comes up.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::time::{Duration, Instant};
+
+use crate::digest;
 
 /// A long outage may word each of its errors differently.
 const MOST_REMEMBERED: usize = 64;
@@ -82,12 +84,6 @@ impl Reminder {
     pub fn clear(&mut self) {
         self.last = None;
     }
-}
-
-fn digest(message: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    message.hash(&mut hasher);
-    hasher.finish()
 }
 
 #[cfg(test)]

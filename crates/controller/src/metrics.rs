@@ -1,9 +1,10 @@
 //! The controllers' Prometheus metrics. Every label value comes from a closed set.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use mooring_cloud::lock;
 use mooring_k8s::Metrics;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
 use prometheus_client::metrics::MetricType;
@@ -129,13 +130,13 @@ pub(crate) struct Age(Arc<Mutex<Option<Instant>>>);
 
 impl Age {
     pub fn count_from(&self, moment: Instant) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(moment);
+        *lock(&self.0) = Some(moment);
     }
 }
 
 impl EncodeMetric for Age {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let moment = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let moment = *lock(&self.0);
         encoder.encode_gauge(&moment.map_or(0, |moment| moment.elapsed().as_secs().cast_signed()))
     }
 

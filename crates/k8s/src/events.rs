@@ -3,13 +3,13 @@
 mod backlog;
 mod event;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use backlog::Backlog;
 use event::Event;
 pub use event::{Severity, Subject};
-use mooring_cloud::{Backoff, RepeatFilter};
+use mooring_cloud::{Backoff, RepeatFilter, lock};
 use mooring_input::printable;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -88,7 +88,7 @@ impl Events {
 
 impl Important {
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.backlog)
     }
 
     /// Waits for an Event to post, and gives its number and body.
@@ -178,7 +178,7 @@ impl Poster {
     }
 
     fn warnings(&self) -> MutexGuard<'_, RepeatFilter> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.warnings)
     }
 }
 

@@ -1,9 +1,9 @@
 //! The Prometheus registry, and the metrics of the process as a whole. Every label value comes from a closed set.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use mooring_cloud::CallObserver;
+use mooring_cloud::{CallObserver, lock};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -87,7 +87,7 @@ impl Metrics {
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.registry)
     }
 
     pub(crate) fn encode(&self) -> String {

@@ -4,12 +4,12 @@ mod feed;
 mod services;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use feed::{Event, Page, Watch};
 use kube::runtime::watcher;
-use mooring_cloud::{Backoff, RepeatFilter};
+use mooring_cloud::{Backoff, RepeatFilter, lock};
 pub use services::{WatchedService, watch_services};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -156,7 +156,7 @@ impl NodeStore {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Logs, which go to standard error.
 
 use std::io::Write;
-use std::sync::{Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
+use mooring_cloud::lock;
 use mooring_input::printable;
 use mooring_k8s::Metrics;
 use tracing::Level;
@@ -111,7 +112,7 @@ pub fn fatal(error: &anyhow::Error) {
 /// Writes out the queued lines before the process ends, unless nobody reads them.
 pub fn flush() {
     let Some(log) = CONTROLLER_LOG.get() else { return };
-    let worker = log.worker.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let worker = lock(&log.worker).take();
     // With a full queue the guard complains on standard output, which may be the same blocked pipe.
     let (done, flushed) = mpsc::channel::<()>();
     std::thread::spawn(move || drop((worker, done)));

@@ -1,10 +1,10 @@
 //! Carries changes out. Nothing else writes to Octavia or Neutron.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use mooring_cloud::{Backoff, FailedTry, Retry};
+use mooring_cloud::{Backoff, FailedTry, Retry, lock};
 use mooring_openstack::api::{Call, CallError, Method, Service, Session};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ impl Writer {
     }
 
     fn refused(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.refused)
     }
 
     pub async fn write(&self, write: &Write) -> Result<(), CallError> {

@@ -1,11 +1,10 @@
 //! What the store tells the controllers.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use mooring_cloud::{Answer, Trouble};
+use mooring_cloud::{Answer, Trouble, digest};
 use mooring_core::Machine;
 use mooring_k8s::NodeRecord;
 
@@ -70,7 +69,5 @@ pub(crate) struct ExistenceCheck {
 
 /// A digest of all that says which machine is the Node's. An answer is void once that has changed.
 pub(crate) fn identity(node: &NodeRecord) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (&node.uid, &node.provider_id, &node.system_uuid).hash(&mut hasher);
-    hasher.finish()
+    digest((&node.uid, &node.provider_id, &node.system_uuid))
 }

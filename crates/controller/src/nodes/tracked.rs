@@ -1,11 +1,10 @@
 //! What the controller remembers about one Node between reads.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mooring_cloud::RepeatFilter;
+use mooring_cloud::{RepeatFilter, digest};
 use mooring_core::{NodeAddress, Policy};
 use mooring_k8s::NodeRecord;
 use mooring_k8s::events::{Severity, Subject};
@@ -213,10 +212,4 @@ fn names_other_machine(old: &NodeRecord, new: &NodeRecord) -> bool {
     // Without a providerID, the region label has a say in which machine is the Node's.
     let changed_region = new.provider_id.is_none() && old.region() != new.region();
     (changed_id && !was_just_initialised) || changed_region
-}
-
-fn digest(addresses: &[NodeAddress]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    addresses.hash(&mut hasher);
-    hasher.finish()
 }

@@ -6,9 +6,10 @@
 //! When to try again is for the controllers to say, since a wait in here would be hidden from their tests.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use mooring_cloud::load_balancer::{Plan, Step};
+use mooring_cloud::lock;
 use mooring_k8s::{ApiError, Cluster};
 
 use crate::metrics::ControllerMetrics;
@@ -46,7 +47,7 @@ impl Executor {
     }
 
     fn lock_for(&self, key: String) -> Arc<Lock> {
-        let mut locks = self.locks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut locks = lock(&self.locks);
         locks.retain(|_, lock| lock.strong_count() > 0);
         if let Some(lock) = locks.get(&key).and_then(Weak::upgrade) {
             return lock;

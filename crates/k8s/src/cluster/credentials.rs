@@ -1,12 +1,12 @@
 //! The files of certificates and tokens that a kubeconfig or a pod names, followed as they are rotated.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::Config;
-use mooring_cloud::ReadFiles;
+use mooring_cloud::{ReadFiles, lock};
 use mooring_input::{Diagnostic, MIB, Source};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -47,7 +47,7 @@ impl Credentials {
 
     /// The same `Arc` for as long as the files are unchanged, or broken.
     pub fn current(&self) -> Arc<Config> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         if state.checked_at.elapsed() >= CHECK_PERIOD {
             state.checked_at = Instant::now();
             if state.files.changed() {

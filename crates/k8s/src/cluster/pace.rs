@@ -1,10 +1,10 @@
 //! Holding back: the rate limit of `--kube-api-qps`, and the pauses that the API server asks for.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use http::{StatusCode, header};
-use mooring_cloud::{Backoff, FailedTry, Retry};
+use mooring_cloud::{Backoff, FailedTry, Retry, lock};
 use tokio::time::Instant;
 
 use crate::ApiError;
@@ -38,7 +38,7 @@ impl RateLimit {
     }
 
     fn reserve(&self, now: Instant) -> Duration {
-        let mut next_slot = self.next_slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next_slot = lock(&self.next_slot);
         let slot = now.max(*next_slot);
         *next_slot = slot + self.gap;
         (slot - now).saturating_sub(self.head_start)

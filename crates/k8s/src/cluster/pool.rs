@@ -8,13 +8,14 @@
 //! - Connections that are used in bursts are kept only briefly, since nothing shows whether an idle one lives.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
 use kube::Config;
 use kube::client::Body;
+use mooring_cloud::lock;
 use mooring_input::Diagnostic;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -167,7 +168,7 @@ impl Pool {
     }
 
     fn current(&self) -> MutexGuard<'_, Option<Generation>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.current)
     }
 }
 

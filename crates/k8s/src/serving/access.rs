@@ -1,12 +1,12 @@
 //! Who may read a path. The API server decides, by TokenReview and SubjectAccessReview.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use aws_lc_rs::digest;
 use http::{HeaderValue, Method, StatusCode};
-use mooring_cloud::Reminder;
+use mooring_cloud::{Reminder, lock};
 use rustls::pki_types::CertificateDer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -193,7 +193,7 @@ impl Access {
     }
 
     fn is_warning_due(&self, path: &'static str) -> bool {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = lock(&self.warnings);
         warnings.entry(path).or_insert(Reminder::every(WARNING_PERIOD)).is_due(path, Instant::now().into_std())
     }
 }
@@ -235,7 +235,7 @@ impl<T: Clone> Cache<T> {
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<Vec<u8>, (Instant, T)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -1,11 +1,11 @@
 //! Reads what lies around a load balancer: floating IPs, security groups, ports, subnets and external networks.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use futures::{StreamExt, TryStreamExt};
 use mooring_cloud::load_balancer::Backend;
-use mooring_cloud::{OptionalCall, Trouble};
+use mooring_cloud::{OptionalCall, Trouble, lock};
 use mooring_input::Record;
 use mooring_openstack::api::{Call, CallError, Service, Session};
 use serde::Deserialize;
@@ -208,7 +208,7 @@ impl NeutronReader {
     }
 
     fn known_subnets(&self) -> MutexGuard<'_, HashMap<String, Subnet>> {
-        self.subnets.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.subnets)
     }
 
     async fn floating_network(&self, wanted: &Wanted<'_>) -> Result<Option<FloatingNetwork>, Trouble> {

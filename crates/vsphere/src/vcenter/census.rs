@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use mooring_cloud::digest;
+
 use tokio::sync::Mutex;
 
 use super::key::Key;
 use super::scope::Scope;
 use crate::uuid::Uuid;
 use crate::vim::{self, Element, Error, Ref, Session};
-use crate::vm::fingerprint::digest;
 use crate::vm::properties::{CONNECTION, HOST_NAME, UUID};
 
 /// A census is dropped after this long, so that nothing is kept for VMs that are no Nodes.

@@ -1,4 +1,6 @@
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::Hash;
+
+use mooring_cloud::digest;
 
 use super::interface::guest_nics;
 use super::properties::{GUEST_NICS, Value, WATCHED};
@@ -20,8 +22,4 @@ impl Fingerprint {
             self.0[slot] = if content.is_empty() { 0 } else { digest(content) };
         }
     }
-}
-
-pub(crate) fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
