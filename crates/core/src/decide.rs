@@ -13,8 +13,10 @@ mod verdicts;
 use std::net::IpAddr;
 
 use compose::Choice;
+pub(crate) use facts::Kept;
 use facts::{Extra, Facts};
 use roles::Classified;
+pub(crate) use steady::changed_primaries;
 
 use crate::policy::Effective;
 use crate::{
@@ -23,6 +25,21 @@ use crate::{
 
 /// Chooses a Node's addresses.
 pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet) -> Decision {
+    choose(node, machine, policy, fleet, None)
+}
+
+/// Chooses the addresses of a Node whose chosen move is held.
+pub(crate) fn decide_keeping(
+    node: &Node<'_>,
+    machine: &Machine,
+    policy: &Policy,
+    fleet: &Fleet,
+    kept: Kept,
+) -> Decision {
+    choose(node, machine, policy, fleet, Some(kept))
+}
+
+fn choose(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet, kept: Option<Kept>) -> Decision {
     let policy = match Effective::new(policy, node, machine) {
         Ok(policy) => policy,
         Err(refusal) => {
@@ -36,7 +53,7 @@ pub fn decide(node: &Node<'_>, machine: &Machine, policy: &Policy, fleet: &Fleet
             };
         }
     };
-    let mut facts = Facts { node, machine, policy, fleet, pins: Vec::new() };
+    let mut facts = Facts { node, machine, policy, fleet, pins: Vec::new(), kept };
     facts.policy.fallback_families = fallback::families(&facts);
     let mut extras: Vec<Extra> = machine.public_addresses.iter().copied().map(Extra::access_ip).collect();
     let pin_refusal = match accept_pins(&facts) {

@@ -39,6 +39,7 @@ pub struct Candidate {
     pub types: Vec<AddressType>,
     pub reason: Reason,
     pub suspicion: Option<Suspicion>,
+    pub(crate) may_be_internal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +132,8 @@ pub enum MoveCause {
         reason: Reason,
     },
     LeadingFamily,
+    /// It goes back to where it was.
+    Undo,
 }
 
 impl Decision {
@@ -371,6 +374,7 @@ impl fmt::Display for Move {
             MoveCause::LeadingFamily => {
                 f.write_str(", because kubelet's --node-ip or the policy puts that IP family first")
             }
+            MoveCause::Undo => f.write_str(", because of mooring undo"),
         }
     }
 }

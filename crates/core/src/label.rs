@@ -42,6 +42,16 @@ impl LabelSelector {
             labels.get(&requirement.key).is_some_and(wanted) != requirement.negated
         })
     }
+
+    /// Each requirement, in one spelling of kubectl's syntax.
+    pub(crate) fn terms(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|Requirement { key, values, negated }| match (values, negated) {
+            (None, false) => key.clone(),
+            (None, true) => format!("!{key}"),
+            (Some(values), false) => format!("{key} in ({})", values.join(",")),
+            (Some(values), true) => format!("{key} notin ({})", values.join(",")),
+        })
+    }
 }
 
 impl Requirement {

@@ -2,7 +2,7 @@
 //!
 //! [`decide`] is the one function that chooses. It does no I/O and reads no clock, so the controller, `explain`,
 //! `audit` and `node-ip` all reach the same result from the same facts, and print the same reasons for it.
-//! [`plan_writes`] then turns the choice into the changes that a Node needs.
+//! [`decide_in_stages`] sets apart the moves that the policy guards, and [`plan_writes`] turns the choice into the changes that a Node needs.
 
 mod address;
 mod decide;
@@ -10,6 +10,7 @@ mod decision;
 mod fleet;
 mod label;
 mod machine;
+mod moves;
 mod nic;
 mod node;
 mod pin;
@@ -25,11 +26,12 @@ pub use decision::{Candidate, Decision, Hold, Move, MoveCause, Outcome, Refusal,
 pub use fleet::Fleet;
 pub use label::{LabelSelector, LabelSelectorError, is_label_key, label_value};
 pub use machine::Machine;
+pub use moves::{Cause, ChosenMove, Stages, UndoRefusal, decide_in_stages, decide_undo};
 pub use nic::{Nic, NicKind};
-pub use node::{AddressType, Labels, Node, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION, primary_of};
+pub use node::{AddressType, Labels, Node, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION, primaries_of, primary_of};
 pub use pin::parse_pin;
 pub use plan::{Writes, is_reserved_label, missing_labels, plan_writes};
-pub use policy::{POLICY_SIZE_LIMIT, Policy, Publish};
+pub use policy::{Guards, POLICY_SIZE_LIMIT, Policy, Publish, When};
 pub use reason::{Exclusion, Reason, Suspicion, Test};
 pub use selector::{Selector, SelectorError};
 pub use stock::{Dialect, Rule, StockRules};

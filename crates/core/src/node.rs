@@ -123,6 +123,13 @@ pub fn primary_of(addresses: &[NodeAddress], family: Option<Family>) -> Option<I
         .or_else(|| first_of(addresses, AddressType::ExternalIP, family))
 }
 
+/// The primary of each family that a list has, the leading one first.
+pub fn primaries_of(addresses: &[NodeAddress]) -> Vec<IpAddr> {
+    let leading = primary_of(addresses, None);
+    let of_each_family = Family::BOTH.into_iter().filter_map(|family| primary_of(addresses, Some(family)));
+    leading.into_iter().chain(of_each_family.filter(|&primary| Some(primary) != leading)).collect()
+}
+
 pub(crate) fn first_of(addresses: &[NodeAddress], kind: AddressType, family: Option<Family>) -> Option<IpAddr> {
     let of_kind = addresses.iter().filter(|entry| entry.kind == kind);
     of_kind.filter_map(NodeAddress::ip).find(|&ip| family.is_none_or(|family| Family::of(ip) == family))

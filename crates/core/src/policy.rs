@@ -3,10 +3,13 @@
 mod effective;
 mod eligibility;
 mod file;
+mod fingerprint;
 mod layers;
+mod moves;
 mod queries;
 
 pub(crate) use effective::{Effective, Role};
 pub(crate) use eligibility::Eligibility;
 pub use file::POLICY_SIZE_LIMIT;
 pub use layers::{Policy, Publish};
+pub use moves::{Guards, When};

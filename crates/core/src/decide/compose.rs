@@ -35,7 +35,8 @@ impl<'a> Choice<'a> {
         // As with the stock controller, a `--node-ip` of one family makes a single-stack Node.
         let mut families = family_order.to_vec();
         if has_internal_pin && mode == Publish::Primary && !policy.wants_dual_stack() {
-            families.retain(|&family| pins_in(classified, Role::Internal).any(|pin| pin.family() == family));
+            let is_pinned = |family| pins_in(classified, Role::Internal).any(|pin| pin.family() == family);
+            families.retain(|&family| is_pinned(family) || facts.keeps_family(family));
         }
         let ranked = rank(facts, classified, Role::Internal, leading, &[]);
         let internal = Selection::new(ranked, &families, &InternalRules { mode });
@@ -115,11 +116,13 @@ fn mirrored_primaries(policy: &Effective, families: &[Family], internal: &Select
 
 /// The family of the first InternalIP: the first in order of preference that has an eligible address.
 fn leading_family(facts: &Facts<'_>, classified: &[Classified<'_>]) -> Family {
+    let present = primary_of(facts.node.settled(), None).map(Family::of);
     let preferences = [
         first_pinned_family(facts, classified),
+        present.filter(|_| facts.kept.is_some()),
         facts.policy.first_family(),
         first_family_by_stock_order(&facts.policy, classified),
-        primary_of(facts.node.settled(), None).map(Family::of),
+        present,
         Some(Family::V4),
         Some(Family::V6),
     ];

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use crate::policy::Effective;
 use crate::selector::Place;
-use crate::{Address, Fleet, Machine, Node};
+use crate::{Address, Family, Fleet, Machine, Node};
 
 /// Everything that one decision rests on.
 pub(super) struct Facts<'a> {
@@ -14,6 +14,27 @@ pub(super) struct Facts<'a> {
     pub fleet: &'a Fleet,
     /// The addresses of kubelet's `--node-ip`. Empty if there is none, or it is refused.
     pub pins: Vec<IpAddr>,
+    /// Set while the Node's chosen move is held.
+    pub kept: Option<Kept>,
+}
+
+/// What a Node keeps whatever the policy says, besides the family that leads.
+pub(crate) struct Kept {
+    /// Each is kept for as long as the machine has it.
+    pub primaries: Vec<IpAddr>,
+    /// A new `--node-ip` of one family drops the other family, kept or not.
+    pub pin_is_new: bool,
+}
+
+impl Facts<'_> {
+    pub fn keeps(&self, ip: IpAddr) -> bool {
+        self.kept.as_ref().is_some_and(|kept| kept.primaries.contains(&ip))
+    }
+
+    pub fn keeps_family(&self, family: Family) -> bool {
+        let is_kept = |kept: &Kept| !kept.pin_is_new && kept.primaries.iter().any(|&ip| Family::of(ip) == family);
+        self.kept.as_ref().is_some_and(is_kept)
+    }
 }
 
 /// An address that is on none of the machine's NICs: an access IP, or an accepted pin that the cloud does not list.

@@ -16,6 +16,7 @@ pub(super) const UNRANKED: usize = usize::MAX;
 pub(super) struct Key {
     // In each flag `false` is the better value, since it sorts first.
     unpinned: bool,
+    unkept: bool,
     unmirrored: bool,
     pub prefer: usize,
     pub role_rule: usize,
@@ -84,6 +85,7 @@ fn key(facts: &Facts<'_>, classified: &Classified<'_>, role: Role, leading: Fami
     let listed_at = node.settled().iter().position(|entry| entry.kind == kind && entry.ip() == Some(address.ip));
     Key {
         unpinned: !classified.pinned,
+        unkept: role != Role::Internal || !facts.keeps(address.ip),
         unmirrored: !mirrored.contains(&address.ip),
         prefer: policy.prefer.position(place).unwrap_or(UNRANKED),
         role_rule: policy.list(role).position(place).filter(|_| policy.is_ordered(role)).unwrap_or(UNRANKED),
@@ -134,6 +136,7 @@ impl Ranked<'_> {
             Test::Origin { winner: self.address.place.address.origin, loser: loser.address.place.address.origin };
         let tests = [
             (a.unpinned.cmp(&b.unpinned), Some(Test::Pin)),
+            (a.unkept.cmp(&b.unkept), Some(Test::Settled)),
             (a.unmirrored.cmp(&b.unmirrored), Some(Test::Mirror)),
             (a.prefer.cmp(&b.prefer), rule(&facts.policy.prefer.rules, a.prefer)),
             (a.role_rule.cmp(&b.role_rule), rule(&facts.policy.list(self.role).rules, a.role_rule)),

@@ -6,9 +6,10 @@ use ipnet::IpNet;
 
 use super::facts::{Extra, Facts};
 use crate::address::{OVN_MASQUERADE_HOST, unusable_scope};
+use crate::node::first_of;
 use crate::policy::{Effective, Eligibility, Role};
 use crate::selector::Place;
-use crate::{Address, AddressState, Exclusion, Family, NicKind, Origin, Suspicion};
+use crate::{Address, AddressState, AddressType, Exclusion, Family, NicKind, Origin, Suspicion};
 
 /// An address, and whether it may have each role.
 pub(super) struct Classified<'a> {
@@ -85,6 +86,12 @@ pub(super) fn classify_all<'a>(facts: &Facts<'a>, extras: &'a [Extra]) -> Vec<Cl
     keep_an_internal_address(facts, &mut all);
     for &pin in &facts.pins {
         force_pin(pin, &facts.policy, &mut all);
+    }
+    for family in Family::BOTH {
+        let primary = first_of(facts.node.addresses, AddressType::InternalIP, Some(family));
+        if let Some(kept) = primary.filter(|&primary| facts.keeps(primary) && facts.machine.shows(primary)) {
+            force_kept(kept, &mut all);
+        }
     }
     all
 }
@@ -167,6 +174,14 @@ fn force_pin(pin: IpAddr, policy: &Effective, addresses: &mut [Classified<'_>]) 
         Eligibility::Excluded(Exclusion::Family { ours: false, .. }) => None,
         Eligibility::Excluded(why) => Some(why),
     };
+}
+
+/// A primary whose move is held stays an InternalIP whatever excludes it.
+fn force_kept(kept: IpAddr, addresses: &mut [Classified<'_>]) {
+    let copies = addresses.iter_mut().filter(|address| address.ip() == kept);
+    if let Some(address) = copies.min_by_key(|address| !address.may_be(Role::Internal)) {
+        address.internal = Eligibility::Eligible;
+    }
 }
 
 /// Whether an address would be an InternalIP, if nothing excluded it.

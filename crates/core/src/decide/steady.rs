@@ -46,6 +46,9 @@ fn is_still_wanted(facts: &Facts<'_>, choice: &Choice<'_>, ip: IpAddr) -> bool {
         return facts.policy.could_want(ip, Role::External);
     }
     let family = Family::of(ip);
+    if facts.keeps(ip) {
+        return choice.wants(family);
+    }
     let is_primary = primary_of(present, Some(family)) == Some(ip);
     let is_replaced = is_primary && choice.primary(family).is_some_and(|new| operator_moved(facts, ip, new));
     choice.wants(family) && facts.policy.could_want(ip, Role::Internal) && !is_replaced
@@ -154,6 +157,9 @@ fn operator_moved(facts: &Facts<'_>, old: IpAddr, new: &Ranked<'_>) -> bool {
     if new.address.pinned {
         return true;
     }
+    if facts.keeps(old) {
+        return false;
+    }
     let matches_first_preference = new.key.prefer == 0;
     let Some(Rule { selector, .. }) = facts.policy.prefer.rules.first().filter(|_| matches_first_preference) else {
         return false;
@@ -175,13 +181,20 @@ pub(super) fn moves(
     candidates: &[Candidate],
     planned: &[NodeAddress],
 ) -> Vec<Move> {
-    let settled = facts.node.settled();
+    changed_primaries(facts.node.settled(), planned, |from, to| move_cause(facts, choice, candidates, from, to))
+}
+
+/// The moves from one list to another. `cause` is asked about each move within a family.
+pub(crate) fn changed_primaries(
+    settled: &[NodeAddress],
+    planned: &[NodeAddress],
+    cause: impl Fn(IpAddr, Option<IpAddr>) -> MoveCause,
+) -> Vec<Move> {
     let mut moves = Vec::new();
     for family in Family::BOTH {
         let to = primary_of(planned, Some(family));
         let Some(from) = primary_of(settled, Some(family)).filter(|&from| Some(from) != to) else { continue };
-        let cause = move_cause(facts, choice, candidates, from, to);
-        moves.push(Move { from, to, cause });
+        moves.push(Move { from, to, cause: cause(from, to) });
     }
     if let (Some(from), to) = (primary_of(settled, None), primary_of(planned, None))
         && Some(from) != to
@@ -200,7 +213,7 @@ fn move_cause(
     to: Option<IpAddr>,
 ) -> MoveCause {
     let candidate = |ip| candidates.iter().find(|candidate| candidate.ip == ip);
-    let old = candidate(from).filter(|_| facts.machine.shows(from));
+    let old = candidate(from).filter(|_| facts.machine.shows(from) || facts.pins.contains(&from));
     let new = to.and_then(candidate);
     let by_operator = choice.primary(Family::of(from)).is_some_and(|new| operator_moved(facts, from, new));
     let decisive = match (old, new) {

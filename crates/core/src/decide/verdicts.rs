@@ -4,6 +4,7 @@ use super::compose::Choice;
 use super::facts::Facts;
 use super::rank::Ranked;
 use super::selection::Selection;
+use crate::policy::Role;
 use crate::{AddressType, Candidate, Exclusion, Reason, Verdict};
 
 /// The published addresses in their order, then the rest by NIC.
@@ -36,6 +37,7 @@ fn candidate(choice: &Choice<'_>, index: usize) -> Candidate {
         types,
         reason,
         suspicion: address.suspicion,
+        may_be_internal: address.may_be(Role::Internal),
     }
 }
 

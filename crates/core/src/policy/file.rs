@@ -4,23 +4,26 @@ use mooring_input::yaml::{Fields, Node};
 use mooring_input::{Diagnostic, Source, split_list};
 
 use super::layers::{Layer, Policy, Publish, Rules};
+use super::moves;
 use crate::{AddressType, Family, LabelSelector, LabelSelectorError};
 
 /// The largest policy file, in bytes.
 pub const POLICY_SIZE_LIMIT: usize = mooring_input::MIB;
 
-const LAYER_KEYS: [&str; 8] =
-    ["prefer", "internal", "external", "exclude", "families", "publish", "omit", "learnNetwork"];
+const LAYER_KEYS: [&str; 9] =
+    ["prefer", "internal", "external", "exclude", "families", "publish", "omit", "learnNetwork", "moves"];
 
 impl Policy {
     pub fn parse(source: &Source) -> Result<Self, Diagnostic> {
         let root = Node::parse(source)?;
+        refuse_stray_when(&root)?;
         let fields = root.strict_fields(&[&LAYER_KEYS[..], &["trustNodeIPs", "pools"]].concat())?;
         Ok(Self {
             file: layer(fields)?,
             flags: Layer::default(),
             pools: fields.items("pools").iter().map(pool).collect::<Result<_, _>>()?,
             trusted_pins: trusted_pins(fields)?,
+            guards: fields.get("moves").map(moves::guards).transpose()?.unwrap_or_default(),
         })
     }
 }
@@ -30,8 +33,19 @@ fn pool(node: &Node) -> Result<(LabelSelector, Layer), Diagnostic> {
         let problem = "trustNodeIPs cannot be set per pool, because kubelets choose their own labels";
         return Err(entry.error(problem, "move it to the top level"));
     }
+    refuse_stray_when(node)?;
     let fields = node.strict_fields(&[&["nodeSelector"], &LAYER_KEYS[..]].concat())?;
-    Ok((node_selector(fields.require("nodeSelector")?)?, layer(fields)?))
+    let pool = (node_selector(fields.require("nodeSelector")?)?, layer(fields)?);
+    fields.get("moves").map(moves::refuse_guards_in_pool).transpose()?;
+    Ok(pool)
+}
+
+/// The usual advice for an unknown key is to remove it, which here would drop a guard.
+fn refuse_stray_when(layer: &Node) -> Result<(), Diagnostic> {
+    match layer.entries()?.iter().find(|entry| mooring_input::same_key(&entry.key, "when")) {
+        Some(entry) => Err(entry.error("when belongs under moves", "write it as moves: {when: cordoned}")),
+        None => Ok(()),
+    }
 }
 
 /// Takes kubectl's syntax, or labels as a pod's `nodeSelector` or `matchLabels` lists them.
@@ -67,6 +81,7 @@ fn layer(fields: Fields<'_>) -> Result<Layer, Diagnostic> {
         publish: fields.get("publish").map(publish).transpose()?,
         omit: words(fields, "omit", omittable, "ExternalIP, ExternalDNS, InternalDNS or Hostname")?,
         learn_network: fields.bool("learnNetwork")?,
+        when: fields.get("moves").map(moves::when).transpose()?.flatten(),
     })
 }
 

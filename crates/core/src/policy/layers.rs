@@ -2,6 +2,7 @@
 
 use mooring_input::Diagnostic;
 
+use super::moves::{Guards, When};
 use crate::{AddressType, Family, LabelSelector, Labels, Rule, Selector, SelectorError};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,6 +11,7 @@ pub struct Policy {
     pub(super) flags: Layer,
     pub(super) pools: Vec<(LabelSelector, Layer)>,
     pub(super) trusted_pins: Rules,
+    pub(super) guards: Guards,
 }
 
 /// How many InternalIPs follow the primaries.
@@ -34,6 +36,7 @@ pub(super) struct Layer {
     pub publish: Option<Publish>,
     pub omit: Option<Vec<AddressType>>,
     pub learn_network: Option<bool>,
+    pub when: Option<When>,
 }
 
 /// One list of selectors, with those that had a leading `!` set apart.
@@ -63,6 +66,28 @@ impl Policy {
     pub(super) fn layers_for(&self, labels: &dyn Labels) -> impl Iterator<Item = &Layer> + Clone + use<'_> {
         let pool = self.pool_of(labels).map(|index| &self.pools[index].1);
         pool.into_iter().chain([&self.flags, &self.file])
+    }
+
+    /// When a Node with these labels makes a chosen move.
+    pub fn when_for(&self, labels: &dyn Labels) -> When {
+        self.layers_for(labels).find_map(|layer| layer.when).unwrap_or_default()
+    }
+
+    pub fn guards(&self) -> Guards {
+        self.guards
+    }
+
+    pub(crate) fn without_pools(&self) -> Self {
+        Self { flags: self.flags.clone(), ..self.without_pools_and_flags() }
+    }
+
+    pub(crate) fn without_pools_and_flags(&self) -> Self {
+        Self { file: self.file.clone(), ..self.without_choices() }
+    }
+
+    /// It chooses nothing, but still accepts the same pins.
+    pub(crate) fn without_choices(&self) -> Self {
+        Self { trusted_pins: self.trusted_pins.clone(), ..Self::default() }
     }
 
     /// Whether any Node's choice may depend on other Nodes' pins.

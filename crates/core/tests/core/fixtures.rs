@@ -1,6 +1,7 @@
 //! Short ways to write machines and read decisions.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -139,6 +140,14 @@ impl Case {
 
     pub fn decide(&self) -> Decision {
         self.decide_in(&mut Fleet::default())
+    }
+
+    pub fn stages(&self, earlier_pin: Option<&str>) -> Stages {
+        decide_in_stages(&self.node(), earlier_pin, &self.machine, &self.policy, &Fleet::default())
+    }
+
+    pub fn undo(&self, primaries: &[IpAddr]) -> Result<Decision, UndoRefusal> {
+        decide_undo(&self.node(), primaries, &self.machine, &self.policy, &Fleet::default())
     }
 
     /// The published list, or the code of the hold or refusal.

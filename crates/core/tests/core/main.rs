@@ -1,6 +1,7 @@
 //! The core through its public face.
 
 mod fixtures;
+mod moves;
 mod names;
 mod planning;
 mod policy_file;

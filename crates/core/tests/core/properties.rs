@@ -144,6 +144,42 @@ proptest! {
     }
 
     #[test]
+    fn no_policy_moves_a_primary_without_the_guards(case in any_case(), other_policy in any_policy(), other_stock in any_stock()) {
+        let Some(settled) = applied(&case) else { return Ok(()) };
+        let changed = settled.clone().policy(&other_policy).stock(other_stock);
+        let stages = changed.stages(None);
+        prop_assert_eq!(&stages.unguarded.moves, &[], "{:?}", stages);
+        prop_assert_eq!(stages.chosen.is_some(), !changed.decide().moves.is_empty());
+        // Writing the rest of the list must neither set the move free nor call for another write.
+        let Some(held) = stages.unguarded.addresses() else { return Ok(()) };
+        let again = Case { addresses: held.to_vec(), ..changed }.stages(None);
+        prop_assert_eq!(again.unguarded.addresses(), Some(held));
+    }
+
+    #[test]
+    fn a_primary_that_left_the_machine_is_never_held_by_the_guards(case in any_case()) {
+        let stages = case.stages(None);
+        let is_on_machine = |ip: &IpAddr| all_addresses(&case).any(|(_, address)| address.ip == *ip);
+        if let Some(addresses) = stages.unguarded.addresses() {
+            prop_assert!(primaries_of(addresses).iter().all(is_on_machine), "{stages:?}");
+        }
+    }
+
+    #[test]
+    fn an_undo_gives_only_addresses_that_the_policy_and_the_pin_allow(case in any_case(), pick in any::<Index>(), approved: bool, text in any_policy()) {
+        let when = if approved { "approved" } else { "paced" };
+        let Some(settled) = applied(&case.policy(&format!("{text}moves: {{when: {when}}}"))) else { return Ok(()) };
+        let wanted = *pick.get(&all_addresses(&settled).map(|(_, address)| address.ip).collect::<Vec<_>>());
+        let Ok(undone) = settled.undo(&[wanted]) else { return Ok(()) };
+        let addresses = undone.addresses().unwrap().to_vec();
+        prop_assert_eq!(primary_of(&addresses, None), Some(wanted));
+        let is_allowed = |each: &Candidate| each.ip == wanted && each.verdict != Verdict::Excluded;
+        prop_assert!(settled.decide().candidates.iter().any(is_allowed));
+        let after = Case { addresses, ..settled }.stages(None);
+        prop_assert!(after.unguarded.moves.is_empty() && (approved || after.chosen.is_none()), "{after:?}");
+    }
+
+    #[test]
     fn a_pin_on_an_internal_address_always_leads(case in any_case(), pick in any::<Index>()) {
         let unpinned = Case { pin: None, initialised: false, ..case.clone() }.decide();
         let is_internal = |each: &&Candidate| matches!(each.verdict, Verdict::Primary | Verdict::Secondary);
