@@ -8,6 +8,8 @@ use mooring_k8s::events::{Severity, Subject};
 use mooring_k8s::{ApiError, NodeRecord};
 use serde_json::Value;
 
+use crate::moves::{Probe, Trade};
+
 /// The stock controller's ServiceAccount for a job, as used under `--use-service-account-credentials`.
 pub(crate) type Account = &'static str;
 
@@ -76,6 +78,7 @@ pub(crate) enum Request {
     DeleteNode(Arc<NodeRecord>),
     /// Reads a Node past the watch, which may lag. Every controller hears of the result.
     GetNode(Arc<str>),
+    Probe(Probe),
     PlanLoadBalancer {
         service: Box<Service>,
         goal: Goal,
@@ -90,6 +93,8 @@ pub(crate) enum Reply {
     Patched(Result<String, PatchError>),
     Deleted(Result<(), ApiError>),
     Node(Result<Arc<NodeRecord>, ApiError>),
+    /// The trade that failed the probe, if any did.
+    Probed(Option<Trade>),
     Planned(Result<Box<dyn Plan>, Trouble>),
     CloudChanged {
         plan: Box<dyn Plan>,
@@ -98,7 +103,7 @@ pub(crate) enum Reply {
     },
 }
 
-/// JSON merge patches for one object, sent in order until one fails.
+/// Patches for one object, sent in order until one fails.
 ///
 /// The first names `version`, and each of the others the version that the one before it returned. So none lands on a
 /// state that it was not planned for.
@@ -109,10 +114,13 @@ pub(crate) struct Patches {
     pub patches: Vec<Patch>,
 }
 
+/// A JSON merge patch, unless it says otherwise.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Patch {
     Object(Value),
     Status(Value),
+    /// A strategic merge patch, in which `conditions` names only those that change.
+    StrategicStatus(Value),
     /// It names no version, and its failure is ignored.
     Cleanup(Value),
 }
@@ -121,9 +129,13 @@ impl Patch {
     /// What follows the object's path.
     pub fn subresource(&self) -> &'static str {
         match self {
-            Self::Status(_) => "/status",
+            Self::Status(_) | Self::StrategicStatus(_) => "/status",
             Self::Object(_) | Self::Cleanup(_) => "",
         }
+    }
+
+    pub fn is_strategic(&self) -> bool {
+        matches!(self, Self::StrategicStatus(_))
     }
 
     pub fn may_fail(&self) -> bool {
@@ -132,7 +144,7 @@ impl Patch {
 
     pub fn into_body(self, version: &str) -> Value {
         match self {
-            Self::Object(mut body) | Self::Status(mut body) => {
+            Self::Object(mut body) | Self::Status(mut body) | Self::StrategicStatus(mut body) => {
                 body["metadata"]["resourceVersion"] = version.into();
                 body
             }

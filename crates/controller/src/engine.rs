@@ -66,7 +66,7 @@ impl Engine {
     pub fn new(settings: Settings, start: Start, metrics: Arc<ControllerMetrics>, now: Now) -> Self {
         let mut controllers: Vec<Box<dyn Controller>> = Vec::new();
         if let Some(settings) = settings.nodes {
-            controllers.push(Box::new(NodeController::new(settings, &metrics, now)));
+            controllers.push(Box::new(NodeController::new(settings, start.policy.clone(), &metrics, now)));
         }
         if let Some(settings) = settings.lifecycle {
             controllers.push(Box::new(LifecycleController::new(settings, now)));

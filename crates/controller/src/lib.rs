@@ -12,6 +12,7 @@ mod engine;
 mod lifecycle;
 mod machines;
 mod metrics;
+mod moves;
 mod nodes;
 // What is hidden serves Mooring's own binary, and is no stable interface.
 #[doc(hidden)]

@@ -13,6 +13,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
+use crate::moves::MoveHold;
+
 type Label = [(&'static str, &'static str); 1];
 
 pub struct ControllerMetrics {
@@ -23,6 +25,8 @@ pub struct ControllerMetrics {
     pub(crate) nodes_contested: Gauge,
     pub(crate) machines_unseen: Gauge,
     pub(crate) primary_changes: Family<Label, Counter>,
+    pub(crate) moves_held: Family<Label, Gauge>,
+    pub(crate) moves_halted: Gauge,
     pub(crate) node_writes: Family<Label, Counter>,
     pub(crate) refreshes: Counter,
     pub(crate) cloud_data_age: Age,
@@ -71,12 +75,22 @@ impl ControllerMetrics {
             primary_changes: registry.register(
                 "mooring_primary_address_changes",
                 "Moves of an initialised Node's primary address",
-                counters("cause", &["left_machine", "pin_or_policy"]),
+                series("cause", &["left_machine", "pin_or_policy"]),
+            ),
+            moves_held: registry.register(
+                "mooring_moves_held",
+                "Chosen moves of a primary address that wait for a guard",
+                series("reason", &MoveHold::CODES),
+            ),
+            moves_halted: registry.register(
+                "mooring_moves_halted",
+                "1 while a Node that turned not Ready after its move halts the others",
+                Gauge::default(),
             ),
             node_writes: registry.register(
                 "mooring_node_writes",
                 "Attempts to bring a Node up to date",
-                counters("result", &["ok", "conflict", "error"]),
+                series("result", &["ok", "conflict", "error"]),
             ),
             refreshes: registry.register(
                 "mooring_refreshes",
@@ -101,12 +115,12 @@ impl ControllerMetrics {
             service_syncs: registry.register(
                 "mooring_service_syncs",
                 "Comparisons of a Service with its load balancer",
-                counters("result", &["settled", "changed", "busy", "conflict", "refused", "failed", "dry_run"]),
+                series("result", &["settled", "changed", "busy", "conflict", "refused", "failed", "dry_run"]),
             ),
             cloud_changes: registry.register(
                 "mooring_cloud_changes",
                 "Attempts to change something in the cloud",
-                counters("result", &["ok", "error", "fenced"]),
+                series("result", &["ok", "error", "fenced"]),
             ),
             unserved_services: registry.register(
                 "mooring_services_unserved",
@@ -118,7 +132,7 @@ impl ControllerMetrics {
 }
 
 /// Each starts at zero, since a counter that first appears at 1 shows no increase to an alert.
-fn counters(label: &'static str, values: &[&'static str]) -> Family<Label, Counter> {
+fn series<M: Default>(label: &'static str, values: &[&'static str]) -> Family<Label, M> {
     let family = Family::default();
     values.iter().for_each(|value| drop(family.get_or_create(&[(label, *value)])));
     family

@@ -1,15 +1,17 @@
-//! What the service controller would do, without doing it: for `explain`, `audit` and the check at start-up.
+//! What the controllers would do, without doing it: for `explain`, `audit`, `plan` and the check at start-up.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use mooring_cloud::load_balancer::{Backend, LoadBalancers, Orphan, Report, Wiring};
-use mooring_cloud::{Backoff, Connection, Need, NodeQuery, Provider, RepeatFilter, Trouble};
+use mooring_cloud::{Answer, Backoff, Connection, Need, NodeQuery, Provider, RepeatFilter, Trouble};
 use mooring_k8s::store::WatchedService;
 use mooring_k8s::{ApiError, Cluster, NodeRecord};
 
+pub use crate::moves::{Forecast, MoveHold, NodeForecast, Timing, forecast};
 use crate::service::{UnconfirmedCreate, backend_of, wiring_of};
 use crate::service_record::ServiceRecord;
 use crate::settings::concurrent_service_syncs;
@@ -48,6 +50,42 @@ pub async fn services(
     }
     let look = async |record: ServiceRecord| {
         (record.key(), preview(&record, cloud.load_balancers.as_deref(), &backends).await)
+    };
+    Ok(futures::stream::iter(records).map(look).buffered(concurrent_service_syncs(None)).collect().await)
+}
+
+/// One Service's load balancer, before and after Nodes get other addresses.
+pub struct ServiceForecast {
+    /// `namespace/name`.
+    pub service: String,
+    pub before: ServicePreview,
+    pub after: ServicePreview,
+}
+
+/// `machines` has an answer for each of the provider's Nodes, and `changes` the Nodes that are to get other addresses.
+pub async fn forecast_services(
+    cluster: &Cluster,
+    cloud: &Connection,
+    cluster_name: &str,
+    machines: &[(Arc<NodeRecord>, Option<Answer>)],
+    changes: &[NodeForecast],
+) -> Result<Vec<ServiceForecast>, ApiError> {
+    let mut records = list_services(cluster, ALL_SERVICES, cluster_name).await?;
+    records.retain(|record| record.goal().is_some());
+    let wiring = |answer: &Option<Answer>| answer.clone().map_or(Wiring::Foreign, |answer| wiring_of(&answer.into()));
+    let before: Vec<_> = machines.iter().map(|(node, answer)| backend_of(node, wiring(answer))).collect();
+    let planned: BTreeMap<_, _> = changes.iter().map(|change| (&change.node.name, &change.addresses)).collect();
+    let mut after = before.clone();
+    for backend in &mut after {
+        if let Some(&addresses) = planned.get(&backend.name) {
+            (backend.initialised, backend.addresses) = (true, addresses.clone());
+        }
+    }
+    let load_balancers = cloud.load_balancers.as_deref();
+    let look = async |record: ServiceRecord| ServiceForecast {
+        service: record.key(),
+        before: preview(&record, load_balancers, &before).await,
+        after: preview(&record, load_balancers, &after).await,
     };
     Ok(futures::stream::iter(records).map(look).buffered(concurrent_service_syncs(None)).collect().await)
 }

@@ -4,6 +4,7 @@ mod dispatcher;
 mod executor;
 mod lookup;
 mod main_loop;
+mod probe;
 mod service_watch;
 mod writer;
 

@@ -9,25 +9,32 @@ mod checker;
 mod cloud;
 mod history;
 mod operator;
+mod rollouts;
 mod world;
 
 use std::panic::catch_unwind;
 
 pub(crate) use api::WriteFault;
 pub(crate) use balancers::BalancerFault;
+pub(crate) use checker::Pace;
 use checker::Tally;
 pub(crate) use cloud::{CloudFault, MachineStatus};
-pub(crate) use operator::{address, seconds};
+pub(crate) use operator::{address, policy, seconds};
 pub(crate) use world::{World, usual_settings};
 
-const HISTORIES: u64 = 1000;
+const HISTORIES: u64 = 1250;
 
 fn number_from_env(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
+/// One history in five is about chosen moves.
+fn play(seed: u64) -> World {
+    if seed.is_multiple_of(5) { rollouts::play(seed) } else { history::play(seed) }
+}
+
 fn play_or_name_the_seed(seed: u64) -> Tally {
-    match catch_unwind(|| history::play(seed).checker.tally) {
+    match catch_unwind(|| play(seed).checker.tally) {
         Ok(tally) => tally,
         Err(_) => {
             panic!("seed {seed} failed. To repeat: SIMULATION_SEED={seed} cargo test -p mooring-controller seeded")
@@ -49,13 +56,14 @@ fn every_seeded_history_keeps_every_promise() {
     });
     println!("{histories} histories: {tally:?}");
     // Histories in which nothing happened would keep every promise too.
-    let Tally { initialised, moves, deletions, balancers_built, late_writes, .. } = tally;
-    assert!([initialised, moves, deletions, balancers_built, late_writes].iter().all(|&count| count > histories / 10));
+    let Tally { initialised, moves, chosen_moves, deletions, balancers_built, late_writes, .. } = tally;
+    let counts = [initialised, moves, chosen_moves, deletions, balancers_built, late_writes];
+    assert!(counts.iter().all(|&count| count > histories / 10));
 }
 
 #[test]
 fn a_seed_fixes_the_whole_history() {
     for seed in 0..10 {
-        assert_eq!(history::play(seed).journal, history::play(seed).journal, "seed {seed}");
+        assert_eq!(play(seed).journal, play(seed).journal, "seed {seed}");
     }
 }

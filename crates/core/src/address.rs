@@ -92,7 +92,8 @@ impl Address {
         }
     }
 
-    pub(crate) fn is_usable(&self) -> bool {
+    /// Whether its state and scope let other machines reach it.
+    pub fn is_usable(&self) -> bool {
         self.state == AddressState::Usable && unusable_scope(self.ip).is_none()
     }
 

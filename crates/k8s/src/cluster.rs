@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{Method, Request, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request, Response};
 use k8s_openapi::api::core::v1::Secret;
 use mooring_cloud::{SecretData, SecretReader, Trouble, TroubleKind};
 use mooring_input::Diagnostic;
@@ -38,7 +39,7 @@ use transport::Transport;
 pub(crate) use watch::WatchBody;
 
 use crate::ApiError;
-use crate::message::{JSON, encode, get_request, json_request, parse, request};
+use crate::message::{JSON, STRATEGIC_PATCH, encode, get_request, json_request, parse, request};
 
 /// Small pages keep the peak of memory low, since a Node with its images runs to tens of kilobytes.
 pub const PAGE_SIZE: u32 = 250;
@@ -166,6 +167,17 @@ impl Cluster {
 
     /// Sends a JSON merge patch, and gives the object's new resourceVersion.
     pub async fn patch(&self, path: &str, patch: &impl Serialize) -> Result<String, ApiError> {
+        self.send_patch(patch_request(path, patch)?).await
+    }
+
+    /// As [`patch`](Self::patch), with lists merged by their keys. It changes one condition without naming the others.
+    pub async fn patch_strategically(&self, path: &str, patch: &impl Serialize) -> Result<String, ApiError> {
+        let mut request = patch_request(path, patch)?;
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(STRATEGIC_PATCH));
+        self.send_patch(request).await
+    }
+
+    async fn send_patch(&self, request: Request<Bytes>) -> Result<String, ApiError> {
         #[derive(Deserialize)]
         struct Patched {
             metadata: Version,
@@ -176,9 +188,7 @@ impl Cluster {
             resource_version: String,
         }
         let _in_flight = self.transport.patches.begin();
-        // Looking for unknown fields, of which we send none, costs the API server a second pass over the object.
-        let path = format!("{path}?fieldManager=mooring&fieldValidation=Ignore");
-        let patched: Patched = parse(&self.call(request(Method::PATCH, &path, METADATA_ONLY, encode(patch)?)?).await?)?;
+        let patched: Patched = parse(&self.call(request).await?)?;
         Ok(patched.metadata.resource_version)
     }
 
@@ -222,6 +232,12 @@ impl Cluster {
         };
         if reply.status().is_success() { Ok(reply.into_body()) } else { Err(Failure::of_reply(&reply)) }
     }
+}
+
+fn patch_request(path: &str, patch: &impl Serialize) -> Result<Request<Bytes>, ApiError> {
+    // Looking for unknown fields, of which we send none, costs the API server a second pass over the object.
+    let path = format!("{path}?fieldManager=mooring&fieldValidation=Ignore");
+    request(Method::PATCH, &path, METADATA_ONLY, encode(patch)?)
 }
 
 #[async_trait]

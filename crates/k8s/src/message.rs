@@ -11,6 +11,7 @@ use crate::ApiError;
 use crate::protobuf::Field;
 
 pub(crate) const JSON: &str = "application/json";
+pub(crate) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 const REPLY_LIMIT: usize = 256 * MIB;
 
 /// A response whose body has been read to its end.

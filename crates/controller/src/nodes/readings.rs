@@ -6,6 +6,7 @@ use mooring_cloud::Trouble;
 use mooring_k8s::NodeRecord;
 use mooring_k8s::events::Severity;
 
+use super::requests::Answer;
 use super::state::NodeController;
 use super::tracked::{TrackedNode, Visibility};
 use super::update::Observation;
@@ -14,6 +15,10 @@ use crate::machines::{Batch, Lane, MachineState, Reading};
 
 /// A new machine that the cloud does not show at the first reads is normal, and not worth a Warning.
 const FAILURES_BEFORE_WARNING: u8 = 3;
+/// Someone waits for the answer to a request, but one failed read is not worth a refusal.
+const FAILURES_BEFORE_REFUSAL: u8 = 2;
+const UNREADABLE: &str = "The controller cannot read or find the machine, so it cannot check the address. \
+    Fix: see the controller's log, and ask again";
 const TERMINATED: &str = "The provider says that this Node's machine was terminated";
 const NOT_FOUND: &str = "The provider has no machine for this Node. \
     Fix: check the Node's name and providerID, and the project, region or inventory in the cloud config";
@@ -26,6 +31,7 @@ impl NodeController {
         if batch.is_complete && covers_every_node {
             context.metrics.cloud_data_age.count_from(batch.began);
         }
+        self.survey.on_readings(batch);
         for reading in &batch.readings {
             self.on_reading(reading, batch, context);
         }
@@ -62,8 +68,19 @@ impl NodeController {
             MachineState::Gone => report_absent(tracked, TERMINATED, context),
             MachineState::NotFound => report_absent(tracked, NOT_FOUND, context),
         }
+        let is_unknown = matches!(reading.state, MachineState::Unknown(_));
+        let may_pass = is_unknown && tracked.failures < FAILURES_BEFORE_REFUSAL;
+        if let Some(Ok(request)) = tracked.open_request()
+            && request.accepted.is_none()
+            && !may_pass
+            && !context.cache.is_dry_run
+        {
+            let answer = Answer::refusal(request.id.clone(), "MachineUnknown", UNREADABLE.to_owned());
+            self.answer(name, answer, context);
+        }
+        self.rollout.on_failure(name, context.now.instant);
         // For an initialised Node, a clear answer stands until the next refresh.
-        if !node.is_initialised() || matches!(reading.state, MachineState::Unknown(_)) {
+        if !node.is_initialised() || is_unknown {
             self.retry(name, context.now);
         }
     }

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mooring_core::{MoveCause, Outcome, decide};
+use mooring_core::{MoveCause, Outcome};
 use mooring_k8s::events::Severity;
 
+use super::requests::REFUSED_REASON;
 use super::state::{NodeController, Write};
 use super::tracked::{Departure, PendingMove, TrackedNode, Unsettled};
 use super::update::{Update, withdrawal};
 use crate::action::{Reasons, Request};
 use crate::controller::Context;
+use crate::moves::{HALT_REASON, MoveHold};
 
 /// A cloud's caches can miss an address for a moment.
 const CONFIRMATION_DELAY: Duration = Duration::from_secs(5);
@@ -47,9 +49,10 @@ impl NodeController {
         let Some(tracked) = self.nodes.get_mut(name).filter(|tracked| tracked.is_current()) else { return };
         let Some(observation) = tracked.observation.take() else { return };
         let node = tracked.node.clone();
-        let facts = node.facts_at(context.now.wall);
-        let decision = decide(&facts, &observation.machine, &context.cache.policy, &self.fleet);
-        let update = Update::plan(node, observation, decision, &self.settings.labels, context.now);
+        let decided = self.decide(&node, &observation.machine, context);
+        let update = Update::plan(node, observation, decided, &self.settings.labels, context.now);
+        let Some(tracked) = self.nodes.get_mut(name) else { return };
+        tracked.is_decided = true;
 
         let verdict = judge(tracked, &update, context);
         match verdict {
@@ -59,11 +62,18 @@ impl NodeController {
         }
         let must_withdraw = tracked.unanswered.is_some() && verdict != Verdict::Write;
         let will_write = verdict == Verdict::Write || must_withdraw;
-        report(tracked, conditions(&update, verdict), will_write, context);
+        let held = self.rollout.hold(name).map(MoveHold::code);
+        report(tracked, conditions(&update, verdict), held, will_write, context);
         tracked.is_writing = will_write;
         if must_withdraw {
             let id = context.request(Request::Patch(withdrawal(&update.node)));
             self.writes.insert(id, Write::Withdrawal(update.node.clone()));
+        }
+        if update.moved.as_ref().is_some_and(|moved| moved.is_granted) {
+            match verdict {
+                Verdict::Write => self.rollout.on_write_sent(name),
+                _ => self.rollout.on_failure(name, context.now.instant),
+            }
         }
         match verdict {
             Verdict::Held | Verdict::Refused => self.retry(name, context.now),
@@ -78,6 +88,7 @@ impl NodeController {
                 self.writes.insert(id, Write::Update(Box::new(update)));
             }
         }
+        self.report_later(name, context);
     }
 }
 
@@ -94,6 +105,7 @@ fn judge(tracked: &mut TrackedNode, update: &Update, context: &Context<'_>) -> V
     let changes_mark = update.changes_labels_pending() && !is_dry_run;
     if update.writes.is_empty() && !changes_mark {
         tracked.agree_to(&update.node.addresses);
+        tracked.settle_pin(&update.node);
         return Verdict::UpToDate;
     }
     if is_dry_run {
@@ -145,9 +157,17 @@ fn conditions(update: &Update, verdict: Verdict) -> Vec<Condition> {
 }
 
 /// Records the conditions that are new, and forgets those that have ended.
-fn report(tracked: &mut TrackedNode, conditions: Vec<Condition>, will_write: bool, context: &mut Context<'_>) {
-    // These two tell of something that happened, and so are never over.
-    let mut still_true = vec!["PrimaryAddressChanged", "PrimaryAddressGuessed"];
+/// `held` is the reason of the Node's held move, which the rollout reports.
+fn report(
+    tracked: &mut TrackedNode,
+    conditions: Vec<Condition>,
+    held: Option<&'static str>,
+    will_write: bool,
+    context: &mut Context<'_>,
+) {
+    // These tell of something that happened, and so are never over.
+    let mut still_true = vec!["PrimaryAddressChanged", "PrimaryAddressGuessed", HALT_REASON, REFUSED_REASON];
+    still_true.extend(held);
     still_true.extend(conditions.iter().map(|condition| condition.reason));
     if will_write {
         // The write may fail as the last one did, and that must not be said again.

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use mooring_core::Fleet;
+use mooring_cloud::RepeatFilter;
+use mooring_core::{Fleet, Policy};
 use mooring_k8s::NodeRecord;
 
+use super::survey::Survey;
 use super::tracked::TrackedNode;
 use super::unseen::UnseenAlarm;
 use super::update::Update;
 use crate::action::RequestId;
 use crate::metrics::ControllerMetrics;
+use crate::moves::{Probe, Rollout};
 use crate::settings::NodeSettings;
 use crate::time::{Now, Timers};
 
@@ -25,9 +28,17 @@ pub(crate) struct NodeController {
     pub(super) urgent: VecDeque<Arc<str>>,
     /// Nodes with a reading from a refresh. They wait for the urgent ones.
     pub(super) routine: VecDeque<Arc<str>>,
+    /// Nodes whose condition or request may be out of date. They wait for both.
+    pub(super) unreported: VecDeque<Arc<str>>,
+    pub(super) report_retries: Timers<Arc<str>>,
+    pub(super) report_errors: RepeatFilter,
     pub(super) writes: BTreeMap<RequestId, Write>,
     /// When to read each Node's machine again.
     pub(super) rereads: Timers<Arc<str>>,
+    pub(super) rollout: Rollout,
+    pub(super) survey: Survey,
+    /// Those that await their reply, each with its Node's name.
+    pub(super) probes: BTreeMap<RequestId, (Arc<str>, Probe)>,
     started: Instant,
 }
 
@@ -38,10 +49,12 @@ pub(super) enum Write {
     ReadAfterConflict(Box<Update>),
     /// See [`super::update::withdrawal`].
     Withdrawal(Arc<NodeRecord>),
+    /// See [`super::reports`].
+    Report(Arc<NodeRecord>),
 }
 
 impl NodeController {
-    pub fn new(settings: NodeSettings, metrics: &ControllerMetrics, now: Now) -> Self {
+    pub fn new(settings: NodeSettings, policy: Arc<Policy>, metrics: &ControllerMetrics, now: Now) -> Self {
         metrics.cloud_data_age.count_from(now.instant);
         Self {
             settings,
@@ -50,8 +63,14 @@ impl NodeController {
             unseen_alarm: UnseenAlarm::default(),
             urgent: VecDeque::new(),
             routine: VecDeque::new(),
+            unreported: VecDeque::new(),
+            report_retries: Timers::default(),
+            report_errors: RepeatFilter::default(),
             writes: BTreeMap::new(),
             rereads: Timers::default(),
+            rollout: Rollout::new(policy, now),
+            survey: Survey::new(now.instant),
+            probes: BTreeMap::new(),
             started: now.instant,
         }
     }

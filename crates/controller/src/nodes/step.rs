@@ -6,7 +6,7 @@ use mooring_k8s::NodeRecord;
 
 use super::state::NodeController;
 use super::tracked::{LONGEST_RETRY, TrackedNode};
-use crate::action::{Account, Reasons};
+use crate::action::{Account, Reasons, Reply};
 use crate::controller::{Context, Controller, Event};
 use crate::machines::{Lane, Scope, Subscription};
 
@@ -33,6 +33,7 @@ impl Controller for NodeController {
             }
             Event::PolicyChanged => {
                 self.nodes.values_mut().for_each(|tracked| tracked.contest.reset());
+                self.rollout.set_policy(context.cache.policy.clone(), context.now.instant);
                 self.read_all(context);
             }
             Event::ApiEndpoints(endpoints) => self.fleet.set_api_endpoints(endpoints.to_vec()),
@@ -48,6 +49,7 @@ impl Controller for NodeController {
             }
             Event::MachinesRead(batch) => self.on_readings(batch, context),
             Event::MachinesUnanswered(names) => self.on_silence(names, context),
+            Event::Reply(id, Reply::Probed(failed)) => self.on_probed(id, failed, context),
             Event::Reply(id, reply) => self.on_reply(id, reply, context),
             Event::Tick => self.tick(context),
             Event::Service(_) | Event::ExistenceChecked(_) => {}
@@ -69,6 +71,7 @@ impl NodeController {
             }
             return false;
         }
+        self.rollout.see(node, context.now);
         let Some(tracked) = self.nodes.get_mut(&node.name) else {
             self.nodes.insert(node.name.clone(), TrackedNode::new(node.clone(), context.metrics));
             return true;
@@ -88,6 +91,7 @@ impl NodeController {
             self.urgent.push_back(node.name.clone());
         }
         self.resolve_unanswered_write(&node.name, context);
+        self.report_later(&node.name, context);
         needs_read
     }
 
@@ -96,6 +100,8 @@ impl NodeController {
         tracked.end_warnings(Reasons::All, context);
         tracked.count_as(None, context.metrics);
         self.rereads.cancel(name);
+        self.report_retries.cancel(name);
+        self.rollout.forget(name, context.now.instant);
         self.unseen_alarm.note_change(tracked.visibility);
     }
 
@@ -107,6 +113,8 @@ impl NodeController {
                 self.read(node, lane, context);
             }
         }
+        let is_empty = !self.nodes.values().any(|tracked| tracked.node.is_initialised());
+        self.survey.begin(is_empty, context.now.instant);
     }
 
     fn read(&mut self, node: &NodeRecord, lane: Lane, context: &mut Context<'_>) {
@@ -132,8 +140,13 @@ impl NodeController {
                 self.reconcile(&name, context);
             }
         }
-        let wake_at = if self.can_reconcile(context) { Some(context.now.instant) } else { self.rereads.next_due() };
-        context.wake_at(wake_at);
+        self.review_moves(context);
+        self.send_reports(context);
+        let now = context.now.instant;
+        context.wake_at(self.can_reconcile(context).then_some(now));
+        context.wake_at(self.rereads.next_due());
+        context.wake_at(self.rollout.next_review());
+        context.wake_at(self.survey.next_wake(now));
     }
 
     fn can_reconcile(&self, context: &Context<'_>) -> bool {

@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use mooring_cloud::Need;
 use mooring_core::{LabelSelector, PIN_ANNOTATION, Policy};
-use mooring_input::Source;
 use serde_json::json;
 
 use crate::settings::Settings;
-use crate::simulation::{CloudFault, MachineStatus, World, WriteFault, address, seconds, usual_settings};
+use crate::simulation::{CloudFault, MachineStatus, World, WriteFault, address, policy, seconds, usual_settings};
+
+const TO_STORAGE_AT_ONCE: &str = "{prefer: [network=storage], moves: {when: immediately}}";
 
 /// A world in which the Node `a` is initialised, and nothing has been counted yet.
 fn with_a_node() -> World {
@@ -17,10 +18,6 @@ fn with_a_node() -> World {
     world.reads.clear();
     world.events.clear();
     world
-}
-
-fn policy(text: &str) -> Policy {
-    Policy::parse(&Source::new("policy.yaml", text)).unwrap()
 }
 
 #[test]
@@ -99,9 +96,9 @@ fn one_wrong_read_moves_nothing() {
 }
 
 #[test]
-fn a_pin_or_a_policy_moves_the_primary_at_once() {
+fn a_pin_or_an_unguarded_policy_moves_the_primary_at_once() {
     let by_pin: fn(&mut World) = |world| world.pin("a", address(1, 1));
-    let by_policy: fn(&mut World) = |world| world.reload_policy(policy("prefer: [network=storage]"));
+    let by_policy: fn(&mut World) = |world| world.reload_policy(policy(TO_STORAGE_AT_ONCE));
     for change in [by_pin, by_policy] {
         let mut world = with_a_node();
         world.checker.allow_primary("a", address(1, 1));
@@ -126,7 +123,7 @@ fn a_lost_race_is_decided_again_without_a_second_read() {
 fn a_write_that_timed_out_is_withdrawn_once_it_is_no_longer_wanted() {
     let mut world = with_a_node();
     world.write_fault = Some((WriteFault::LandsLate, 1.0));
-    world.reload_policy(policy("prefer: [network=storage]"));
+    world.reload_policy(policy(TO_STORAGE_AT_ONCE));
     world.run_for(Duration::from_millis(200));
     world.write_fault = None;
     world.reload_policy(Policy::default());

@@ -8,8 +8,10 @@ use mooring_cloud::{RepeatFilter, digest};
 use mooring_core::{NodeAddress, Policy};
 use mooring_k8s::NodeRecord;
 use mooring_k8s::events::{Severity, Subject};
+use mooring_k8s::node::moves::{MoveRequest, UnreadableRequest};
 
 use super::contest::Contest;
+use super::requests::{self, Answer};
 use super::update::{Observation, Update};
 use crate::action::Reasons;
 use crate::controller::Context;
@@ -38,6 +40,12 @@ pub(super) struct TrackedNode {
     /// A digest of the addresses that the Node has, or is being given, with our consent.
     agreed_addresses: u64,
     pub pending_move: Option<Box<PendingMove>>,
+    /// Kubelet's `--node-ip` as it was for the present addresses, if it has changed since. Empty if there was none.
+    pub earlier_pin: Option<Box<str>>,
+    /// This leader has made a decision for it, and so knows whether a move is held.
+    pub is_decided: bool,
+    /// It stays until the Node shows that its request has been removed.
+    pub answer: Option<Box<Answer>>,
     pub contest: Contest,
     /// What has been said about the Node and still holds.
     pub said: RepeatFilter,
@@ -93,6 +101,9 @@ impl TrackedNode {
             awaited_version: None,
             unanswered: None,
             pending_move: None,
+            earlier_pin: None,
+            is_decided: false,
+            answer: None,
             contest: Contest::default(),
             said: RepeatFilter::default(),
             has_had_warning: false,
@@ -111,6 +122,13 @@ impl TrackedNode {
         let was_overwritten =
             new.is_initialised() && old.addresses != new.addresses && digest(&new.addresses) != self.agreed_addresses;
         let was_tainted_again = old.is_initialised() && !new.is_initialised();
+        if old.pin != new.pin {
+            self.earlier_pin.get_or_insert_with(|| old.pin.clone().unwrap_or_default());
+        }
+        self.answer.take_if(|answer| requests::id_of(new) != Some(&answer.request));
+        // The end of a request is news only if it was withdrawn, and not if it was carried out.
+        let request = requests::id_of(new);
+        let changed_request = requests::id_of(&old) != request && (request.is_some() || old.addresses == new.addresses);
         if asks_for_other_address {
             self.contest.reset();
         } else if was_overwritten {
@@ -119,7 +137,17 @@ impl TrackedNode {
         if names_other_machine {
             self.observation = None;
         }
-        asks_for_other_address || names_other_machine || was_overwritten || was_tainted_again
+        asks_for_other_address || names_other_machine || was_overwritten || was_tainted_again || changed_request
+    }
+
+    /// The Node's request, unless it has been answered. That of a new Node waits, since there is nothing to move yet.
+    pub fn open_request(&self) -> Option<Result<&MoveRequest, UnreadableRequest>> {
+        self.node.move_request().filter(|_| self.answer.is_none() && self.node.is_initialised())
+    }
+
+    /// The Node's addresses now follow `decided`, which is its state when they were chosen.
+    pub fn settle_pin(&mut self, decided: &NodeRecord) {
+        self.earlier_pin = (decided.pin != self.node.pin).then(|| decided.pin.clone().unwrap_or_default());
     }
 
     pub fn agree_to(&mut self, addresses: &[NodeAddress]) {

@@ -5,7 +5,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use mooring_core::{Decision, Machine, NodeAddress, Writes, missing_labels, plan_writes};
+use mooring_core::{Decision, Machine, NodeAddress, When, Writes, missing_labels, plan_writes};
+use mooring_k8s::node::moves::{MoveRecord, RECORD_ANNOTATION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION, to_annotation};
 use mooring_k8s::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
 use mooring_k8s::{Cluster, NodeRecord};
 use serde_json::{Map, Value, json};
@@ -26,12 +27,33 @@ pub(super) struct Observation {
     pub conflicts: u8,
 }
 
+/// What a Node is to get now.
+pub(super) struct Decided {
+    pub decision: Decision,
+    /// Set if the decision moves a primary, except in a dry run.
+    pub moved: Option<PlannedMove>,
+    /// In a dry run, the mode that would guard the decision's move.
+    pub guarded_by: Option<When>,
+}
+
+pub(super) struct PlannedMove {
+    pub record: MoveRecord,
+    /// It has had its turn in the rollout. Otherwise it is forced, or made under `when: immediately`.
+    pub is_granted: bool,
+    /// It carries out the Node's request.
+    pub ends_request: bool,
+    /// A chosen move is to follow this forced one.
+    pub has_sequel: bool,
+}
+
 pub(super) struct Update {
     /// The Node as it was planned against.
     pub node: Arc<NodeRecord>,
     /// It is kept so that a lost race can be decided again without another cloud read.
     pub observation: Observation,
     pub decision: Decision,
+    pub moved: Option<PlannedMove>,
+    guarded_by: Option<When>,
     pub writes: Writes,
     /// Whether the Node is to be marked as lacking labels.
     labels_pending: bool,
@@ -42,7 +64,7 @@ impl Update {
     pub fn plan(
         node: Arc<NodeRecord>,
         observation: Observation,
-        decision: Decision,
+        Decided { decision, moved, guarded_by }: Decided,
         own_labels: &[(String, String)],
         now: Now,
     ) -> Self {
@@ -60,7 +82,15 @@ impl Update {
         // Only initialisation can begin the wait for labels.
         let awaits_labels = node.labels_pending || !node.is_initialised();
         let has_all_labels = observation.has_labels && !machine.labels_pending;
-        Self { node, observation, decision, writes, labels_pending: awaits_labels && !has_all_labels }
+        Self {
+            node,
+            observation,
+            decision,
+            moved,
+            guarded_by,
+            writes,
+            labels_pending: awaits_labels && !has_all_labels,
+        }
     }
 
     /// What the Node's addresses are to be.
@@ -81,7 +111,12 @@ impl Update {
     pub fn patches(&self) -> Patches {
         let mut patches = Vec::new();
         if let Some(addresses) = &self.writes.addresses {
-            patches.push(Patch::Status(json!({"status": {"addresses": addresses}})));
+            let mut patch = json!({"status": {"addresses": addresses}});
+            if let Some(moved) = &self.moved {
+                // A write to the status may change annotations too, so no move ever lacks its record.
+                patch["metadata"] = json!({"annotations": moved.annotations()});
+            }
+            patches.push(Patch::Status(patch));
         }
         let (metadata, spec) = (self.metadata_patch(), self.spec_patch());
         if !metadata.is_empty() || !spec.is_empty() {
@@ -130,7 +165,18 @@ impl Update {
             parts.push("remove the uninitialized taint".to_owned());
         }
         let moves: String = self.decision.moves.iter().map(|moved| format!(". {moved}")).collect();
-        format!("Dry run: would {}{moves}", parts.join("; "))
+        let guard = self.guarded_by.map(|when| format!(". The move would be guarded (when: {})", when.name()));
+        format!("Dry run: would {}{moves}{}", parts.join("; "), guard.unwrap_or_default())
+    }
+}
+
+impl PlannedMove {
+    fn annotations(&self) -> Value {
+        let mut annotations = json!({RECORD_ANNOTATION: to_annotation(&self.record), REFUSAL_ANNOTATION: null});
+        if self.ends_request {
+            annotations[REQUEST_ANNOTATION] = Value::Null;
+        }
+        annotations
     }
 }
 
@@ -145,7 +191,7 @@ pub(super) fn withdrawal(node: &NodeRecord) -> Patches {
     patches_for(node, vec![Patch::Object(set), Patch::Cleanup(remove)])
 }
 
-fn patches_for(node: &NodeRecord, patches: Vec<Patch>) -> Patches {
+pub(super) fn patches_for(node: &NodeRecord, patches: Vec<Patch>) -> Patches {
     Patches { path: Cluster::node_path(&node.name), version: node.resource_version.to_string(), patches }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mooring_core::MoveCause;
+use mooring_core::Cause;
 use mooring_k8s::events::Severity;
 use mooring_k8s::{ApiError, NodeRecord};
 
@@ -12,6 +12,7 @@ use super::update::{Observation, Update, list};
 use crate::action::{PatchError, Reasons, Reply, Request, RequestId, is_outdated};
 use crate::controller::Context;
 use crate::machines::identity;
+use crate::moves::{added_addresses, describe_move};
 
 /// After this many lost races the machine is read again, since the observation is getting old.
 const CONFLICTS_PER_OBSERVATION: u8 = 10;
@@ -49,6 +50,7 @@ impl NodeController {
                 self.on_updated(*update, read.map_or_else(UpdateResult::Refused, UpdateResult::Conflict), context);
             }
             (Write::Withdrawal(node), Reply::Patched(patched)) => self.on_withdrawn(&node, patched, context),
+            (Write::Report(node), Reply::Patched(patched)) => self.on_reported(&node, patched, context),
             _ => unreachable!("each request has one kind of reply"),
         }
     }
@@ -60,13 +62,14 @@ impl NodeController {
             UpdateResult::Refused(_) | UpdateResult::Unanswered(_) => "error",
         };
         context.metrics.node_writes.get_or_create(&[("result", label)]).inc();
-        let name = update.node.name.clone();
+        let (node, name) = (update.node.clone(), update.node.name.clone());
+        self.end_turn_unless_written(&update, &result, context);
         let Some(tracked) = self.end_write(&update.node) else { return };
         match result {
             UpdateResult::Written { version } => {
                 tracked.await_version(&version);
                 tracked.unanswered = None;
-                announce(tracked, &update, context);
+                self.on_landed(&update, context);
             }
             UpdateResult::Conflict(latest) => {
                 let is_same_machine =
@@ -93,7 +96,42 @@ impl NodeController {
                 self.retry(&name, context.now);
             }
         }
-        self.resume(&name, context);
+        self.resume(&node, context);
+    }
+
+    fn end_turn_unless_written(&mut self, update: &Update, result: &UpdateResult, context: &Context<'_>) {
+        if !update.moved.as_ref().is_some_and(|moved| moved.is_granted) {
+            return;
+        }
+        let (name, now) = (&update.node.name, context.now.instant);
+        let is_gone = self.nodes.get(name).is_none_or(|tracked| tracked.node.uid != update.node.uid);
+        match result {
+            // Deleting the Node has ended its turn, and counted the write that was under way.
+            _ if is_gone => {}
+            UpdateResult::Written { .. } => {}
+            UpdateResult::Conflict(_) => self.rollout.on_write_conflict(name, now),
+            UpdateResult::Refused(_) => self.rollout.on_failure(name, now),
+            UpdateResult::Unanswered(_) => self.rollout.on_write_unanswered(name, now),
+        }
+    }
+
+    fn on_landed(&mut self, update: &Update, context: &mut Context<'_>) {
+        if let Some(tracked) = self.nodes.get_mut(&update.node.name) {
+            announce(tracked, update, context);
+        }
+        if let Some(moved) = &update.moved {
+            self.on_moved(&update.node, moved, context);
+        }
+    }
+
+    fn on_reported(&mut self, node: &NodeRecord, patched: Result<String, PatchError>, context: &mut Context<'_>) {
+        let Some(tracked) = self.end_write(node) else { return };
+        match patched {
+            Ok(version) => tracked.await_version(&version),
+            Err(error) if is_outdated(&error.cause) => {}
+            Err(error) => self.on_report_failed(&node.name, &error.cause, context),
+        }
+        self.resume(node, context);
     }
 
     fn on_withdrawn(&mut self, node: &NodeRecord, patched: Result<String, PatchError>, context: &mut Context<'_>) {
@@ -110,7 +148,7 @@ impl NodeController {
                 self.retry(&node.name, context.now);
             }
         }
-        self.resume(&node.name, context);
+        self.resume(node, context);
     }
 
     /// `None` if the Node that was written has gone since.
@@ -121,10 +159,16 @@ impl NodeController {
     }
 
     /// Takes up what the watch and the reads brought while the Node was being written.
-    fn resume(&mut self, name: &Arc<str>, context: &mut Context<'_>) {
+    fn resume(&mut self, written: &NodeRecord, context: &mut Context<'_>) {
+        let name = &written.name;
         self.resolve_unanswered_write(name, context);
-        if self.nodes.get(name).is_some_and(|tracked| tracked.observation.is_some()) {
+        let Some(tracked) = self.nodes.get(name) else { return };
+        if tracked.observation.is_some() {
             self.urgent.push_front(name.clone());
+        }
+        // After a failure with no news, the next try must wait for the retry.
+        if tracked.node.resource_version != written.resource_version {
+            self.report_later(name, context);
         }
     }
 
@@ -134,7 +178,7 @@ impl NodeController {
         let present_version = &*tracked.node.resource_version;
         let Some(write) = tracked.unanswered.take_if(|write| write.version != present_version) else { return };
         if write.update.has_landed_on(&tracked.node) {
-            announce(tracked, &write.update, context);
+            self.on_landed(&write.update, context);
         }
     }
 }
@@ -157,6 +201,7 @@ fn announce(tracked: &mut TrackedNode, update: &Update, context: &mut Context<'_
     tracked.end_warnings(Reasons::Only("NodeUpdateFailed"), context);
     tracked.failures = 0;
     tracked.pending_move = None;
+    tracked.settle_pin(node);
     tracked.count_as(None, context.metrics);
     if writes.addresses.is_some() {
         tracked.contest.note_write(context.now.instant);
@@ -172,12 +217,14 @@ fn announce(tracked: &mut TrackedNode, update: &Update, context: &mut Context<'_
     } else if writes.addresses.is_some() && decision.moves.is_empty() {
         tracked.record(Severity::Routine, "AddressesUpdated", format!("The addresses are now {addresses}"), context);
     }
+    let Some(cause) = update.moved.as_ref().map(|moved| moved.record.cause) else { return };
+    let (severity, label) = match cause {
+        Cause::LeftMachine => (Severity::Warning, "left_machine"),
+        _ => (Severity::Notice, "pin_or_policy"),
+    };
+    let added = added_addresses(&node.addresses, update.addresses());
     for moved in &decision.moves {
-        let (severity, cause) = match moved.cause {
-            MoveCause::LeftMachine => (Severity::Warning, "left_machine"),
-            _ => (Severity::Notice, "pin_or_policy"),
-        };
-        context.metrics.primary_changes.get_or_create(&[("cause", cause)]).inc();
-        tracked.record(severity, "PrimaryAddressChanged", moved.to_string(), context);
+        context.metrics.primary_changes.get_or_create(&[("cause", label)]).inc();
+        tracked.record(severity, "PrimaryAddressChanged", describe_move(moved, cause, &added), context);
     }
 }

@@ -9,7 +9,7 @@ use mooring_k8s::events::Events;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::executor::Executor;
-use super::{lookup, writer};
+use super::{lookup, probe, writer};
 use crate::action::{Account, Action, ReadId, Reply, Request};
 use crate::engine::Input;
 use crate::metrics::ControllerMetrics;
@@ -106,6 +106,7 @@ async fn answer(request: Request, cluster: Cluster, cloud: Connection, executor:
         Request::Patch(patches) => Reply::Patched(writer::patch(&cluster, patches).await),
         Request::DeleteNode(node) => Reply::Deleted(writer::delete_node(&cluster, &node).await),
         Request::GetNode(name) => Reply::Node(cluster.node(&name).await.map(Arc::new)),
+        Request::Probe(request) => Reply::Probed(probe::find_bad_trade(request).await),
         Request::PlanLoadBalancer { service, goal, backends } => Reply::Planned(match cloud.load_balancers {
             Some(load_balancers) => load_balancers.plan(&service, goal, &backends).await,
             None => Err(Trouble::new(TroubleKind::Denied, "the cloud config turns load balancers off")),

@@ -11,8 +11,15 @@ use crate::action::{PatchError, Patches};
 pub(super) async fn patch(cluster: &Cluster, patches: Patches) -> Result<String, PatchError> {
     let Patches { path, mut version, patches } = patches;
     for patch in patches {
-        let (path, may_fail) = (format!("{path}{}", patch.subresource()), patch.may_fail());
-        match cluster.patch(&path, &patch.into_body(&version)).await {
+        let path = format!("{path}{}", patch.subresource());
+        let (is_strategic, may_fail) = (patch.is_strategic(), patch.may_fail());
+        let body = patch.into_body(&version);
+        let result = if is_strategic {
+            cluster.patch_strategically(&path, &body).await
+        } else {
+            cluster.patch(&path, &body).await
+        };
+        match result {
             Ok(new_version) => version = new_version,
             Err(_) if may_fail => {}
             Err(cause) => return Err(PatchError { version, cause }),

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use mooring_k8s::ApiError;
 use serde_json::{Value, json};
 
+use crate::action::Patch;
+
 pub(crate) const NODES: &str = "/api/v1/nodes/";
 pub(crate) const SERVICES: &str = "/api/v1/namespaces/default/services/";
 
@@ -33,6 +35,18 @@ pub(crate) struct WatchEvent {
     pub is_node: bool,
     pub is_deletion: bool,
     pub object: Value,
+}
+
+/// One of a controller's patches, with the version that it names.
+pub(crate) struct SentPatch {
+    body: Value,
+    is_strategic: bool,
+}
+
+impl SentPatch {
+    pub fn new(patch: Patch, version: &str) -> Self {
+        Self { is_strategic: patch.is_strategic(), body: patch.into_body(version) }
+    }
 }
 
 pub(crate) fn status(code: u16) -> ApiError {
@@ -66,6 +80,26 @@ impl FakeApi {
         } else {
             Ok(self.store(path, new))
         }
+    }
+
+    /// A strategic merge patch: each of its conditions replaces, joins or deletes the one of that type.
+    pub fn patch_strategically(&mut self, path: &str, patch: &Value) -> Result<String, ApiError> {
+        let old = self.objects.get(path).ok_or(status(404))?;
+        let mut conditions = old["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        for change in patch["status"]["conditions"].as_array().into_iter().flatten() {
+            match conditions.iter().position(|condition| condition["type"] == change["type"]) {
+                Some(position) if change["$patch"] == "delete" => drop(conditions.remove(position)),
+                Some(position) => merge(&mut conditions[position], change),
+                None => conditions.push(change.clone()),
+            }
+        }
+        let mut patch = patch.clone();
+        patch["status"]["conditions"] = conditions.into();
+        self.patch(path, &patch)
+    }
+
+    pub fn send(&mut self, path: &str, patch: &SentPatch) -> Result<String, ApiError> {
+        if patch.is_strategic { self.patch_strategically(path, &patch.body) } else { self.patch(path, &patch.body) }
     }
 
     pub fn delete(&mut self, path: &str, named_version: Option<&str>) -> Result<(), ApiError> {

@@ -38,6 +38,7 @@ struct Member {
 
 pub(super) fn play(seed: u64) -> World {
     let mut history = History { world: World::new(seed), fleet: BTreeMap::new() };
+    history.world.checker.wants_records = true;
     history.join(ANCHOR);
     history.adopt("a");
     history.world.start_leader();

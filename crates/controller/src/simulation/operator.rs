@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use mooring_core::PIN_ANNOTATION;
+use mooring_core::{AddressType, NodeAddress, PIN_ANNOTATION, Policy, primaries_of};
+use mooring_input::Source;
 use mooring_k8s::NodeRecord;
 use mooring_k8s::node::UNINITIALISED_TAINT;
+use mooring_k8s::node::moves::{MoveRequest, REQUEST_ANNOTATION, RequestedAction, to_annotation};
 use serde_json::{Value, json};
 
 use super::api::{NODES, SERVICES};
@@ -17,6 +19,10 @@ pub(super) const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external
 
 pub(crate) fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+pub(crate) fn policy(text: &str) -> Policy {
+    Policy::parse(&Source::new("policy.yaml", text)).unwrap()
 }
 
 /// The first address of a machine's NIC. Machines are numbered from 1, in the order in which they were made.
@@ -56,6 +62,13 @@ impl World {
         number
     }
 
+    /// A Node that can be probed, and that a setting may move to either of its NICs.
+    pub fn join_with_kubelet_port(&mut self, name: &str) {
+        let number = self.boot(name);
+        self.checker.allow_choices(name, vec![address(number, 0), address(number, 1)]);
+        self.register(name, json!({"status": {"daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}}}}));
+    }
+
     pub fn machine(&mut self, name: &str) -> &mut FakeMachine {
         self.cloud.machines.values_mut().rfind(|machine| machine.name == name).unwrap()
     }
@@ -86,7 +99,34 @@ impl World {
 
     pub fn set_ready(&mut self, name: &str, is_ready: bool) {
         let status = if is_ready { "True" } else { "Unknown" };
-        self.patch_node(name, json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}));
+        if self.node(name).unwrap().ready != is_ready {
+            let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": self.now().wall});
+            self.api
+                .patch_strategically(&format!("{NODES}{name}"), &json!({"status": {"conditions": [ready]}}))
+                .unwrap();
+            self.observe();
+        }
+    }
+
+    pub fn cordon(&mut self, name: &str, is_cordoned: bool) {
+        self.patch_node(name, json!({"spec": {"unschedulable": is_cordoned}}));
+    }
+
+    /// Leaves a request as `mooring apply` or `mooring undo` does, for a list of these InternalIPs.
+    pub fn ask(&mut self, name: &str, action: RequestedAction, ips: &[IpAddr]) {
+        if action == RequestedAction::Undo {
+            self.checker.allow_undo(name, ips[0]);
+        }
+        let request = MoveRequest {
+            id: format!("request-{}", self.random.u32(..)),
+            action,
+            time: self.now().wall,
+            from: primaries_of(&self.node(name).unwrap().addresses),
+            to: vec![ips[0]],
+            addresses: ips.iter().map(|ip| NodeAddress::new(AddressType::InternalIP, ip)).collect(),
+            accepted: None,
+        };
+        self.patch_node(name, json!({"metadata": {"annotations": {REQUEST_ANNOTATION: to_annotation(&request)}}}));
     }
 
     pub fn heartbeat(&mut self, name: &str) {

@@ -1,6 +1,7 @@
 //! Plays the shell's part under a fake clock: it carries out the engine's actions, with delays and faults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use mooring_k8s::{ApiError, Cluster, Metrics, NodeRecord};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::{FakeApi, NODES, SERVICES, WatchEvent, WriteFault, status};
+use super::api::{FakeApi, NODES, SERVICES, SentPatch, WatchEvent, WriteFault, status};
 use super::balancers::FakeBalancers;
 use super::checker::Checker;
 use super::cloud::{CloudFault, FakeCloud, FakeProvider};
@@ -51,6 +52,8 @@ pub(crate) struct World {
     /// The fault, and the share of writes that it strikes.
     pub write_fault: Option<(WriteFault, f64)>,
     pub watch_lag: Duration,
+    /// The addresses at which no kubelet answers a probe.
+    pub silent: BTreeSet<IpAddr>,
     /// These three take effect when a leader starts.
     pub settings: fn() -> Settings,
     pub policy: Arc<Policy>,
@@ -63,6 +66,7 @@ pub(crate) struct World {
     pub reads: Vec<(Need, usize)>,
     /// The path of each write to Kubernetes.
     pub writes: Vec<String>,
+    pub probes: usize,
     /// The name in every Node that the engine was given, to show what it still holds.
     pub names_given: Vec<Weak<str>>,
     pub journal: Vec<String>,
@@ -88,7 +92,7 @@ enum Happening {
     Input(Input),
     Read(ReadId, Vec<NodeQuery>),
     Request(RequestId, Request),
-    LateWrite { path: String, body: Value },
+    LateWrite { path: String, body: SentPatch },
 }
 
 impl World {
@@ -102,6 +106,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             write_fault: None,
             watch_lag: Duration::ZERO,
+            silent: BTreeSet::new(),
             settings: usual_settings,
             policy: Arc::default(),
             is_dry_run: false,
@@ -109,6 +114,7 @@ impl World {
             events: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
+            probes: 0,
             names_given: Vec::new(),
             journal: Vec::new(),
             elapsed: Duration::ZERO,
@@ -159,7 +165,7 @@ impl World {
             let late_write = match happening {
                 Happening::LateWrite { .. } => happening,
                 Happening::Request(_, Request::Patch(Patches { path, version, mut patches })) => {
-                    Happening::LateWrite { path, body: patches.remove(0).into_body(&version) }
+                    Happening::LateWrite { path, body: SentPatch::new(patches.remove(0), &version) }
                 }
                 _ => continue,
             };
@@ -219,7 +225,7 @@ impl World {
                 self.observe();
             }
             Happening::LateWrite { path, body } => {
-                let landed = self.api.patch(&path, &body).is_ok();
+                let landed = self.api.send(&path, &body).is_ok();
                 self.checker.tally.late_writes += u64::from(landed);
                 self.note(format!("a late write to {path} landed: {landed}"));
                 self.observe();
@@ -255,7 +261,7 @@ impl World {
         self.schedule(if is_held { 7000..7010 } else { 1..10 }, Happening::Request(id, request));
     }
 
-    /// `None` if there is a further patch to send first.
+    /// `None` if the reply comes later.
     fn serve(&mut self, id: RequestId, request: Request) -> Option<Reply> {
         self.balancers.state().now = self.elapsed;
         Some(match request {
@@ -271,6 +277,14 @@ impl World {
             Request::GetNode(name) => {
                 let node = self.api.objects.get(&Cluster::node_path(&name)).ok_or(status(404));
                 Reply::Node(node.map(|node| Arc::new(node_record(node))))
+            }
+            Request::Probe(probe) => {
+                self.probes += 1;
+                let unanswered = probe.trades.into_iter().find(|trade| self.silent.contains(&trade.new));
+                let reply = Reply::Probed(unanswered.filter(|trade| !self.silent.contains(&trade.old)));
+                let delay = if unanswered.is_some() { 3000..3010 } else { 1..10 };
+                self.schedule(delay, Happening::Input(Input::Reply(id, reply)));
+                return None;
             }
             Request::PlanLoadBalancer { service, goal, backends } => {
                 Reply::Planned(self.balancers.plan(&service, goal, &backends))
@@ -289,7 +303,7 @@ impl World {
         let Patches { path, version, mut patches } = patches;
         let patch = patches.remove(0);
         let may_fail = patch.may_fail();
-        let version = match self.write(&path, patch.into_body(&version)) {
+        let version = match self.write(&path, SentPatch::new(patch, &version)) {
             Ok(new_version) => new_version,
             Err(_) if may_fail => version,
             Err(cause) => return Some(Err(PatchError { version, cause })),
@@ -301,7 +315,7 @@ impl World {
         None
     }
 
-    fn write(&mut self, path: &str, body: Value) -> Result<String, ApiError> {
+    fn write(&mut self, path: &str, body: SentPatch) -> Result<String, ApiError> {
         if self.is_dry_run {
             return Err(ApiError::DryRun);
         }
@@ -309,12 +323,12 @@ impl World {
         let fault = self.write_fault.filter(|(_, share)| self.random.f64() < *share).map(|(fault, _)| fault);
         let result = match fault {
             Some(WriteFault::Forbidden) => Err(status(403)),
-            Some(WriteFault::ReplyLost) => self.api.patch(path, &body).and(Err(status(504))),
+            Some(WriteFault::ReplyLost) => self.api.send(path, &body).and(Err(status(504))),
             Some(WriteFault::LandsLate) => {
                 self.schedule(1500..6000, Happening::LateWrite { path: path.to_owned(), body });
                 Err(status(504))
             }
-            Some(WriteFault::Slow) | None => self.api.patch(path, &body),
+            Some(WriteFault::Slow) | None => self.api.send(path, &body),
         };
         self.note(format!("patch {path}: {:?}", result.as_ref().map_err(ApiError::code)));
         result
@@ -331,7 +345,7 @@ impl World {
                 }
                 (true, false) => {
                     let node = node_record(&object);
-                    self.checker.on_node(&node);
+                    self.checker.on_node(&node, self.elapsed);
                     self.names_given.push(Arc::downgrade(&node.name));
                     Input::Node(Change::Updated(Arc::new(node)))
                 }

@@ -19,7 +19,7 @@ pub enum UndoRefusal {
         ip: IpAddr,
         by: String,
     },
-    WouldMoveAgain(Move),
+    WouldMoveAgain(Box<Move>),
     /// The Node would be held or refused there, in these words.
     NotAllowed(String),
 }
@@ -53,7 +53,7 @@ pub fn decide_undo(
         }
     }
     if let Some(moved) = moves_again.into_iter().next() {
-        return Err(UndoRefusal::WouldMoveAgain(moved));
+        return Err(UndoRefusal::WouldMoveAgain(Box::new(moved)));
     }
     let mut decision = stages.unguarded;
     decision.moves = match &decision.outcome {

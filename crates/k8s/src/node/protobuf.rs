@@ -7,7 +7,9 @@ use mooring_core::{AddressType, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION};
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::{Condition, LABELS_PENDING_ANNOTATION, Metadata, NodeRecord, Spec, Status, Text, Wire};
+use super::moves::{PROBLEM_CONDITION, RECORD_ANNOTATION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION};
+use super::record::{LABELS_PENDING_ANNOTATION, NodeRecord};
+use super::wire::{Annotations, Condition, Metadata, READY_CONDITION, Spec, Status, Text, Wire};
 use crate::protobuf::{Field, Malformed};
 
 impl NodeRecord {
@@ -26,25 +28,33 @@ fn metadata(message: Field) -> Result<Metadata, Malformed> {
             (8, created) => metadata.creation_timestamp = time(created)?,
             (9, deleted) => metadata.deletion_timestamp = time(deleted)?,
             (11, label) => drop(metadata.labels.insert(Text(label.get(1)?.text()), Text(label.get(2)?.text()))),
-            (12, annotation) => match &*annotation.get(1)?.text() {
-                PIN_ANNOTATION => metadata.annotations.pin = Some(annotation.get(2)?.text().into()),
-                PREFER_ANNOTATION => metadata.annotations.prefer = Some(annotation.get(2)?.text().into()),
-                LABELS_PENDING_ANNOTATION => {
-                    metadata.annotations.labels_pending = Some(annotation.get(2)?.text().into())
-                }
-                _ => {}
-            },
+            (12, annotation) => add_annotation(&mut metadata.annotations, annotation)?,
             _ => {}
         }
     }
     Ok(metadata)
 }
 
+fn add_annotation(annotations: &mut Annotations, entry: Field) -> Result<(), Malformed> {
+    let value = match &*entry.get(1)?.text() {
+        PIN_ANNOTATION => &mut annotations.pin,
+        PREFER_ANNOTATION => &mut annotations.prefer,
+        LABELS_PENDING_ANNOTATION => &mut annotations.labels_pending,
+        RECORD_ANNOTATION => &mut annotations.last_move,
+        REQUEST_ANNOTATION => &mut annotations.move_request,
+        REFUSAL_ANNOTATION => &mut annotations.move_refusal,
+        _ => return Ok(()),
+    };
+    *value = Some(entry.get(2)?.text().into());
+    Ok(())
+}
+
 fn spec(message: Field) -> Result<Spec, Malformed> {
-    let (mut provider_id, mut taints) = (None, Vec::new());
+    let (mut spec, mut taints) = (Spec::default(), Vec::new());
     for field in message.fields() {
         match field? {
-            (3, id) => provider_id = Some(id.text().into()),
+            (3, id) => spec.provider_id = Some(id.text().into()),
+            (4, unschedulable) => spec.unschedulable = unschedulable.number != 0,
             (5, taint) => taints.push(Taint {
                 key: taint.get(1)?.text().into(),
                 value: Some(taint.get(2)?.text().into_owned()).filter(|value| !value.is_empty()),
@@ -54,23 +64,45 @@ fn spec(message: Field) -> Result<Spec, Malformed> {
             _ => {}
         }
     }
-    Ok(Spec { provider_id, taints: taints.into() })
+    Ok(Spec { taints: taints.into(), ..spec })
 }
 
 fn status(message: Field) -> Result<Status, Malformed> {
     let (mut status, mut addresses) = (Status::default(), Vec::new());
     for field in message.fields() {
         match field? {
-            (4, each) => status.conditions.push(Condition { kind: each.get(1)?.text(), status: each.get(2)?.text() }),
+            (4, each) => status.conditions.extend(condition(each)?),
             (5, each) => {
                 let kind = AddressType::deserialize(StrDeserializer::<Error>::new(&each.get(1)?.text()));
                 addresses.push(NodeAddress { kind: kind.map_err(|_| Malformed)?, address: each.get(2)?.text().into() });
+            }
+            (6, endpoints) => {
+                status.daemon_endpoints.kubelet_endpoint.port = endpoints.get(1)?.get(1)?.number.cast_signed();
             }
             (7, info) => status.node_info.system_uuid = Some(info.get(2)?.text().into()),
             _ => {}
         }
     }
     Ok(Status { addresses: addresses.into(), ..status })
+}
+
+/// `None` for a condition that Mooring has no use for.
+fn condition(message: Field) -> Result<Option<Condition>, Malformed> {
+    let kind = message.get(1)?.text();
+    if kind != READY_CONDITION && kind != PROBLEM_CONDITION {
+        return Ok(None);
+    }
+    let mut condition = Condition { kind, ..Condition::default() };
+    for field in message.fields() {
+        match field? {
+            (2, status) => condition.status = status.text(),
+            (4, changed) => condition.last_transition_time = time(changed)?,
+            (5, reason) => condition.reason = reason.text(),
+            (6, text) => condition.message = text.text(),
+            _ => {}
+        }
+    }
+    Ok(Some(condition))
 }
 
 /// An empty message stands for no time. One out of range must not make every Node unreadable.

@@ -1,0 +1,20 @@
+//! The guards on chosen moves: the probe, the pace and the halt.
+//!
+//! The node controller tells the [`Rollout`] which moves are wanted, and makes each only when it is granted. The rollout
+//! needs neither a cluster nor a cloud, so `mooring plan` plays the same one forward.
+
+mod forecast;
+mod hold;
+mod ledger;
+mod mover;
+mod rollout;
+#[cfg(test)]
+mod tests;
+mod wanted;
+mod words;
+
+pub use forecast::{Forecast, NodeForecast, Timing, forecast};
+pub use hold::MoveHold;
+pub(crate) use rollout::{Change, Rollout};
+pub(crate) use wanted::{Probe, Trade, WantedMove};
+pub(crate) use words::{HALT_MESSAGE, HALT_REASON, added_addresses, describe_move};

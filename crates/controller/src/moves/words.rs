@@ -1,0 +1,57 @@
+//! What is said about a move.
+
+use std::net::IpAddr;
+
+use mooring_core::{Cause, Move, MoveCause, NodeAddress};
+
+use super::hold::MoveHold;
+use super::wanted::WantedMove;
+
+/// The Warning on a Node that halts the others.
+pub(crate) const HALT_REASON: &str = "NotReadyAfterMove";
+pub(crate) const HALT_MESSAGE: &str = "This Node turned not Ready within five minutes of the move of its primary address, \
+    so chosen moves are halted. Fix: if the move is to blame, revert the setting and run mooring undo; \
+    if not, repair or delete this Node";
+
+/// The message of `PrimaryAddressChanged`. `added` are the entries that the Node's list gains.
+pub(crate) fn describe_move(moved: &Move, cause: Cause, added: &[&NodeAddress]) -> String {
+    let what = match moved.to {
+        Some(to) => format!("The primary address moves from {} to {to}", moved.from),
+        None => format!("The primary address {} is withdrawn", moved.from),
+    };
+    let why = match (&moved.cause, cause) {
+        (_, Cause::LeftMachine) if !matches!(moved.cause, MoveCause::Chosen { .. }) => {
+            format!("because {} has left the machine", moved.from)
+        }
+        (MoveCause::Chosen { ip, reason }, _) => format!("because of {cause} ({ip}: {reason})"),
+        (MoveCause::LeadingFamily, _) => format!("because of {cause}, which puts that IP family first"),
+        _ => format!("because of {cause}"),
+    };
+    let certificate = if added.is_empty() {
+        "The list gains no address, so kubelet needs no new serving certificate".to_owned()
+    } else {
+        let names: Vec<&str> = added.iter().map(|entry| entry.address.as_str()).collect();
+        format!("If kubelet requests a new serving certificate for {}, approve it", names.join(", "))
+    };
+    format!("{what}, {why}. {certificate}. Re-create the Node's host-network pods, which still use {}", moved.from)
+}
+
+/// Kubelet asks for a new serving certificate only if its present one lacks an address, of whatever type.
+pub(crate) fn added_addresses<'a>(present: &[NodeAddress], planned: &'a [NodeAddress]) -> Vec<&'a NodeAddress> {
+    let mut added: Vec<&NodeAddress> = Vec::new();
+    for entry in planned {
+        if present.iter().chain(added.iter().copied()).all(|known| known.address != entry.address) {
+            added.push(entry);
+        }
+    }
+    added
+}
+
+impl WantedMove {
+    /// The message of the Warning and the condition.
+    pub fn describe_hold(&self, hold: &MoveHold) -> String {
+        let list = |ips: &[IpAddr]| ips.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+        let (from, to) = (list(&self.from), list(&self.to));
+        format!("The move of the primary address from {from} to {to}, because of {}, is held. {hold}", self.cause)
+    }
+}

@@ -1,0 +1,117 @@
+//! Writes what a Node says about its move: the `AddressProblem` condition, and the answer to a request.
+//!
+//! These need no read of the machine, and wait for every write of addresses.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mooring_k8s::node::moves::{
+    Acceptance, MoveRequest, PROBLEM_CONDITION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION, to_annotation,
+};
+use mooring_k8s::{ApiError, NodeRecord};
+use serde_json::{Value, json};
+
+use super::requests;
+use super::state::{NodeController, Write};
+use super::tracked::TrackedNode;
+use super::update::patches_for;
+use crate::action::{Patch, Request};
+use crate::controller::Context;
+
+/// Thousands of moves may be held at once, and the rest of the writes stay free for new Nodes.
+const CONCURRENT_REPORTS: usize = 8;
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+
+impl NodeController {
+    /// Queues the Node if what it shows is out of date.
+    pub(super) fn report_later(&mut self, name: &Arc<str>, context: &Context<'_>) {
+        if self.nodes.get(name).and_then(|tracked| self.report_patch(tracked, context)).is_none() {
+            return;
+        }
+        // A condition that is no longer true misleads more than one that is yet to come.
+        match self.rollout.wanted(name) {
+            Some(_) => self.unreported.push_back(name.clone()),
+            None => self.unreported.push_front(name.clone()),
+        }
+    }
+
+    pub(super) fn send_reports(&mut self, context: &mut Context<'_>) {
+        while let Some(name) = self.report_retries.pop_due(context.now.instant) {
+            self.unreported.push_back(name);
+        }
+        context.wake_at(self.report_retries.next_due());
+        let most = CONCURRENT_REPORTS.min(self.settings.concurrent_writes.div_ceil(2));
+        while self.writes.len() < most
+            && let Some(name) = self.unreported.pop_front()
+        {
+            // A Node that is not current is queued again once it is.
+            let Some(tracked) = self.nodes.get(&name).filter(|tracked| tracked.is_current()) else { continue };
+            let Some(patch) = self.report_patch(tracked, context) else { continue };
+            let node = tracked.node.clone();
+            let id = context.request(Request::Patch(patches_for(&node, vec![Patch::StrategicStatus(patch)])));
+            self.writes.insert(id, Write::Report(node));
+            self.nodes.entry(name).and_modify(|tracked| tracked.is_writing = true);
+        }
+    }
+
+    pub(super) fn on_report_failed(&mut self, name: &Arc<str>, error: &ApiError, context: &Context<'_>) {
+        if self.report_errors.is_change(error.code()) {
+            tracing::warn!(
+                kind = "Node",
+                name = &**name,
+                "The state of a move cannot be written, and will be tried again: {error}"
+            );
+        }
+        self.report_retries.set(name, context.now.instant + RETRY_AFTER);
+    }
+
+    fn report_patch(&self, tracked: &TrackedNode, context: &Context<'_>) -> Option<Value> {
+        if context.cache.is_dry_run {
+            return None;
+        }
+        let annotations = answer_patch(tracked).or_else(|| self.acceptance_patch(&tracked.node, context));
+        // What an earlier leader wrote stands until this one has decided for itself.
+        let condition = tracked.is_decided.then(|| self.condition_patch(&tracked.node, context)).flatten();
+        let mut patch = None;
+        if let Some(annotations) = annotations {
+            patch.get_or_insert(json!({}))["metadata"] = json!({"annotations": annotations});
+        }
+        if let Some(condition) = condition {
+            patch.get_or_insert(json!({}))["status"] = json!({"conditions": [condition]});
+        }
+        patch
+    }
+
+    fn acceptance_patch(&self, node: &NodeRecord, context: &Context<'_>) -> Option<Value> {
+        let request = node.move_request()?.ok().filter(|request| request.accepted.is_none())?;
+        let is_checked = self.rollout.wanted(&node.name)?.request.as_ref() == Some(&request.id);
+        let waits = is_checked && self.rollout.hold(&node.name).is_some();
+        let interval_seconds = context.cache.policy.guards().interval.as_secs().try_into().unwrap_or(u32::MAX);
+        let accepted = MoveRequest { accepted: Some(Acceptance { interval_seconds }), ..request.clone() };
+        waits.then(|| json!({REQUEST_ANNOTATION: to_annotation(&accepted)}))
+    }
+
+    fn condition_patch(&self, node: &NodeRecord, context: &Context<'_>) -> Option<Value> {
+        let Some(wanted) = self.rollout.wanted(&node.name) else {
+            return node.problem().map(|_| json!({"type": PROBLEM_CONDITION, "$patch": "delete"}));
+        };
+        let hold = self.rollout.hold(&node.name).filter(|_| !wanted.is_undo())?;
+        let (reason, message) = (hold.code(), wanted.describe_hold(hold));
+        if node.problem().is_some_and(|problem| problem.reason == reason && problem.message == message) {
+            return None;
+        }
+        let now = format!("{:.0}", context.now.wall);
+        let mut condition = json!({
+            "type": PROBLEM_CONDITION, "status": "True", "reason": reason, "message": message, "lastHeartbeatTime": now,
+        });
+        if node.problem().is_none() {
+            condition["lastTransitionTime"] = now.into();
+        }
+        Some(condition)
+    }
+}
+
+fn answer_patch(tracked: &TrackedNode) -> Option<Value> {
+    let answer = tracked.answer.as_ref().filter(|answer| requests::id_of(&tracked.node) == Some(&answer.request))?;
+    Some(json!({REQUEST_ANNOTATION: null, REFUSAL_ANNOTATION: answer.refusal.as_ref().map(to_annotation)}))
+}
