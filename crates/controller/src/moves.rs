@@ -13,8 +13,9 @@ mod tests;
 mod wanted;
 mod words;
 
-pub use forecast::{Forecast, NodeForecast, Timing, forecast};
+pub use forecast::{Forecast, NodeForecast, NodesByCause, Timing, forecast};
 pub use hold::MoveHold;
 pub(crate) use rollout::{Change, Rollout};
 pub(crate) use wanted::{Probe, Trade, WantedMove};
-pub(crate) use words::{HALT_MESSAGE, HALT_REASON, added_addresses, describe_move};
+pub use words::added_addresses;
+pub(crate) use words::{HALT_MESSAGE, HALT_REASON, describe_move};

@@ -11,7 +11,7 @@ use mooring_cloud::{Answer, Backoff, Connection, Need, NodeQuery, Provider, Repe
 use mooring_k8s::store::WatchedService;
 use mooring_k8s::{ApiError, Cluster, NodeRecord};
 
-pub use crate::moves::{Forecast, MoveHold, NodeForecast, Timing, forecast};
+pub use crate::moves::{Forecast, MoveHold, NodeForecast, NodesByCause, Timing, added_addresses, forecast};
 use crate::service::{UnconfirmedCreate, backend_of, wiring_of};
 use crate::service_record::ServiceRecord;
 use crate::settings::concurrent_service_syncs;

@@ -5,12 +5,11 @@ mod load_balancers;
 mod read;
 mod table;
 
-use anyhow::bail;
 use mooring_cloud::ReadFiles;
 use mooring_inspect::audit::{Policies, audit};
 
 use crate::cli::shared::{Format, PolicyArgs};
-use crate::live::{self, LiveArgs, Progress};
+use crate::live::LiveArgs;
 use crate::{Exit, output};
 
 #[derive(clap::Args)]
@@ -34,11 +33,7 @@ pub async fn run(args: AuditArgs) -> anyhow::Result<Exit> {
         preferring: &|selectors| args.policy.lay_over_preferring(policy_file.clone(), selectors).ok(),
     };
     let cluster = args.live.cluster().await?;
-    let listed = Progress::default().during("Listing Nodes", live::nodes(&cluster)).await;
-    let nodes = listed.map_err(live::nodes_unreadable)?;
-    if !nodes.is_empty() && !nodes.iter().any(|node| args.live.selects(&node.facts())) {
-        bail!("no Node matches --node-selector. Fix: compare it with kubectl get nodes --show-labels");
-    }
+    let nodes = args.live.list_nodes(&cluster).await?;
     let provider = args.live.provider(&nodes, args.policy.has_file())?;
     // A fault in the load balancer settings alone must not hide what is wrong with the Nodes.
     let (live, balancer_fault) = match args.live.open(&cluster, provider, true) {

@@ -10,7 +10,7 @@ use std::path::Path;
 use clap::{CommandFactory, Parser, Subcommand};
 use mooring_cloud::Descriptor;
 
-use crate::{Exit, audit, explain, node_ip, output, providers, run};
+use crate::{Exit, apply, audit, explain, node_ip, output, plan, providers, run, undo};
 
 const EXAMPLES: &str = "\
 With flags and no command, Mooring runs the controller, so it takes a stock controller's arguments as they are.
@@ -19,6 +19,8 @@ Examples:
   mooring --cloud-provider=openstack --cloud-config=cloud.conf
   mooring explain worker-1 --cloud-provider=aws
   mooring audit --cloud-config=cloud.conf
+  mooring plan --cloud-config=cloud.conf --policy=policy.yaml
+  mooring undo --all --since 1h
   mooring explain --from server.json --node-ip 10.1.0.5
 
 Exit codes: 0 fine; 1 a refusal, findings or a lost lease; 2 bad usage, config or connection.";
@@ -40,6 +42,12 @@ pub enum Command {
     Explain(Box<explain::ExplainArgs>),
     /// Check every Node of a cluster, read-only
     Audit(Box<audit::AuditArgs>),
+    /// Show what a policy would do to a cluster, read-only
+    Plan(Box<plan::PlanArgs>),
+    /// Approve the moves of a saved plan, and wait for them
+    Apply(Box<apply::ApplyArgs>),
+    /// Move Nodes back to their earlier primary address
+    Undo(Box<undo::UndoArgs>),
     /// On a host, print the value for kubelet's --node-ip
     NodeIp(Box<node_ip::NodeIpArgs>),
     /// Print a completion script for a shell

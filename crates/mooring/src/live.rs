@@ -1,4 +1,4 @@
-//! A read-only view of a running cluster and its cloud, for `explain` and `audit`.
+//! A running cluster and its cloud, as the tools see them.
 
 mod progress;
 
@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use mooring_cloud::{Answer, Connection, Context, Need, NodeQuery, Trouble};
 use mooring_core::{LabelSelector, Node};
+use mooring_inspect::explain::similar_node;
 use mooring_inspect::snapshot::{self, Lookup, NodeEntry, Reading, Snapshot};
 use mooring_inspect::words::FirstFew;
 use mooring_k8s::{ApiError, Cluster, ClusterOptions, NodeRecord};
@@ -19,7 +20,7 @@ use crate::Exit;
 use crate::cli::shared::non_empty;
 use crate::cli::values;
 use crate::providers::{self, ProviderName};
-pub use progress::Progress;
+pub use progress::{Progress, StatusLine};
 
 /// The API endpoint is only a hint, so it is not worth a long wait.
 const API_ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -72,14 +73,32 @@ impl LiveArgs {
         is_selected(node, self.node_selector.as_ref())
     }
 
+    /// It refuses every write.
     pub async fn cluster(&self) -> anyhow::Result<Cluster> {
+        self.connect(true).await
+    }
+
+    pub async fn writable_cluster(&self) -> anyhow::Result<Cluster> {
+        self.connect(false).await
+    }
+
+    async fn connect(&self, dry_run: bool) -> anyhow::Result<Cluster> {
         let options = ClusterOptions {
             kubeconfig: non_empty(self.kubeconfig.as_deref()),
             context: self.context.clone().filter(|name| !name.is_empty()),
-            dry_run: true,
+            dry_run,
             ..ClusterOptions::default()
         };
         Ok(Cluster::connect(&options).await?)
+    }
+
+    /// Every Node, by name. It is an error if `--node-selector` matches none of them.
+    pub async fn list_nodes(&self, cluster: &Cluster) -> anyhow::Result<Vec<NodeRecord>> {
+        let nodes = Progress::default().during("Listing Nodes", nodes(cluster)).await.map_err(nodes_unreadable)?;
+        if !nodes.is_empty() && !nodes.iter().any(|node| self.selects(&node.facts())) {
+            bail!("no Node matches --node-selector. Fix: compare it with kubectl get nodes --show-labels");
+        }
+        Ok(nodes)
     }
 
     /// `--cloud-provider`, else the one that the providerIDs agree on: the selected Nodes', if they have any.
@@ -233,7 +252,16 @@ pub async fn nodes(cluster: &Cluster) -> Result<Vec<NodeRecord>, ApiError> {
     Ok(nodes)
 }
 
-/// Words a failure to read the Nodes, without which neither command can go on.
+pub fn no_such_node(name: &str, records: &[NodeRecord]) -> anyhow::Error {
+    let nodes: Vec<Node<'_>> = records.iter().map(NodeRecord::facts).collect();
+    let fix = match similar_node(name, &nodes) {
+        Some(meant) => format!("did you mean {meant:?}?"),
+        None => "take a name from kubectl get nodes, and check the context".to_owned(),
+    };
+    anyhow!("the cluster has no Node {name:?}. Fix: {fix}")
+}
+
+/// Words a failure to read the Nodes, without which no command can go on.
 pub fn nodes_unreadable(error: ApiError) -> anyhow::Error {
     let fix = match error.code() {
         Some(403) => "ask for the rights to get and list nodes",

@@ -1,5 +1,6 @@
 //! The `mooring` command.
 
+mod apply;
 mod audit;
 mod cli;
 mod exit;
@@ -8,8 +9,11 @@ mod live;
 mod logging;
 mod node_ip;
 mod output;
+mod plan;
 mod providers;
+mod requests;
 mod run;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -41,6 +45,9 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Run(flags) => run::run(*flags).await,
             Command::Explain(args) => explain::run(*args).await,
             Command::Audit(args) => audit::run(*args).await,
+            Command::Plan(args) => plan::run(*args).await,
+            Command::Apply(args) => apply::run(*args).await,
+            Command::Undo(args) => undo::run(*args).await,
             Command::NodeIp(args) => node_ip::run(*args).await,
             Command::Completions { shell } => cli::print_completions(shell),
         }

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
+use jiff::SignedDuration;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -41,6 +42,20 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 /// Styles text that may come from outside, whose control characters must not reach the terminal.
 pub fn paint(style: Style, text: impl ToString) -> String {
     format!("{style}{}{style:#}", printable(text))
+}
+
+/// One line, as in `Note: a sentence.`
+pub fn labelled(style: Style, label: &str, sentence: impl ToString) -> String {
+    format!("{} {}.\n", paint(style, label), paint(PLAIN, sentence))
+}
+
+pub fn joined(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// As in `0s`, `1m` or `1h 5m 30s`.
+pub fn duration(seconds: u64) -> String {
+    format!("{:#}", SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX)))
 }
 
 fn printable(text: impl ToString) -> String {

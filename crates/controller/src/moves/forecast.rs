@@ -12,25 +12,26 @@ use mooring_k8s::NodeRecord;
 use super::hold::MoveHold;
 use super::rollout::{Change, Rollout};
 use super::wanted::WantedMove;
-use super::words::added_addresses;
 use crate::time::Now;
 
 #[derive(Default)]
 pub struct Forecast {
     /// The Nodes whose addresses would change: first those that need no guard, then the chosen moves in their order.
     pub changes: Vec<NodeForecast>,
-    /// The Nodes that would be left as they are although they should not be, each with the reason and its words.
-    pub left_alone: Vec<(Arc<NodeRecord>, &'static str, String)>,
-    /// What the controller would warn of, with the Nodes that it would say it about.
-    pub warnings: BTreeMap<(&'static str, String), Vec<Arc<str>>>,
+    /// The Nodes that would be left as they are although they should not be.
+    pub left_alone: NodesByCause,
+    pub warnings: NodesByCause,
 }
+
+/// Names of Nodes, by the reason and the message of the Event that they would get.
+pub type NodesByCause = BTreeMap<(&'static str, String), Vec<Arc<str>>>;
 
 pub struct NodeForecast {
     pub node: Arc<NodeRecord>,
     /// Its whole list in the end.
     pub addresses: Vec<NodeAddress>,
-    /// The entries for which kubelet may need a new serving certificate.
-    pub added: Vec<NodeAddress>,
+    /// Its list while its move waits, if that differs from the present one.
+    pub meanwhile: Option<Vec<NodeAddress>>,
     /// `None` if no primary moves.
     pub cause: Option<Cause>,
     pub timing: Timing,
@@ -74,13 +75,13 @@ pub fn forecast(
     for (node, machine) in found() {
         let stages = decide_in_stages(&node.facts_at(time), None, machine, policy, &fleet);
         for warning in &stages.unguarded.warnings {
-            forecast.warnings.entry((warning.code(), warning.to_string())).or_default().push(node.name.clone());
+            note(&mut forecast.warnings, warning.code(), warning, node);
         }
         if let Some(addresses) = stages.unguarded.addresses() {
             fleet.set_published(&node.name, addresses);
         }
         match (stages.chosen, stages.unguarded.outcome) {
-            (Some(chosen), _) => {
+            (Some(chosen), meanwhile) => {
                 // The plan supposes that each move is approved, since that is what it is made for.
                 let wanted = WantedMove {
                     request: Some(String::new()),
@@ -88,20 +89,26 @@ pub fn forecast(
                 };
                 rollout.want(node, Some(wanted), now.instant);
                 let addresses = chosen.decision.addresses().unwrap_or_default().to_vec();
-                chosen_moves.insert(node.name.clone(), NodeForecast::new(node, addresses, Some(chosen.cause)));
+                let mut moved = NodeForecast::new(node, addresses, Some(chosen.cause));
+                if let Outcome::Publish(addresses) = meanwhile {
+                    moved.meanwhile = Some(addresses).filter(|addresses| **addresses != *node.addresses);
+                }
+                chosen_moves.insert(node.name.clone(), moved);
             }
             (None, Outcome::Publish(addresses)) if *addresses == *node.addresses => {}
             (None, Outcome::Publish(addresses)) => {
                 forecast.changes.push(NodeForecast::new(node, addresses, stages.cause))
             }
-            (None, Outcome::Hold(hold)) => forecast.left_alone.push((node.clone(), hold.code(), hold.to_string())),
-            (None, Outcome::Refuse(refusal)) => {
-                forecast.left_alone.push((node.clone(), refusal.code(), refusal.to_string()));
-            }
+            (None, Outcome::Hold(hold)) => note(&mut forecast.left_alone, hold.code(), &hold, node),
+            (None, Outcome::Refuse(refusal)) => note(&mut forecast.left_alone, refusal.code(), &refusal, node),
         }
     }
     forecast.changes.extend(play(rollout, chosen_moves, managed.len(), policy, now));
     forecast
+}
+
+fn note(findings: &mut NodesByCause, reason: &'static str, message: &impl ToString, node: &NodeRecord) {
+    findings.entry((reason, message.to_string())).or_default().push(node.name.clone());
 }
 
 /// Runs the rollout under a clock of its own, and gives the moves in the order in which their turns come.
@@ -148,7 +155,6 @@ fn play(
 
 impl NodeForecast {
     fn new(node: &Arc<NodeRecord>, addresses: Vec<NodeAddress>, cause: Option<Cause>) -> Self {
-        let added = added_addresses(&node.addresses, &addresses).into_iter().cloned().collect();
-        Self { node: node.clone(), addresses, added, cause, timing: Timing::AtOnce }
+        Self { node: node.clone(), addresses, meanwhile: None, cause, timing: Timing::AtOnce }
     }
 }

@@ -13,8 +13,8 @@ pub(crate) const HALT_MESSAGE: &str = "This Node turned not Ready within five mi
     so chosen moves are halted. Fix: if the move is to blame, revert the setting and run mooring undo; \
     if not, repair or delete this Node";
 
-/// The message of `PrimaryAddressChanged`. `added` are the entries that the Node's list gains.
-pub(crate) fn describe_move(moved: &Move, cause: Cause, added: &[&NodeAddress]) -> String {
+/// The message of `PrimaryAddressChanged`. `added` are the addresses that the Node's list gains.
+pub(crate) fn describe_move(moved: &Move, cause: Cause, added: &[String]) -> String {
     let what = match moved.to {
         Some(to) => format!("The primary address moves from {} to {to}", moved.from),
         None => format!("The primary address {} is withdrawn", moved.from),
@@ -30,18 +30,17 @@ pub(crate) fn describe_move(moved: &Move, cause: Cause, added: &[&NodeAddress]) 
     let certificate = if added.is_empty() {
         "The list gains no address, so kubelet needs no new serving certificate".to_owned()
     } else {
-        let names: Vec<&str> = added.iter().map(|entry| entry.address.as_str()).collect();
-        format!("If kubelet requests a new serving certificate for {}, approve it", names.join(", "))
+        format!("If kubelet requests a new serving certificate for {}, approve it", added.join(", "))
     };
     format!("{what}, {why}. {certificate}. Re-create the Node's host-network pods, which still use {}", moved.from)
 }
 
 /// Kubelet asks for a new serving certificate only if its present one lacks an address, of whatever type.
-pub(crate) fn added_addresses<'a>(present: &[NodeAddress], planned: &'a [NodeAddress]) -> Vec<&'a NodeAddress> {
-    let mut added: Vec<&NodeAddress> = Vec::new();
-    for entry in planned {
-        if present.iter().chain(added.iter().copied()).all(|known| known.address != entry.address) {
-            added.push(entry);
+pub fn added_addresses(present: &[NodeAddress], planned: &[NodeAddress]) -> Vec<String> {
+    let mut added = Vec::new();
+    for NodeAddress { address, .. } in planned {
+        if present.iter().all(|known| known.address != *address) && !added.contains(address) {
+            added.push(address.clone());
         }
     }
     added

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
-use mooring_core::{Decision, Family, Fleet, Labels, Machine, Node, Policy, Verdict, decide, parse_ip};
+use mooring_core::{
+    Decision, Family, Fleet, Labels, Machine, Node, Policy, Verdict, decide, decide_in_stages, parse_ip,
+};
 
 use super::explanation::{Explanation, WhatIf};
 use super::machines::has_any;
@@ -74,7 +76,11 @@ impl<'a> NodeQuestion<'a> {
         let (node, fleet) = (self.node(), self.fleet(snapshot, machine));
         let decision = decide(&node, machine, self.policy, &fleet);
         let fresh = decide(&as_new(&node), machine, self.policy, &fleet);
-        let notes = self.notes(snapshot, &decision, &fresh);
+        let mut notes = self.notes(snapshot, &decision, &fresh);
+        let earlier_pin = self.real.pin.unwrap_or_default();
+        if decide_in_stages(&node, Some(earlier_pin), machine, self.policy, &fleet).chosen.is_some() {
+            notes.push(Note::Guarded(self.policy.when_for(node.labels)));
+        }
         let explanation = Explanation { name: self.real.name, machine, present: Some(self.real.addresses), decision };
         NodeExplanation { explanation, initialised: node.initialised, fresh, notes }
     }

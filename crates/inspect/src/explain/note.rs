@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use mooring_core::Reason;
+use mooring_core::{Reason, When};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
@@ -18,6 +18,8 @@ pub enum Note {
         fresh: IpAddr,
         reason: Reason,
     },
+    /// The move is a chosen one, and is made under this mode.
+    Guarded(When),
     OtherNodesUnread,
     ApiEndpointUnread {
         why: String,
@@ -44,6 +46,9 @@ impl fmt::Display for Note {
                 f,
                 "{kept} stays because it is already listed first. A new Node on this machine would get {fresh}: {reason}"
             ),
+            Self::Guarded(when) => {
+                write!(f, "The Node keeps its primary address until the guards allow the move (when: {})", when.name())
+            }
             Self::OtherNodesUnread => {
                 f.write_str("You may not list Nodes, so the other Nodes' addresses and pins were not considered")
             }

@@ -3,6 +3,8 @@
 use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome};
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeExplanation};
+use mooring_k8s::NodeRecord;
+use mooring_k8s::node::moves::MoveRecord;
 use serde::Serialize;
 
 use super::networks::{network_of, subnet_of};
@@ -19,15 +21,16 @@ pub(super) struct Report<'a> {
     present: Option<&'a [NodeAddress]>,
     candidates: Vec<CandidateReport<'a>>,
     moves: Vec<String>,
-    warnings: Vec<Note>,
+    warnings: Vec<Note<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    refusal: Option<Note>,
+    refusal: Option<Note<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    hold: Option<Note>,
+    hold: Option<Note<'a>>,
 }
 
 /// A [`Report`] on a Node of a running cluster.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct NodeReport<'a> {
     #[serde(flatten)]
     report: Report<'a>,
@@ -35,6 +38,11 @@ pub(super) struct NodeReport<'a> {
     /// What a new Node on the same machine would get.
     fresh: &'a [NodeAddress],
     notes: Vec<String>,
+    /// The move that the running controller holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_move: Option<Note<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_move: Option<&'a MoveRecord>,
 }
 
 #[derive(Serialize)]
@@ -54,8 +62,8 @@ struct CandidateReport<'a> {
 }
 
 #[derive(Serialize)]
-struct Note {
-    code: &'static str,
+struct Note<'a> {
+    code: &'a str,
     message: String,
 }
 
@@ -79,12 +87,14 @@ pub(super) fn report<'a>(explanation: &'a Explanation<'a>) -> Report<'a> {
     }
 }
 
-pub(super) fn node_report<'a>(node: &'a NodeExplanation<'a>) -> NodeReport<'a> {
+pub(super) fn node_report<'a>(node: &'a NodeExplanation<'a>, record: &'a NodeRecord) -> NodeReport<'a> {
     NodeReport {
         report: report(&node.explanation),
         initialised: node.initialised,
         fresh: node.fresh.addresses().unwrap_or_default(),
         notes: node.notes.iter().map(ToString::to_string).collect(),
+        held_move: record.problem().map(|problem| Note { code: &problem.reason, message: problem.message.clone() }),
+        last_move: record.last_move(),
     }
 }
 
@@ -96,7 +106,14 @@ pub(super) fn absence<'a>(node: &Node<'a>, absence: &Absence) -> NodeReport<'a> 
         hold: Some(Note { code: absence.code(), message: format!("{}. Fix: {}", absence.problem(), absence.fix()) }),
         ..Report::default()
     };
-    NodeReport { report, initialised: node.initialised, fresh: &[], notes: Vec::new() }
+    NodeReport {
+        report,
+        initialised: node.initialised,
+        fresh: &[],
+        notes: Vec::new(),
+        held_move: None,
+        last_move: None,
+    }
 }
 
 fn candidate<'a>(candidate: &'a Candidate, machine: &'a Machine) -> CandidateReport<'a> {

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use mooring_cloud::{Answer, ReadFiles};
 use mooring_core::Node;
 use mooring_inspect::Absence;
-use mooring_inspect::explain::{NodeQuestion, similar_node};
+use mooring_inspect::explain::NodeQuestion;
 use mooring_inspect::snapshot::{Lookup, NodeEntry};
 use mooring_inspect::words::count;
 use mooring_k8s::{ApiError, Cluster, NodeRecord};
@@ -53,16 +53,11 @@ async fn read_nodes(cluster: &Cluster, name: &str) -> Result<Listing, ApiError> 
     Ok(Listing { nodes, is_complete: false })
 }
 
-fn no_such_node(name: &str, records: &[NodeRecord]) -> anyhow::Error {
-    let nodes: Vec<Node<'_>> = records.iter().map(NodeRecord::facts).collect();
-    let fix = if Path::new(name).is_file() {
-        "to read the file of that name, put --from before it".to_owned()
-    } else if let Some(meant) = similar_node(name, &nodes) {
-        format!("did you mean {meant:?}?")
-    } else {
-        "take a name from kubectl get nodes, and check the context".to_owned()
-    };
-    anyhow!("the cluster has no Node {name:?}. Fix: {fix}")
+fn no_such_node(name: &str, nodes: &[NodeRecord]) -> anyhow::Error {
+    if Path::new(name).is_file() {
+        return anyhow!("the cluster has no Node {name:?}. Fix: to read the file of that name, put --from before it");
+    }
+    live::no_such_node(name, nodes)
 }
 
 async fn answer(
@@ -94,8 +89,8 @@ async fn answer(
 
     let explained = question.explain(&snapshot, machine);
     match format {
-        Format::Table => output::print(&table::render_node(&explained))?,
-        Format::Json => output::print_json(&json::node_report(&explained))?,
+        Format::Table => output::print(&table::render_node(&explained, record))?,
+        Format::Json => output::print_json(&json::node_report(&explained, record))?,
     }
     Ok(Exit::flagged_if(explained.explanation.leaves_node_alone()))
 }

@@ -1,12 +1,12 @@
 //! An explanation for people to read.
 
-use anstyle::Style;
 use mooring_core::{AddressType, Candidate, Decision, Machine, Node, NodeAddress, Outcome, Verdict};
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeExplanation};
+use mooring_k8s::NodeRecord;
 
 use super::networks::{network_of, subnet_of};
-use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, paint};
+use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, joined, labelled, paint};
 
 pub(super) fn render(explanation: &Explanation<'_>) -> String {
     let Explanation { name, machine, present, decision } = explanation;
@@ -21,9 +21,20 @@ pub(super) fn render(explanation: &Explanation<'_>) -> String {
     output::sections([heading(name, &machine.provider_id), body, changes_and_warnings(decision)])
 }
 
-pub(super) fn render_node(node: &NodeExplanation<'_>) -> String {
+pub(super) fn render_node(node: &NodeExplanation<'_>, record: &NodeRecord) -> String {
     let notes = node.notes.iter().map(|note| labelled(INFO, "Note:", note));
-    output::sections([render(&node.explanation), notes.collect()])
+    output::sections([render(&node.explanation), moves(record), notes.collect()])
+}
+
+/// What the running controller has written on the Node.
+fn moves(node: &NodeRecord) -> String {
+    let held =
+        node.problem().map(|problem| labelled(CAUTION, "Held:", format!("{} ({})", problem.message, problem.reason)));
+    let last = node.last_move().map(|moved| {
+        let (from, to) = (joined(&moved.from), joined(&moved.to));
+        labelled(INFO, "Last move:", format!("From {from} to {to} at {:.0}, because of {}", moved.time, moved.cause))
+    });
+    held.into_iter().chain(last).collect()
 }
 
 /// A Node that has no machine to decide on.
@@ -58,11 +69,6 @@ fn changes_and_warnings(decision: &Decision) -> String {
         text += &labelled(CAUTION, "Warning:", warning.to_string().trim_end_matches('.'));
     }
     text
-}
-
-/// One line, as in `Note: a sentence.`
-fn labelled(style: Style, label: &str, sentence: impl ToString) -> String {
-    format!("{} {}.\n", paint(style, label), paint(PLAIN, sentence))
 }
 
 fn heading(name: &str, provider_id: &str) -> String {

@@ -24,7 +24,7 @@ impl Progress {
 
     pub async fn during<T>(self, step: &str, work: impl Future<Output = T>) -> T {
         let (started, mut work) = (Instant::now(), pin!(work));
-        let mut line = StatusLine { rewrites: is_rewritable(), shown: false };
+        let mut line = StatusLine::new();
         if self.at_once {
             line.show(&format!("{step}..."));
         }
@@ -44,14 +44,27 @@ fn is_rewritable() -> bool {
 }
 
 /// On a terminal, one line that is gone when the step ends. Elsewhere, a line for each update.
-struct StatusLine {
+pub struct StatusLine {
     rewrites: bool,
     shown: bool,
+    updated_at: Instant,
 }
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
 impl StatusLine {
+    pub fn new() -> Self {
+        Self { rewrites: is_rewritable(), shown: false, updated_at: Instant::now() }
+    }
+
+    /// For text that changes often. A log gets a line only every few seconds.
+    pub fn update(&mut self, text: &str) {
+        if self.rewrites || self.updated_at.elapsed() >= UPDATE_PERIOD_IN_A_LOG {
+            self.updated_at = Instant::now();
+            self.show(text);
+        }
+    }
+
     fn show(&mut self, text: &str) {
         self.shown = true;
         let (before, after) = if self.rewrites { (ERASE_LINE, "") } else { ("", "\n") };

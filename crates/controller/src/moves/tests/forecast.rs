@@ -65,7 +65,7 @@ fn the_controller_makes_the_planned_changes_in_the_planned_intervals_and_no_othe
                 }
                 Timing::Held(hold) => {
                     assert_eq!((moved_after, &*node.problem().unwrap().reason), (None, hold.code()), "seed {seed}");
-                    expected.remove(&*node.name);
+                    expected.extend(change.meanwhile.map(|list| (node.name.to_string(), list.into())));
                     continue;
                 }
             }
