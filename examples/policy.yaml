@@ -11,7 +11,9 @@ publish: interfaces
 omit: [ExternalDNS]
 trustNodeIPs: [10.50.0.0/24]
 learnNetwork: false
+moves: {when: paced, budget: 5%, interval: 1m, probe: true}
 pools:
   - nodeSelector: role=edge
     prefer: [nic=1]
     publish: primary
+    moves: {when: cordoned}

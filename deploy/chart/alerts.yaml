@@ -26,6 +26,32 @@
   annotations:
     summary: Another program reverts the addresses of Nodes.
     description: Turn off cloud-node in any stock controller, and run each kubelet with --cloud-provider=external.
+- alert: MooringMovesHalted
+  expr: max by (job, namespace) (mooring_moves_halted{TARGET}) > 0
+  labels: {severity: critical}
+  annotations:
+    summary: A Node turned not Ready after its primary address moved, so further moves are halted.
+    description: Its NotReadyAfterMove Event names it. If the move is to blame, revert the policy and run mooring undo.
+- alert: MooringMovesHeld
+  expr: max by (job, namespace, reason) (mooring_moves_held{TARGET}) > 0
+  for: 1h
+  labels: {severity: warning}
+  annotations:
+    summary: Moves of primary addresses have been held for an hour, with the reason {{ $labels.reason }}.
+    description: The AddressProblem condition of each Node says what it waits for.
+- alert: MooringMovesBurst
+  expr: sum by (job, namespace) (increase(mooring_primary_address_changes_total{TARGET}[10m])) > 10
+  labels: {severity: warning}
+  annotations:
+    summary: Over ten primary addresses have moved in ten minutes.
+    description: The PrimaryAddressChanged Events give the cause. If it is not meant, revert it and run mooring undo.
+- alert: MooringServicesFailing
+  expr: max by (job, namespace) (mooring_services_failing{TARGET}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: Load balancers of Services keep failing to be brought up to date.
+    description: Run mooring audit, or read the Warnings of each Service.
 - alert: MooringDeletionsHeld
   expr: max by (job, namespace) (mooring_node_deletions_held{TARGET}) > 0
   for: 5m

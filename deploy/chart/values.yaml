@@ -27,7 +27,8 @@ cloudConfig:
   # Where all the keys appear. Match the paths that the config names.
   mountPath: /etc/mooring/cloud
 
-# The address policy, with the keys of the policy file. A change is picked up without a restart.
+# The address policy, with the keys of the policy file. A change is picked up without a restart, and its key `moves`
+# guards the moves that follow.
 policy: {}
 
 vsphere:

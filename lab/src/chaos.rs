@@ -1,6 +1,7 @@
 //! Runs two replicas of the binary under seeded faults, and checks its promises.
 //!
-//! A run is some rounds, each with every fault once while the fleet changes, and then a soak for memory.
+//! A run is some rounds, each with every fault once while the fleet changes, then a soak for memory, and last a
+//! rollout of chosen moves.
 //! The seed fixes the order of the faults and of the changes. It cannot fix how they interleave with the controller.
 
 mod checker;
@@ -19,8 +20,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
+use jiff::SignedDuration;
 
-pub use self::checker::{Promise, Tally, Violation};
+pub use self::checker::{Pace, Promise, Tally, Violation};
 use self::grey::GreyFault;
 use self::journal::Journal;
 pub use self::memory::Memory;
@@ -123,7 +125,37 @@ impl Run {
                 }
             }
         }
-        self.soak().await
+        self.soak().await?;
+        if self.trial.violations().is_empty() {
+            self.rollout().await?;
+        }
+        Ok(())
+    }
+
+    /// A policy moves the fleet to its storage network, while leaders change and the cloud misbehaves.
+    async fn rollout(&mut self) -> Result<()> {
+        // It is longer than a new leader waits, or a leader that forgot the budget would pass.
+        let pace = Pace { budget: self.options.nodes.div_ceil(2), interval: SignedDuration::from_secs(20) };
+        let movers = self.trial.expect_rollout(pace).await?;
+        let policy = format!(
+            "{{prefer: 10.20.0.0/16, moves: {{budget: {}, interval: {}s}}}}",
+            pace.budget,
+            pace.interval.as_secs()
+        );
+        self.trial.journal.note(format_args!("{movers} Nodes are to move under {policy}"));
+        let launch = self.trial.launch().arg("--policy=policy.yaml").file("policy.yaml", policy);
+        self.trial.replace_replicas(Lease::Brief, launch).await;
+        let first_batch = pace.budget.min(movers);
+        self.trial.wait("the first moves", |trial| (trial.tally().chosen_moves >= first_batch).then_some(())).await?;
+
+        let weather = Weather::ALL[self.random.usize(..Weather::ALL.len())];
+        let spell = weather.begin(&self.trial, self.random.u64(..)).await;
+        let upsets = [Upset::LeaderKilled, Upset::LeaderStopped, Upset::LeaderFrozen];
+        let upset = upsets[self.random.usize(..upsets.len())];
+        self.upset(upset).await?;
+        let struck = spell.end(&mut self.trial, false).await?;
+        self.count(weather, struck);
+        self.trial.converge(trial::CONVERGE_TIMEOUT).await.map(drop)
     }
 
     async fn round(&mut self) -> Result<()> {

@@ -110,7 +110,7 @@ impl Cluster {
 
     /// A scope that covers the whole cluster: its controllers get no `--node-selector`, and it removes nothing.
     pub fn scope(&self) -> Scope {
-        Scope::private(self.api.clone())
+        Scope::private(self.api.clone(), self.options.netns.clone())
     }
 
     /// The folder with `kubeconfig`, `ca.crt` and `ca.key`.

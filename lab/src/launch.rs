@@ -26,7 +26,7 @@ pub struct Launch {
     pub(crate) via: Option<(String, String)>,
     omitted: Vec<String>,
     program: Option<PathBuf>,
-    netns: Option<Netns>,
+    pub(crate) netns: Option<Netns>,
     stdin: Vec<u8>,
 }
 

@@ -86,6 +86,16 @@ impl NodeSpec {
         self
     }
 
+    /// The controller then probes the Node's addresses, so only a cluster in a namespace takes such a Node.
+    pub fn kubelet_port(mut self, port: u16) -> Self {
+        self.0["status"]["daemonEndpoints"] = json!({"kubeletEndpoint": {"Port": port}});
+        self
+    }
+
+    pub(crate) fn has_kubelet_port(&self) -> bool {
+        !self.0["status"]["daemonEndpoints"].is_null()
+    }
+
     /// Lists container images, which are most of the size of a real Node.
     pub fn images(mut self, count: usize) -> Self {
         let image = |index: usize| {
@@ -181,6 +191,11 @@ impl Node {
     /// Whether the `uninitialized` taint is gone.
     pub fn is_initialised(&self) -> bool {
         !self.has_taint(UNINITIALIZED_TAINT)
+    }
+
+    /// The reason of its `AddressProblem` condition.
+    pub fn address_problem(&self) -> Option<&str> {
+        items(&self["status"]["conditions"]).find(|entry| entry["type"] == "AddressProblem")?["reason"].as_str()
     }
 
     pub fn is_ready(&self) -> bool {

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::api::{Access, NODES};
 use crate::cluster::{AUDIT_LOG, CONTROLLER_NAMESPACE};
+use crate::netns::Netns;
 use crate::node::{items, text};
 use crate::servers::Server;
 use crate::{Api, ApiProxy, Controller, Launch, Node, NodeSpec, Output, Recorder, unique, wait};
@@ -30,6 +31,8 @@ pub struct Scope {
     api: Api,
     id: String,
     tenancy: Tenancy,
+    /// The namespace that the cluster runs in, and so its controllers.
+    netns: Option<Netns>,
     _lock: Option<File>,
 }
 
@@ -48,8 +51,8 @@ impl Scope {
         scope
     }
 
-    pub(crate) fn private(api: Api) -> Self {
-        Self { api, id: unique("t"), tenancy: Tenancy::Private, _lock: None }
+    pub(crate) fn private(api: Api, netns: Option<Netns>) -> Self {
+        Self { api, id: unique("t"), tenancy: Tenancy::Private, netns, _lock: None }
     }
 
     async fn join(tenancy: Tenancy, try_lock: fn(&File) -> Result<(), TryLockError>) -> Self {
@@ -59,7 +62,7 @@ impl Scope {
             assert!(matches!(error, TryLockError::WouldBlock), "cannot lock the cluster: {error}");
             wait::pause().await;
         }
-        Self { api: Api::new(access), id: unique("t"), tenancy, _lock: Some(lock) }
+        Self { api: Api::new(access), id: unique("t"), tenancy, netns: None, _lock: Some(lock) }
     }
 
     pub fn api(&self) -> &Api {
@@ -83,6 +86,7 @@ impl Scope {
 
     /// Registers a Node with the scope's label.
     pub async fn add(&self, spec: NodeSpec) -> Node {
+        assert!(self.netns.is_some() || !spec.has_kubelet_port(), "a probe of this Node would leave the lab");
         self.api.create_node(spec.label(SCOPE_LABEL, &self.id)).await
     }
 
@@ -104,7 +108,8 @@ impl Scope {
     /// Starts a controller as a new ServiceAccount that may do anything.
     ///
     /// It gets `--kubeconfig`, `--leader-elect=false`, `--secure-port=0` and, in a shared scope, `--node-selector`,
-    /// except for those that `launch` has or is [`without`](Launch::without).
+    /// except for those that `launch` has or is [`without`](Launch::without). If the cluster runs in a network
+    /// namespace, so does the controller.
     pub async fn start(&self, launch: Launch) -> Controller {
         let (namespace, account) =
             launch.account.clone().unwrap_or_else(|| (CONTROLLER_NAMESPACE.to_owned(), unique(&self.name(""))));
@@ -117,6 +122,8 @@ impl Scope {
         if self.tenancy == Tenancy::Shared {
             launch = launch.default_flag("--node-selector", &self.selector());
         }
+        // A controller probes Nodes that have a kubelet port, and from the host that would leave the lab.
+        launch.netns = launch.netns.or(self.netns.clone());
         let user = format!("system:serviceaccount:{namespace}:{account}");
         Controller::start_as(launch, Some((user, self.api.access.dir.join(AUDIT_LOG))))
     }

@@ -33,6 +33,8 @@ async fn the_demo_shows_each_case_with_its_reasons_and_cleans_up() {
     assert!(rows("before")[..5].iter().all(|row| row.contains("tainted")), "{text}");
     let by_pin: Vec<bool> = rows("why").iter().map(|row| row.contains("--node-ip")).collect();
     assert_eq!(by_pin, [false, true, false, true, true, true], "{text}");
+    assert!(rows("held")[0].contains("from 10.1.0.34 to 10.128.0.34") && text.contains("apply + 0s"), "{text}");
+    assert_eq!(rows("keeps"), ["InternalIP 10.1.0.34, InternalIP 10.128.0.34"]);
     assert!(!text.contains('\x1b'), "colour in a pipe: {text:?}");
 
     let mut left = std::fs::read_dir(temporary.path()).unwrap().map(|entry| entry.unwrap().file_name());

@@ -2,8 +2,10 @@
 //!
 //! needs: kubelet
 
+use std::time::Duration;
+
 use mooring_lab::kubelet::Testbed;
-use mooring_lab::{Launch, wait};
+use mooring_lab::{Launch, Node, wait};
 
 const POLICY: &str = "prefer: [network=cluster]\n";
 
@@ -68,4 +70,41 @@ async fn the_first_pod_gets_the_right_address_and_a_kubelet_restart_moves_nothin
     recorder.assert_never_untainted_without_addresses().await;
     // A write that lost a race with the kubelet is refused and repeated.
     assert_eq!(controller.node_writes().iter().filter(|write| write.code == 200).count(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_policy_for_a_network_out_of_reach_moves_nothing_until_it_is_reachable_and_undo_goes_back() {
+    let mut bed = Testbed::start().await.unwrap();
+    let scope = bed.scope();
+    let recorder = scope.record().await;
+    let controller = scope.start(preferring_the_reachable_network()).await;
+    bed.start_kubelet(&[]).await;
+    scope.wait_initialised(Testbed::NODE).await;
+    bed.run_pod("web").await;
+    assert_eq!(bed.wait_logs("web").await, "hello from web\n");
+
+    controller.write_file("policy.yaml", "prefer: [network=storage]\n");
+    let warning = scope.wait_event(Testbed::NODE, "NewAddressUnreachable").await;
+    assert!(warning.message.contains("at 10.21.0.10:10250 but not at 10.22.0.10:10250"), "{warning:?}");
+    scope.wait_node(Testbed::NODE, "the condition", |node| node.address_problem().is_some()).await;
+    // Longer than the kubelet's status period, in which it could have dropped the condition.
+    wait::holds(Duration::from_secs(4), "logs work while the move is held", async || {
+        bed.logs("web").await.code == 0 && scope.node(Testbed::NODE).await.address_problem().is_some()
+    })
+    .await;
+    assert_eq!(recorder.primaries(Testbed::NODE).await, [Testbed::REACHABLE]);
+
+    bed.control_net.ip(&format!("route add 10.22.0.0/24 via {}", Testbed::REACHABLE)).unwrap();
+    let has_moved = |node: &Node| node.primary() == Some(Testbed::UNREACHABLE) && node.address_problem().is_none();
+    scope.wait_node(Testbed::NODE, "its move", has_moved).await;
+    assert_eq!(bed.wait_logs("web").await, "hello from web\n");
+
+    controller.write_file("policy.yaml", "{}\n");
+    wait::until("the reload", async || controller.count_log("Reloaded the policy") == 2).await;
+    scope.run(Launch::new(["undo", Testbed::NODE, "--yes"])).await.expect_code(0);
+    let primaries = recorder.primaries(Testbed::NODE).await;
+    assert_eq!(primaries, [Testbed::REACHABLE, Testbed::UNREACHABLE, Testbed::REACHABLE]);
+    assert_eq!(bed.wait_logs("web").await, "hello from web\n");
+    assert_eq!(bed.csrs().await.len(), 1, "the Events said that no new certificate is needed");
 }

@@ -15,6 +15,12 @@ use crate::lab::{interrupted, shell_quote};
 
 const INVENTORY_PATH: &str = "examples/multi-nic-inventory.yaml";
 const INVENTORY: &str = include_str!("../../examples/multi-nic-inventory.yaml");
+/// It would move one Node to the network that the API server does not reach.
+const WRONG_POLICY: &str = "pools:
+  - nodeSelector: kubernetes.io/hostname=two-networks
+    prefer: [network=provider]
+    moves: {when: approved}
+";
 const PUBLISH_ALL: &str = "--publish=all";
 
 #[derive(clap::Args)]
@@ -95,6 +101,9 @@ pub async fn run(args: Args) -> Result<()> {
     );
     demo.show(last, &before, &[PUBLISH_ALL], &mut controller).await?;
 
+    controller.stop().await;
+    controller = demo.show_held_move().await?;
+
     if args.keep {
         controller.stop().await;
         controller = demo.start(&[]).await;
@@ -153,6 +162,24 @@ impl Demo {
 
         report::change(before, &after, &explanation);
         Ok(())
+    }
+
+    /// Starts a controller under a wrong policy, and prints its plan and what the Node then says.
+    async fn show_held_move(&self) -> Result<Controller> {
+        report::heading("A wrong policy, whose move is held", "The Node keeps its address, and says why.");
+        let flags = [
+            "--cloud-provider=metal",
+            &format!("--cloud-config={INVENTORY_PATH}"),
+            PUBLISH_ALL,
+            "--policy=policy.yaml",
+        ];
+        let with_policy = |command| self.launch().arg(command).args(flags).file("policy.yaml", WRONG_POLICY);
+        let plan = self.scope.run(with_policy("plan")).await;
+        ensure!(plan.code == 0, "mooring plan failed:\n{}", plan.stderr);
+        let controller = self.scope.start(with_policy("run")).await;
+        let held = self.scope.wait_node("two-networks", "its held move", |node| node.address_problem().is_some()).await;
+        report::held_move(WRONG_POLICY, &plan.stdout, &held);
+        Ok(controller)
     }
 
     fn invite(&self) {

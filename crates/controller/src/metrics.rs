@@ -33,6 +33,7 @@ pub struct ControllerMetrics {
     pub(crate) node_deletions: Counter,
     pub(crate) held_deletions: Gauge,
     pub(crate) service_syncs: Family<Label, Counter>,
+    pub(crate) services_failing: Gauge,
     pub(crate) cloud_changes: Family<Label, Counter>,
     pub(crate) unserved_services: Gauge,
 }
@@ -117,6 +118,11 @@ impl ControllerMetrics {
                 "Comparisons of a Service with its load balancer",
                 series("result", &["settled", "changed", "busy", "conflict", "refused", "failed", "dry_run"]),
             ),
+            services_failing: registry.register(
+                "mooring_services_failing",
+                "Services whose load balancer has not settled since a sync failed or was refused",
+                Gauge::default(),
+            ),
             cloud_changes: registry.register(
                 "mooring_cloud_changes",
                 "Attempts to change something in the cloud",
@@ -136,6 +142,22 @@ fn series<M: Default>(label: &'static str, values: &[&'static str]) -> Family<La
     let family = Family::default();
     values.iter().for_each(|value| drop(family.get_or_create(&[(label, *value)])));
     family
+}
+
+/// Counts as one in a gauge until it is dropped.
+pub(crate) struct Counted(Gauge);
+
+impl Counted {
+    pub fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
 }
 
 /// A gauge of the seconds since some moment, worked out at each scrape. It is zero until a moment is set.

@@ -59,6 +59,16 @@
 {{- fail "the cloud config names a Secret that Mooring may not read. Fix: list it in vsphere.secrets" }}
 {{- end }}
 
+{{- $moves := .Values.policy.moves | default dict }}
+{{- if hasKey $moves "interval" }}
+{{- $isDuration := regexMatch "^([0-9]+(\\.[0-9]+)?(h|m|s|ms))+$" $moves.interval }}
+{{- $start := toDate "2006" "2000" }}
+{{- $seconds := sub (dateModify $moves.interval $start | unixEpoch) (unixEpoch $start) }}
+{{- if or (not $isDuration) (lt $seconds 1) (gt $seconds 86400) }}
+{{- fail (printf "policy.moves.interval is %q. Fix: write a duration from 1s to 24h, such as 90s or 5m" $moves.interval) }}
+{{- end }}
+{{- end }}
+
 {{- if .Values.besideStock }}
 {{- if eq (include "mooring.lease" .) "cloud-controller-manager" }}
 {{- fail "with besideStock, the stock Lease would let only one of the two run. Fix: set another leaderElection.leaseName" }}

@@ -7,8 +7,10 @@ publish: all
 omit: [ExternalDNS]
 trustNodeIPs: [10.50.0.0/24]
 learnNetwork: true
+moves: {when: approved, budget: 2.5%, interval: 1m30s, probe: false}
 pools:
   - nodeSelector: {matchLabels: {role: edge}}
     prefer: [nic: 1]
     publish: interfaces
     exclude: []
+    moves: {when: cordoned}

@@ -5,20 +5,27 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
 use super::Journal;
 use crate::Node;
 
 /// The annotation with a Node's number in the fleet. Names are used again, and numbers are not.
 pub(super) const NUMBER: &str = "lab.mooring.test/member";
 
+const RECORD: &str = "mooring.node.cluster.x-k8s.io/last-move";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
-    /// A Node starts with the right primary, which moves only when its pin changes or its NIC is renumbered.
+    /// A Node starts with the right primary, which moves only when its pin or the policy changes or its NIC is renumbered.
     SteadyPrimary,
     /// No Node is ever untainted without an InternalIP and a providerID.
     AddressesBeforePods,
     /// No Node is deleted whose machine exists.
     LiveNodesStay,
+    /// No more chosen moves fall into any interval than the policy's budget, and each has its record.
+    MoveBudget,
     /// Once the faults end, every Node comes to agree with its machine.
     Convergence,
     FlatMemory,
@@ -38,6 +45,7 @@ pub struct Tally {
     pub versions: usize,
     pub initialised: usize,
     pub moves_with_cause: usize,
+    pub chosen_moves: usize,
     /// By the controller.
     pub dead_nodes_deleted: usize,
 }
@@ -48,6 +56,13 @@ pub(super) enum Fate {
     Stays,
     MachineDead,
     DeletedByHand,
+}
+
+/// The policy's `moves.budget` and `moves.interval`.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub budget: usize,
+    pub interval: SignedDuration,
 }
 
 #[derive(Default)]
@@ -61,6 +76,10 @@ struct Account {
 #[derive(Default)]
 struct State {
     accounts: HashMap<usize, Account>,
+    /// While it is set, every move is a chosen one.
+    pace: Option<Pace>,
+    /// When each chosen move was sent, by its record, in the order in which they landed.
+    chosen_moves: Vec<Timestamp>,
     violations: Vec<Violation>,
     tally: Tally,
 }
@@ -79,6 +98,10 @@ impl Checker {
 
     pub fn allow_primary(&self, number: usize, primary: IpAddr) {
         self.state().accounts.entry(number).or_default().due.push_back(primary.to_string());
+    }
+
+    pub fn set_pace(&self, pace: Option<Pace>) {
+        self.state().pace = pace;
     }
 
     pub fn set_fate(&self, number: usize, fate: Fate) {
@@ -112,6 +135,12 @@ impl Checker {
         account.due.drain(..=position);
         state.tally.initialised += usize::from(before.is_none());
         state.tally.moves_with_cause += usize::from(before.is_some());
+        if let Some(pace) = state.pace.filter(|_| before.is_some())
+            && let Err(detail) = state.count_chosen_move(node, pace)
+        {
+            drop(state);
+            self.violate(Promise::MoveBudget, detail);
+        }
     }
 
     pub fn on_deletion(&self, node: &Node) {
@@ -139,6 +168,24 @@ impl Checker {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
+    }
+}
+
+impl State {
+    /// A move lands after its record's time and before it is seen here, so a watcher that lags raises no false alarm.
+    fn count_chosen_move(&mut self, node: &Node, pace: Pace) -> Result<(), String> {
+        let record = node.annotation(RECORD).and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let record = record.filter(|record| record["to"][0].as_str() == node.primary());
+        let sent = record.and_then(|record| record["time"].as_str()?.parse().ok());
+        self.chosen_moves.push(sent.ok_or_else(|| format!("a move has no record: {node:?}"))?);
+        self.tally.chosen_moves += 1;
+        let now = Timestamp::now();
+        let recent = self.chosen_moves.iter().filter(|&&sent| now.duration_since(sent) < pace.interval).count();
+        if recent > pace.budget {
+            Err(format!("{recent} moves within {:#}, the last {node:?}", pace.interval))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -143,6 +143,24 @@ impl Fleet {
         Ok(())
     }
 
+    /// Expects what a policy that prefers the storage network does, and gives the number of Nodes that it moves.
+    pub async fn lead_with_storage(&mut self) -> Result<usize> {
+        // A stopped machine may show no address to move to.
+        for mut member in self.members.clone().into_values().take(BAIT) {
+            member.machine.state = MachineState::Running;
+            self.set_ready(&mut member, true).await?;
+            self.store(member);
+        }
+        let movers = self.members.values_mut().filter(|member| !member.pinned && member.leading == 0);
+        let mut count = 0;
+        for member in movers {
+            member.leading = 1;
+            self.checker.allow_primary(member.number, member.address(1));
+            count += 1;
+        }
+        Ok(count)
+    }
+
     /// The `old` members leave, and `count` new ones join.
     pub async fn turn_over(&mut self, old: Vec<usize>, count: usize) -> Result<Vec<usize>> {
         for number in old {

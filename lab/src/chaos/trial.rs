@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::checker::Checker;
+use super::checker::{Checker, Pace};
 use super::fleet::Fleet;
 use super::replicas::{Lease, Replicas};
 use super::watcher::Watcher;
@@ -45,6 +45,12 @@ impl Trial {
     /// Starts two replicas with these further flags, in place of any that run.
     pub async fn start_replicas(&mut self, flags: &[&str]) {
         self.replace_replicas(Lease::Long, self.launch().args(flags)).await;
+    }
+
+    /// From now on every Node without a pin must come to lead with its storage address, at this pace. Gives their number.
+    pub async fn expect_rollout(&mut self, pace: Pace) -> Result<usize> {
+        self.checker.set_pace(Some(pace));
+        self.fleet.lead_with_storage().await
     }
 
     pub fn scope(&self) -> &Scope {

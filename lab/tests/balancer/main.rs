@@ -11,6 +11,7 @@ mod features;
 mod gateway;
 mod lifecycle;
 mod members;
+mod moves;
 mod octavia;
 mod site;
 mod unknown_results;

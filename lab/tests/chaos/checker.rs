@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use mooring_lab::aws::FakeEc2;
-use mooring_lab::chaos::{Memory, Promise, Trial};
+use mooring_lab::chaos::{Memory, Pace, Promise, Trial};
 use mooring_lab::fake::MachineState;
 use mooring_lab::{Launch, Scope, Signal, wait};
 use serde_json::json;
@@ -33,6 +33,15 @@ async fn a_primary_that_moves_for_no_known_cause_is_caught() {
     let mut trial = converged().await;
     trial.start_replicas(&["--node-ips=network=storage"]).await;
     assert_broken(trial, Promise::SteadyPrimary).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn moves_beyond_the_budget_are_caught() {
+    let mut trial = converged().await;
+    trial.expect_rollout(Pace { budget: 1, interval: jiff::SignedDuration::from_secs(60) }).await.unwrap();
+    trial.start_replicas(&["--node-ips=network=storage"]).await;
+    assert_broken(trial, Promise::MoveBudget).await;
 }
 
 #[tokio::test]

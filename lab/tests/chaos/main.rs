@@ -22,6 +22,7 @@ async fn keeps_its_promises(cloud: &str, seed: u64) {
     assert!(report.violations.is_empty(), "{report:#?}");
     let tally = report.tally;
     assert!(tally.initialised > 50 && tally.moves_with_cause > 0 && tally.dead_nodes_deleted > 10, "{report:#?}");
+    assert!(tally.chosen_moves > 8, "more than one interval's budget must have moved: {report:#?}");
     assert_eq!(report.faults.values().filter(|&&times| times > 0).count(), 17, "{report:#?}");
 }
 

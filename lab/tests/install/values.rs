@@ -34,6 +34,12 @@ async fn mistakes_are_refused_by_name() {
         ("aws", json!({"policy": {"exclude": "storage"}}), "network=NAME"),
         ("aws", json!({"policy": {"pools": [{"nodeSelector": "a", "prefer": "b"}]}}), "policy.pools[0].prefer"),
         ("aws", json!({"policy": {"trustNodeIPs": "nic=1"}}), "policy.trustNodeIPs"),
+        ("aws", json!({"policy": {"moves": {"when": "slowly"}}}), "'paced', 'immediately', 'cordoned', 'approved'"),
+        ("aws", json!({"policy": {"moves": {"budget": 0}}}), "/policy/moves/budget"),
+        ("aws", json!({"policy": {"moves": {"budget": "101%"}}}), "/policy/moves/budget"),
+        ("aws", json!({"policy": {"moves": {"interval": "60"}}}), "policy.moves.interval is \"60\""),
+        ("aws", json!({"policy": {"moves": {"interval": "25h"}}}), "from 1s to 24h"),
+        ("aws", json!({"policy": {"pools": [{"nodeSelector": "a", "moves": {"budget": 1}}]}}), "budget"),
         // A key with no value takes its default away with it.
         ("openstack", json!({"clusterName": null}), "clusterName"),
         ("aws", json!({"replicas": null}), "replicas"),
@@ -68,6 +74,17 @@ async fn an_exclusion_that_yaml_takes_for_a_tag_is_refused_and_a_quoted_one_is_k
     let file = |item| format!("provider: aws\nimage: {{repository: m}}\npolicy:\n  prefer:\n    - {item}\n");
     assert!(helm(&["template"], file("!10.0.0.5")).await.expect_code(1).stderr.contains("quote it"));
     assert!(render(file("'!10.0.0.5'")).await.contains("- '!10.0.0.5'"));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn the_guards_on_moves_reach_the_policy_file() {
+    for (budget, interval) in [(json!(10), "1s"), (json!("2.5%"), "1m30s"), (json!("100%"), "24h")] {
+        let moves = json!({"when": "approved", "budget": budget, "interval": interval, "probe": false});
+        let policy = json!({"moves": moves, "pools": [{"nodeSelector": "a", "moves": {"when": "cordoned"}}]});
+        let manifests = render(values("aws", json!({"policy": policy}))).await;
+        assert!(manifests.contains(&format!("interval: {interval}\n")) && manifests.contains("when: cordoned"));
+    }
 }
 
 #[tokio::test]

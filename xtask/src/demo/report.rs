@@ -66,6 +66,20 @@ pub fn change(before: &Node, after: &Node, explanation: &Explanation) {
     }
 }
 
+pub fn held_move(policy: &str, plan: &str, node: &Node) {
+    let conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+    let problem = conditions.filter(|condition| condition["type"] == "AddressProblem");
+    let message: String = problem.filter_map(|condition| condition["message"].as_str()).collect();
+    let moves = plan.split("\n\n").next().unwrap_or_default();
+    println!();
+    for (label, text) in [("policy", policy), ("plan", moves), ("held", &message.replace(". ", ".\n"))] {
+        for (index, line) in text.lines().enumerate() {
+            row(if index == 0 { label } else { "" }, line);
+        }
+    }
+    row("keeps", &state(node, LEADING));
+}
+
 fn row(label: &str, text: &str) {
     println!("  {DIM}{label:<6}{DIM:#}  {text}");
 }

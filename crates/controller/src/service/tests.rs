@@ -199,3 +199,18 @@ fn without_a_service_controller_a_pending_service_gets_one_warning_after_a_grace
     world.run_for(seconds(1));
     assert_eq!(world.metrics.unserved_services.get(), 0);
 }
+
+#[test]
+fn a_service_counts_as_failing_until_it_settles() {
+    let mut world = World::calm();
+    world.join("a");
+    world.set_balancer_fault(Some(BalancerFault::RefusesChanges));
+    world.expose("web");
+    for _ in 0..20 {
+        world.run_for(seconds(10));
+        assert_eq!(world.metrics.services_failing.get(), 1);
+    }
+    world.set_balancer_fault(None);
+    world.run_for(seconds(400));
+    assert_eq!(world.metrics.services_failing.get(), 0);
+}

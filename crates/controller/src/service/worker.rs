@@ -13,6 +13,7 @@ use super::tracked::{Edit, TrackedService};
 use super::unconfirmed::UnconfirmedCreate;
 use crate::action::{Request, RequestId, is_outdated};
 use crate::controller::Context;
+use crate::metrics::Counted;
 use crate::service_record::ServiceRecord;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -32,6 +33,7 @@ pub(super) struct Worker {
     /// Until then, after a failure, only members change. An edit of the Service or the config ends the wait.
     pub retry_at: Instant,
     pub busy_since: Option<Instant>,
+    failing: Option<Counted>,
     /// The changes of each plan carried out since the Service last settled or an input changed, newest first.
     pub recent_plans: Vec<Vec<String>>,
     /// A create whose result is known, although the Service may still have its note.
@@ -56,6 +58,7 @@ impl Worker {
             polling: POLLING,
             retry_at: now,
             busy_since: None,
+            failing: None,
             recent_plans: Vec::new(),
             resolved_create: None,
             reads_labels: true,
@@ -111,6 +114,13 @@ impl Worker {
 
     pub fn end_sync(&mut self, goal: Goal, outcome: Outcome, context: &mut Context<'_>) -> Phase {
         context.metrics.service_syncs.get_or_create(&[("result", outcome.metric_label())]).inc();
+        match outcome {
+            Outcome::Refused | Outcome::Failed | Outcome::PartlyFailed => {
+                self.failing = Some(Counted::new(&context.metrics.services_failing));
+            }
+            Outcome::Settled | Outcome::DryRun => self.failing = None,
+            Outcome::Changed | Outcome::Busy | Outcome::Conflict | Outcome::BackingOff => {}
+        }
         let now = context.now.instant;
         if outcome != Outcome::Busy {
             self.polling.reset();

@@ -80,6 +80,7 @@ pub(super) async fn plan(live: &Live, nodes: Vec<NodeRecord>, policy: Policy) ->
 
 fn planned_move(change: &NodeForecast, cause: Cause) -> Move {
     let node = &change.node;
+    let certified = [&node.addresses, change.meanwhile.as_deref().unwrap_or_default()].concat();
     let mut planned = Move {
         node: node.name.to_string(),
         uid: node.uid.to_string(),
@@ -89,7 +90,7 @@ fn planned_move(change: &NodeForecast, cause: Cause) -> Move {
         node_ip: node.pin.as_deref().map(str::to_owned),
         annotation: node.prefer.as_deref().map(str::to_owned),
         addresses: change.addresses.clone(),
-        new_certificate_for: preview::added_addresses(&node.addresses, &change.addresses),
+        new_certificate_for: preview::added_addresses(&certified, &change.addresses),
         guarded: change.timing != Timing::AtOnce,
         probed: false,
         needs_approval: false,
