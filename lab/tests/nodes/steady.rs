@@ -37,7 +37,7 @@ async fn taking_over_a_new_nic_and_a_restart_move_nothing() {
 async fn a_second_writer_is_answered_a_few_times_and_then_reported() {
     let scope = Scope::new().await;
     let name = taken_over(&scope).await;
-    let launch = metal(&[(&name, TWO_NICS)], "prefer: nic=0\npublish: primary");
+    let launch = metal(&[(&name, TWO_NICS)], "prefer: nic=0\npublish: primary\nmoves: {when: immediately}");
     let dry = scope.start(launch.clone().arg("--dry-run")).await;
     dry.wait_log("would change the addresses from [InternalIP 10.32.9.5] to [InternalIP 10.32.0.5]").await;
     refreshes(&dry, 3).await;
@@ -76,7 +76,9 @@ async fn a_primary_that_left_the_machine_moves_only_after_a_second_read() {
     let event = scope.wait_event(&name, "PrimaryAddressChanged").await;
     assert_eq!(
         event.message,
-        "The primary address moves from 10.3.0.5 to 10.3.0.6, because 10.3.0.5 has left the machine"
+        "The primary address moves from 10.3.0.5 to 10.3.0.6, because 10.3.0.5 has left the machine. \
+         If kubelet requests a new serving certificate for 10.3.0.6, approve it. \
+         Re-create the Node's host-network pods, which still use 10.3.0.5"
     );
 }
 

@@ -140,7 +140,7 @@ fn event_reasons() {
         ["balance/src", "cloud/src/load_balancer", "controller/src", "core/src/decision.rs", "octavia/src"];
     /// Other words in that code which are spelt as a reason is.
     const NOT_REASONS: &str = "ClientIP ClusterIP CurveP ExternalIP InternalIP LoadBalancer LoadBalancerClass \
-        NeutronError NoExecute NoSchedule NodePort ToBeDeletedByClusterAutoscaler";
+        NeutronError NoExecute NoSchedule NodePort NotAsPlanned ToBeDeletedByClusterAutoscaler";
     let rows = rows("## Events");
     let documented: BTreeSet<_> = rows.iter().flat_map(|row| quoted(&row[0], '`')).map(str::to_owned).collect();
     let is_reason = |word: &String| {

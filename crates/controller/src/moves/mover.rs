@@ -7,7 +7,7 @@ use mooring_core::{Policy, When};
 use mooring_k8s::NodeRecord;
 
 use super::hold::MoveHold;
-use super::ledger::Halt;
+use super::ledger::{Halt, Ledger};
 use super::wanted::{Probe, WantedMove};
 
 /// A Node that is to move.
@@ -17,6 +17,8 @@ pub(super) struct Mover {
     pub when: When,
     pub rank: Rank,
     pub turn: Turn,
+    /// A write of this turn got no answer.
+    pub may_yet_land: bool,
     /// `None` until a review has held it.
     pub hold: Option<MoveHold>,
 }
@@ -34,13 +36,13 @@ pub(super) enum Turn {
     Waiting,
     Probing(Probe),
     Granted { until: Instant },
-    Writing,
+    Writing { granted_until: Instant },
 }
 
 impl Mover {
     pub fn new(node: &Arc<NodeRecord>, wanted: WantedMove, policy: &Policy) -> Self {
         let (when, rank) = (policy.when_for(&node.labels), Rank::of(node));
-        Self { node: node.clone(), wanted, when, rank, turn: Turn::Waiting, hold: None }
+        Self { node: node.clone(), wanted, when, rank, turn: Turn::Waiting, may_yet_land: false, hold: None }
     }
 
     /// Says whether the change may bear on its turn.
@@ -68,6 +70,18 @@ impl Mover {
         }
     }
 
+    /// A write that may yet land goes on using the budget.
+    pub fn end_turn(&mut self, ledger: &mut Ledger, now: Instant) {
+        self.turn = Turn::Waiting;
+        if std::mem::take(&mut self.may_yet_land) && !self.wanted.is_undo() {
+            ledger.add_unanswered(now);
+        }
+    }
+
+    pub fn is_writing(&self) -> bool {
+        matches!(self.turn, Turn::Writing { .. })
+    }
+
     pub fn granted_until(&self) -> Option<Instant> {
         match self.turn {
             Turn::Granted { until } => Some(until),
@@ -90,11 +104,22 @@ impl Rank {
 
 /// The places of the budget, handed out in the order of the waiting Nodes.
 pub(super) struct Places {
-    pub total: usize,
-    pub taken: usize,
+    total: usize,
+    /// By moves that have been made.
+    spent: usize,
+    /// By those, and by turns.
+    taken: usize,
 }
 
 impl Places {
+    pub fn new(total: usize, spent: usize, in_turn: usize) -> Self {
+        Self { total, spent, taken: spent + in_turn }
+    }
+
+    pub fn are_spent(&self) -> bool {
+        self.spent >= self.total
+    }
+
     /// A control-plane Node moves only after an interval with no other move, which shows whether those did harm.
     pub fn take(&mut self, rank: Rank) -> bool {
         let is_free = if rank == Rank::ControlPlane { self.taken == 0 } else { self.taken < self.total };

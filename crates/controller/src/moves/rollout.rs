@@ -55,6 +55,14 @@ struct Setback {
     wanted: WantedMove,
 }
 
+/// What a review finds for a Node that waits.
+enum Verdict {
+    MayStart,
+    Held(MoveHold),
+    /// Not every Node has been decided, so the order is not known yet.
+    TooEarly,
+}
+
 /// What a review asks of its caller.
 pub(crate) enum Change {
     /// Answer with [`Rollout::on_probed`].
@@ -88,8 +96,8 @@ impl Rollout {
         }
         for mover in self.movers.values_mut() {
             mover.when = policy.when_for(&mover.node.labels);
-            if mover.turn != Turn::Writing {
-                mover.turn = Turn::Waiting;
+            if !mover.is_writing() {
+                mover.end_turn(&mut self.ledger, now);
             }
         }
         (self.policy, self.fingerprint) = (policy, fingerprint);
@@ -114,8 +122,9 @@ impl Rollout {
         if mover.is_some() || self.ledger.latest(name).is_some() {
             self.review_soon(now);
         }
-        if mover.is_some_and(|mover| mover.turn == Turn::Writing) {
-            self.ledger.add_unanswered(now);
+        if let Some(mut mover) = mover {
+            mover.may_yet_land |= mover.is_writing();
+            mover.end_turn(&mut self.ledger, now);
         }
         self.setbacks.remove(name);
         self.ledger.forget(name);
@@ -187,24 +196,29 @@ impl Rollout {
     }
 
     pub fn on_write_sent(&mut self, name: &str) {
-        if let Some(mover) = self.movers.get_mut(name) {
-            mover.turn = Turn::Writing;
+        if let Some(mover) = self.movers.get_mut(name)
+            && let Turn::Granted { until } = mover.turn
+        {
+            mover.turn = Turn::Writing { granted_until: until };
         }
     }
 
     /// The write lost a race with another client, and is about to be planned again.
     pub fn on_write_conflict(&mut self, name: &str, now: Instant) {
-        if let Some(mover) = self.movers.get_mut(name).filter(|mover| mover.turn == Turn::Writing) {
-            mover.turn = Turn::Granted { until: now + GRANT_TIME };
+        if let Some(mover) = self.movers.get_mut(name)
+            && let Turn::Writing { granted_until } = mover.turn
+        {
+            mover.turn = Turn::Granted { until: granted_until };
             self.review_soon(now);
         }
     }
 
-    pub fn on_write_unanswered(&mut self, name: &Arc<str>, now: Instant) {
-        if self.wanted(name).is_none_or(|wanted| !wanted.is_undo()) {
-            self.ledger.add_unanswered(now);
+    /// The turn goes on, since withdrawing a write that is merely slow would let no move land.
+    pub fn on_write_unanswered(&mut self, name: &str, now: Instant) {
+        if let Some(mover) = self.movers.get_mut(name) {
+            mover.may_yet_land = true;
         }
-        self.on_failure(name, now);
+        self.on_write_conflict(name, now);
     }
 
     /// The Node's machine could not be read, or the Node not written. That matters only during its turn.
@@ -224,7 +238,7 @@ impl Rollout {
 
     fn end_turn(&mut self, name: &Arc<str>, hold: Option<MoveHold>, now: Instant) {
         let Some(mover) = self.movers.get_mut(name).filter(|mover| mover.turn != Turn::Waiting) else { return };
-        mover.turn = Turn::Waiting;
+        mover.end_turn(&mut self.ledger, now);
         let earlier = self.setbacks.get(name).map_or(0, |setback| setback.count);
         let delay = LONGEST_RETRY.min(FIRST_RETRY * 2_u32.pow(earlier.min(8)));
         let setback =
@@ -234,10 +248,7 @@ impl Rollout {
     }
 
     fn review_soon(&mut self, now: Instant) {
-        self.review_by(now + GATHERING_TIME);
-    }
-
-    fn review_by(&mut self, time: Instant) {
+        let time = now + GATHERING_TIME;
         self.review_at = Some(self.review_at.map_or(time, |earlier| earlier.min(time)));
     }
 
@@ -246,68 +257,84 @@ impl Rollout {
         self.review_at
     }
 
-    /// A Node that the present policy would move away again says nothing against that policy.
+    /// A Node that an earlier policy moved, and that the present one moves away again, says nothing against it.
     fn present_halts(&self, now: Instant) -> Vec<Halt> {
         let mut halts = self.ledger.halts(now);
-        halts.retain(|halt| self.wanted(&halt.node).is_none_or(WantedMove::is_undo));
+        halts.retain(|halt| self.has_moved_under_this_policy(&halt.node) || self.wanted(&halt.node).is_none());
         halts
+    }
+
+    fn has_moved_under_this_policy(&self, name: &str) -> bool {
+        self.ledger.latest(name).is_some_and(|paced| paced.policy == self.fingerprint)
     }
 
     /// Starts the turns that the guards allow, and finds the reason why each other Node waits.
     ///
     /// `nodes` is the number that a share is taken of. Without `may_start`, only an undo gets a turn.
     pub fn review(&mut self, nodes: usize, may_start: bool, now: Instant) -> Vec<(Arc<str>, Change)> {
-        self.review_at = None;
         let mut changes = self.review_halts(now);
         self.end_stale_turns(now);
         let guards = self.policy.guards();
         let in_use = self.ledger.budget_in_use(guards.interval, now);
-        let uses_budget = |mover: &&Mover| mover.turn != Turn::Waiting && !mover.wanted.is_undo();
-        let mut budget = Places {
-            total: guards.budget(nodes),
-            taken: in_use.len() + self.movers.values().filter(uses_budget).count(),
-        };
-        let mut turns =
-            self.movers.values().filter(|mover| mover.turn != Turn::Waiting).count().max(self.probes_running);
-        let mut wake_times = Vec::new();
+        let in_turn = || self.movers.values().filter(|mover| mover.turn != Turn::Waiting);
+        let chosen_in_turn = in_turn().filter(|mover| !mover.wanted.is_undo()).count();
+        let mut turns = in_turn().count().max(self.probes_running);
+        let mut places = may_start.then(|| Places::new(guards.budget(nodes), in_use.len(), chosen_in_turn));
 
         for name in self.waiting_in_order() {
-            let mover = &self.movers[&name];
-            let setback = self.setbacks.get(&name).filter(|setback| setback.wanted == mover.wanted);
-            let last_hold = setback.and_then(|setback| setback.hold.clone());
-            let hold = if let Some(hold) = mover.gate(&self.halts) {
-                Some(hold)
-            } else if let Some(setback) = setback.filter(|setback| now < setback.retry_at && setback.hold.is_some()) {
-                wake_times.push(setback.retry_at);
-                last_hold
-            } else if !mover.wanted.is_undo() && !may_start {
-                None
-            } else if mover.wanted.is_undo()
-                || (!self.ledger.has_moved_within(&name, guards.interval, now) && budget.take(mover.rank))
-            {
+            match self.judge(&self.movers[&name], places.as_mut(), now) {
                 // The end of each turn and probe brings a review, at which the next can start.
-                if turns < CONCURRENT_TURNS {
+                Verdict::MayStart if turns >= CONCURRENT_TURNS => {}
+                Verdict::MayStart => {
                     turns += 1;
                     changes.push((name.clone(), self.start_turn(&name, now)));
                 }
-                None
-            } else {
-                last_hold.or(Some(MoveHold::AwaitsTurn))
-            };
-            let mover = self.movers.get_mut(&name).expect("a review removes no Node");
-            if let Some(hold) = hold.filter(|hold| mover.hold.as_ref() != Some(hold)) {
-                mover.hold = Some(hold.clone());
-                changes.push((name, Change::Held(hold)));
+                Verdict::Held(hold) => {
+                    let mover = self.movers.get_mut(&name).expect("a review removes no Node");
+                    if mover.hold.replace(hold.clone()).as_ref() != Some(&hold) {
+                        changes.push((name, Change::Held(hold)));
+                    }
+                }
+                Verdict::TooEarly => {}
             }
         }
-
-        if !self.movers.is_empty() {
-            wake_times.extend(in_use);
-        }
-        wake_times.extend(self.movers.values().filter_map(Mover::granted_until));
-        wake_times.extend(self.is_halted().then_some(now + REVIEW_DURING_HALT));
-        self.review_at = wake_times.into_iter().min();
+        self.review_at = self.next_change(in_use, now);
         changes
+    }
+
+    /// `places` is `None` while no chosen move may start.
+    fn judge(&self, mover: &Mover, places: Option<&mut Places>, now: Instant) -> Verdict {
+        let name = &mover.node.name;
+        if let Some(hold) = mover.gate(&self.halts) {
+            return Verdict::Held(hold);
+        }
+        let setback = self.setbacks.get(name).filter(|setback| setback.wanted == mover.wanted);
+        if let Some(Setback { retry_at, hold: Some(hold), .. }) = setback
+            && now < *retry_at
+        {
+            return Verdict::Held(hold.clone());
+        }
+        if mover.wanted.is_undo() {
+            return Verdict::MayStart;
+        }
+        let Some(places) = places else { return Verdict::TooEarly };
+        if !self.ledger.has_moved_within(name, self.policy.guards().interval, now) && places.take(mover.rank) {
+            return Verdict::MayStart;
+        }
+        // While the places go round among turns that fail, the last failure is still the truest reason.
+        let last_failure = setback.and_then(|setback| setback.hold.clone()).filter(|_| !places.are_spent());
+        Verdict::Held(last_failure.unwrap_or(MoveHold::AwaitsTurn))
+    }
+
+    /// When time alone may next change a review's result. `budget_returns` are the times at which places come free.
+    fn next_change(&self, budget_returns: Vec<Instant>, now: Instant) -> Option<Instant> {
+        let mut times = Vec::from_iter(self.is_halted().then_some(now + REVIEW_DURING_HALT));
+        if !self.movers.is_empty() {
+            times.extend(budget_returns);
+            times.extend(self.setbacks.values().map(|setback| setback.retry_at));
+            times.extend(self.movers.values().filter_map(Mover::granted_until));
+        }
+        times.into_iter().filter(|&time| now < time).min()
     }
 
     fn review_halts(&mut self, now: Instant) -> Vec<(Arc<str>, Change)> {
@@ -320,8 +347,7 @@ impl Rollout {
 
     fn end_stale_turns(&mut self, now: Instant) {
         let mut ended = Vec::new();
-        for (name, mover) in
-            self.movers.iter().filter(|(_, mover)| !matches!(mover.turn, Turn::Waiting | Turn::Writing))
+        for (name, mover) in self.movers.iter().filter(|(_, mover)| mover.turn != Turn::Waiting && !mover.is_writing())
         {
             if mover.gate(&self.halts).is_some() {
                 ended.push((name.clone(), None));
@@ -338,9 +364,8 @@ impl Rollout {
     fn waiting_in_order(&self) -> Vec<Arc<str>> {
         let mut waiting: Vec<_> = self.movers.iter().filter(|(_, mover)| mover.turn == Turn::Waiting).collect();
         waiting.sort_by_cached_key(|&(name, mover)| {
-            let has_moved = self.ledger.latest(name).is_some_and(|paced| paced.policy == self.fingerprint);
             let setbacks = self.setbacks.get(name).map_or(0, |setback| setback.count);
-            (has_moved, setbacks, mover.rank)
+            (self.has_moved_under_this_policy(name), setbacks, mover.rank)
         });
         waiting.into_iter().map(|(name, _)| name.clone()).collect()
     }

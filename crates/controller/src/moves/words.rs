@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use mooring_core::{Cause, Move, MoveCause, NodeAddress};
+use mooring_core::{Candidate, Cause, Move, MoveCause, NodeAddress};
 
 use super::hold::MoveHold;
 use super::wanted::WantedMove;
@@ -14,14 +14,17 @@ pub(crate) const HALT_MESSAGE: &str = "This Node turned not Ready within five mi
     if not, repair or delete this Node";
 
 /// The message of `PrimaryAddressChanged`. `added` are the addresses that the Node's list gains.
-pub(crate) fn describe_move(moved: &Move, cause: Cause, added: &[String]) -> String {
+pub(crate) fn describe_move(moved: &Move, cause: Cause, candidates: &[Candidate], added: &[String]) -> String {
     let what = match moved.to {
         Some(to) => format!("The primary address moves from {} to {to}", moved.from),
         None => format!("The primary address {} is withdrawn", moved.from),
     };
     let why = match (&moved.cause, cause) {
         (_, Cause::LeftMachine) if !matches!(moved.cause, MoveCause::Chosen { .. }) => {
-            format!("because {} has left the machine", moved.from)
+            match candidates.iter().find(|candidate| candidate.ip == moved.from) {
+                Some(old) => format!("because {} cannot be used: {}", old.ip, old.reason),
+                None => format!("because {} has left the machine", moved.from),
+            }
         }
         (MoveCause::Chosen { ip, reason }, _) => format!("because of {cause} ({ip}: {reason})"),
         (MoveCause::LeadingFamily, _) => format!("because of {cause}, which puts that IP family first"),
@@ -52,5 +55,24 @@ impl WantedMove {
         let list = |ips: &[IpAddr]| ips.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
         let (from, to) = (list(&self.from), list(&self.to));
         format!("The move of the primary address from {from} to {to}, because of {}, is held. {hold}", self.cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mooring_core::{Address, AddressState, AddressType, Fleet, Machine, Nic, Node, Policy, decide};
+
+    use super::*;
+
+    #[test]
+    fn an_address_that_is_still_there_is_not_said_to_have_left() {
+        let [old, new] = ["fd00::1", "fd00::2"].map(|ip| Address::new(ip.parse().unwrap()));
+        let present = [NodeAddress::new(AddressType::InternalIP, old.ip)];
+        let addresses = vec![Address { state: AddressState::Deprecated, ..old }, new];
+        let machine = Machine { nics: vec![Nic { addresses, ..Nic::default() }], ..Machine::default() };
+        let node = Node { initialised: true, addresses: &present, ..Node::default() };
+        let decision = decide(&node, &machine, &Policy::default(), &Fleet::default());
+        let message = describe_move(&decision.moves[0], Cause::LeftMachine, &decision.candidates, &[]);
+        assert!(message.contains("because fd00::1 cannot be used: it is deprecated"), "{message}");
     }
 }

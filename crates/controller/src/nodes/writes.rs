@@ -225,6 +225,11 @@ fn announce(tracked: &mut TrackedNode, update: &Update, context: &mut Context<'_
     let added = added_addresses(&node.addresses, update.addresses());
     for moved in &decision.moves {
         context.metrics.primary_changes.get_or_create(&[("cause", label)]).inc();
-        tracked.record(severity, "PrimaryAddressChanged", describe_move(moved, cause, &added), context);
+        tracked.record(
+            severity,
+            "PrimaryAddressChanged",
+            describe_move(moved, cause, &decision.candidates, &added),
+            context,
+        );
     }
 }

@@ -247,3 +247,51 @@ fn a_dry_run_shows_the_move_and_neither_probes_nor_writes() {
     assert_eq!((world.reasons("n001"), world.probes, world.writes.len()), (vec!["DryRun"], 0, 0));
     assert!(world.last_message("n001").ends_with("The move would be guarded (when: paced)"));
 }
+
+#[test]
+fn once_the_network_is_mended_the_rest_are_said_to_wait_for_their_turn() {
+    let mut world = fleet(9);
+    world.silent.extend((1..=9).map(|number| address(number, 1)));
+    reload(&mut world, TO_STORAGE);
+    world.run_for(seconds(5));
+    assert_eq!(held(&world, "NewAddressUnreachable"), 9);
+    world.silent.clear();
+    world.run_for(seconds(20));
+    assert_eq!((moved(&world).len(), held(&world, "MoveAwaitsTurn")), (3, 6));
+}
+
+#[test]
+fn moves_land_although_every_write_times_out_first() {
+    let mut world = fleet(5);
+    world.checker.pace = Some(Pace { budget: 3, interval: seconds(60) });
+    world.write_fault = Some((WriteFault::LandsLate, 1.0));
+    reload(&mut world, TO_STORAGE);
+    assert_eq!(moved(&world), [1, 2, 3]);
+    world.run_for(seconds(80));
+    assert_eq!(moved(&world).len(), 5);
+}
+
+#[test]
+fn steering_the_broken_node_back_by_its_annotation_does_not_end_the_halt() {
+    let mut world = fleet(4);
+    reload(&mut world, TO_STORAGE);
+    world.set_ready("n001", false);
+    world.patch_node("n001", json!({"metadata": {"annotations": {PREFER_ANNOTATION: "nic=0"}}}));
+    world.run_for(seconds(200));
+    assert_eq!(problem(&world, 4).as_deref(), Some("MoveHalted"));
+}
+
+#[test]
+fn another_writer_of_the_primary_is_answered_at_the_pace_and_then_reported() {
+    let mut world = fleet(1);
+    world.checker.allow_primary("n001", address(1, 1));
+    reload(&mut world, TO_STORAGE);
+    for _ in 0..3 {
+        assert_eq!(moved(&world), [1]);
+        world.checker.allow_primary("n001", address(1, 0));
+        world.patch_node("n001", json!({"status": {"addresses": [{"type": "InternalIP", "address": address(1, 0)}]}}));
+        world.run_for(seconds(300));
+    }
+    assert!(moved(&world).is_empty() && world.reasons("n001").contains(&"AddressConflict"));
+    assert_eq!(world.metrics.nodes_contested.get(), 1);
+}
