@@ -57,7 +57,7 @@ impl fmt::Display for MoveHold {
             Self::AwaitsApproval => f.write_str("It waits for approval. Fix: run mooring plan, then mooring apply"),
             Self::Unreachable { old, new } => write!(
                 f,
-                "The controller reaches kubelet at {old} but not at {new}. Fix: revert that setting, or check the \
+                "The controller reaches kubelet at {old} but not at {new}. Fix: if the move is meant, check the \
                  routes, the firewall and the address that kubelet listens on"
             ),
             Self::Halted { by } => write!(

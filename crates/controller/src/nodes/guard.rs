@@ -136,7 +136,7 @@ impl NodeController {
         let message = wanted.describe_hold(hold);
         // A request waits only for its turn. One that outlived a longer hold would take everyone by surprise.
         if let Some(request) = wanted.request.clone().filter(|_| *hold != MoveHold::AwaitsTurn) {
-            self.answer(name, Answer::refusal(request, hold.code(), hold.to_string()), context);
+            self.answer(name, Answer::refusal(request, hold.code(), format!("The move is held. {hold}")), context);
             return;
         }
         // An earlier leader may have said it already.

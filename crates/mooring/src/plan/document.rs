@@ -117,9 +117,12 @@ pub fn parse_moves(source: &Source) -> Result<Vec<Move>, Diagnostic> {
     struct Body {
         moves: Vec<Move>,
     }
-    // The parser's own words are kept for a file that is known to be a plan, since they may quote it.
-    let header: Header = serde_json::from_str(source.text())
-        .map_err(|error| source.error("this is not a whole plan in JSON", FIX).at_line(error.line()))?;
+    let header: Header = serde_json::from_str(source.text()).map_err(|error| {
+        // An error about a value quotes it, and the wrong file may hold a password.
+        let problem =
+            if error.is_data() { "this JSON is not a plan".to_owned() } else { format!("not valid JSON: {error}") };
+        source.error(problem, FIX).at_line(error.line())
+    })?;
     if header.kind != Some(KIND.into()) {
         return Err(source.error("this JSON is not a plan", FIX));
     }
@@ -153,8 +156,13 @@ mod tests {
     #[test]
     fn any_other_file_is_refused_with_its_line_and_a_fix() {
         for (text, expected) in [
-            ("NODE  FROM  TO", "p:1: this is not a whole plan in JSON. Fix: make it with: mooring plan"),
-            (&SAVED[..200], "p:3: this is not a whole plan in JSON"),
+            (
+                "NODE  FROM  TO",
+                "p:1: not valid JSON: expected value at line 1 column 1. Fix: make it with: mooring plan",
+            ),
+            (&SAVED[..200], "p:3: not valid JSON: EOF"),
+            (&SAVED.replace("}]}", "},]}"), "p:4: not valid JSON: trailing comma"),
+            ("\"hunter2\"", "p:1: this JSON is not a plan. Fix"),
             (r#"{"kind": "List", "items": []}"#, "p: this JSON is not a plan"),
             (&SAVED.replace("1, \"moves", "2, \"moves"), "p: the plan's version is not 1"),
             (&SAVED.replace("10.0.0.1", "10.0.0"), "p:2: the plan is damaged: invalid IP address"),
