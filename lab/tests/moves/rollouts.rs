@@ -4,7 +4,7 @@ use mooring_lab::{Launch, Node, wait};
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, storage, workers};
-use crate::{RECORD, REQUEST};
+use crate::{RECORD, REQUEST, rights};
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
@@ -38,7 +38,7 @@ async fn drain_by_drain() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
-async fn by_plan_and_apply_and_back_by_undo() {
+async fn by_plan_and_apply_and_back_by_undo_with_the_least_rights() {
     let fleet = Fleet::half_on_storage(14).await;
     fleet
         .patch_node(&fleet.node_name(2), json!({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}))
@@ -52,7 +52,10 @@ async fn by_plan_and_apply_and_back_by_undo() {
     let expected = [(12, 0), (4, 0), (6, 2), (8, 2), (10, 4), (14, 4), (2, 6)];
     assert_eq!(order, expected.map(|(number, after)| (json!(fleet.node_name(number)), json!(after))));
 
-    let _controller = fleet.controller(policy).await;
+    let stock_account = rights::account(&fleet, rights::stock()).await;
+    let operator = rights::account(&fleet, vec![rights::rule("", "nodes", "get list watch patch")]).await;
+    let as_operator = |args: &[&str]| fleet.command(args).service_account(rights::NAMESPACE, &operator);
+    let _controller = fleet.start(fleet.with_policy(policy).service_account(rights::NAMESPACE, &stock_account)).await;
     fleet.wait_held(7, "MoveAwaitsApproval").await;
     let lists = planned["lists"].as_array().unwrap();
     assert_eq!(lists.len(), 14, "under publish: primary, every list loses its second address at once");
@@ -69,7 +72,7 @@ async fn by_plan_and_apply_and_back_by_undo() {
 
     fleet.annotate(&fleet.node_name(14), "mooring.node.cluster.x-k8s.io/node-ips", Some("nic=0")).await;
     let recorder = fleet.record().await;
-    let apply = || fleet.command(&["apply", "plan.json"]).file("plan.json", &plan.stdout);
+    let apply = || as_operator(&["apply", "plan.json"]).file("plan.json", &plan.stdout);
     let applied = fleet.run(apply()).await.expect_code(1).stdout;
     assert!(
         applied.contains(&format!("{}  Changed", fleet.node_name(14))) && applied.contains("6 of 7 Nodes moved"),
@@ -94,7 +97,7 @@ async fn by_plan_and_apply_and_back_by_undo() {
         (&json!("already-there"), &json!("Changed"))
     );
 
-    fleet.run(fleet.command(&["undo", "--all", "--yes"])).await.expect_code(0);
+    fleet.run(as_operator(&["undo", "--all", "--yes"])).await.expect_code(0);
     assert_eq!(fleet.on_storage().await, [2, 4, 6, 8, 10, 12, 14]);
     let nothing = fleet.run(fleet.command(&["undo", "--all", "--yes"])).await.expect_code(0);
     assert_eq!(nothing.stdout, "There is no move to make.\n");

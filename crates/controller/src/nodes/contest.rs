@@ -8,8 +8,12 @@ const REVERTS_TOLERATED: u8 = 2;
 const REVERT_WINDOW: Duration = Duration::from_secs(12 * 60);
 const PAUSE: Duration = Duration::from_secs(30 * 60);
 
+/// Every Node has one, and it takes no room until the Node's addresses have been written.
 #[derive(Default)]
-pub(super) struct Contest {
+pub(super) struct Contest(Option<Box<History>>);
+
+#[derive(Default)]
+struct History {
     last_write: Option<Instant>,
     /// Someone else changed the addresses since then.
     overwritten: bool,
@@ -19,21 +23,30 @@ pub(super) struct Contest {
 
 impl Contest {
     pub fn note_other_writer(&mut self) {
-        self.overwritten = true;
+        if let Some(history) = &mut self.0 {
+            history.overwritten = true;
+        }
     }
 
     pub fn note_write(&mut self, now: Instant) {
-        self.last_write = Some(now);
-        self.overwritten = false;
+        let history = self.0.get_or_insert_default();
+        history.last_write = Some(now);
+        history.overwritten = false;
     }
 
     /// The operator has changed what is wanted, so the other writer may now agree.
     pub fn reset(&mut self) {
-        *self = Self::default();
+        self.0 = None;
     }
 
     /// Asked when the Node's addresses differ from the plan. After a pause one write is allowed, as a probe.
     pub fn may_write(&mut self, now: Instant) -> bool {
+        self.0.as_mut().is_none_or(|history| history.may_write(now))
+    }
+}
+
+impl History {
+    fn may_write(&mut self, now: Instant) -> bool {
         if let Some(until) = self.paused_until {
             if now < until {
                 return false;
