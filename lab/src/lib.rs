@@ -37,6 +37,7 @@
 //! | Fail or delay API requests | [`Scope::proxy`] and [`Launch::via`] |
 //! | Silence connections to the API server | [`ApiRelay`] and [`Launch::via_relay`] |
 //! | Reach the API server through an HTTP proxy | [`ApiTunnel`] |
+//! | Run with chosen rights | [`rights`] |
 //! | Hold up writes to Nodes | [`HungWebhook`] |
 //! | Run a real kubelet and pods | [`kubelet`], [`netns`] |
 //! | Build a fake cloud | [`fake`], [`tls`] |
@@ -52,6 +53,7 @@ pub mod kubelet;
 pub mod netns;
 pub mod openstack;
 pub mod process;
+pub mod rights;
 pub mod servers;
 pub mod tls;
 pub mod tools;

@@ -2,7 +2,8 @@
 //!
 //! [`decide`] is the one function that chooses. It does no I/O and reads no clock, so the controller, `explain`,
 //! `audit` and `node-ip` all reach the same result from the same facts, and print the same reasons for it.
-//! [`decide_in_stages`] sets apart the moves that the policy guards, and [`plan_writes`] turns the choice into the changes that a Node needs.
+//! [`decide_in_stages`] sets apart the moves that the policy guards, and [`plan_writes`] turns the choice into the
+//! changes that a Node needs.
 
 mod address;
 mod decide;

@@ -6,8 +6,6 @@
 mod commands;
 mod fleet;
 mod pace;
-#[path = "../production/rights.rs"]
-mod rights;
 mod rollouts;
 
 const RECORD: &str = "mooring.node.cluster.x-k8s.io/last-move";

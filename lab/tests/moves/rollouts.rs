@@ -1,10 +1,10 @@
 //! Mending a fleet that is half on storage, in each of the ways that the manual gives.
 
-use mooring_lab::{Launch, Node, wait};
+use mooring_lab::{Launch, Node, rights, wait};
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, storage, workers};
-use crate::{RECORD, REQUEST, rights};
+use crate::{RECORD, REQUEST};
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]

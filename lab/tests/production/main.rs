@@ -11,13 +11,12 @@ mod logs;
 mod reference;
 mod reload;
 mod replicas;
-mod rights;
 mod serving;
 mod slow_api;
 mod tls;
 mod unserved;
 
-use mooring_lab::{Launch, NodeSpec, Scope};
+use mooring_lab::{Launch, NodeSpec, Scope, rights};
 
 /// The bare-metal provider with no inventory: it believes every pin in 10.0.0.0/8.
 fn metal() -> Launch {

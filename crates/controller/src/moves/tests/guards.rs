@@ -295,3 +295,17 @@ fn another_writer_of_the_primary_is_answered_at_the_pace_and_then_reported() {
     assert!(moved(&world).is_empty() && world.reasons("n001").contains(&"AddressConflict"));
     assert_eq!(world.metrics.nodes_contested.get(), 1);
 }
+
+#[test]
+fn a_write_that_may_yet_land_uses_the_budget_after_its_turn_has_ended() {
+    let mut world = fleet(2);
+    world.write_fault = Some((WriteFault::LandsLate, 1.0));
+    world.reload_policy(policy("{prefer: nic=1, moves: {budget: 1}}"));
+    world.run_for(seconds(1));
+    world.write_fault = None;
+    world.delete_node("n001");
+    world.run_for(seconds(100));
+    assert!(moved(&world).is_empty());
+    world.run_for(seconds(30));
+    assert_eq!(moved(&world), [2]);
+}

@@ -1,8 +1,9 @@
 //! ServiceAccounts with chosen rights.
 
 use http::Method;
-use mooring_lab::{Scope, wait};
 use serde_json::{Value, json};
+
+use crate::{Scope, wait};
 
 pub const NAMESPACE: &str = "default";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
@@ -29,14 +30,14 @@ pub fn stock() -> Vec<Value> {
 
 /// Makes an account of [`NAMESPACE`] with these rules, and gives its name once they are in force.
 pub async fn account(scope: &Scope, rules: Vec<Value>) -> String {
-    let name = mooring_lab::unique(&scope.name(""));
+    let name = crate::unique(&scope.name(""));
     grant(scope, NAMESPACE, &name, rules).await;
     name
 }
 
 /// Gives an account these rules, and returns once they are in force.
 pub async fn grant(scope: &Scope, namespace: &str, account: &str, mut rules: Vec<Value>) {
-    let name = mooring_lab::unique(&scope.name(""));
+    let name = crate::unique(&scope.name(""));
     let marker = format!("/{name}");
     rules.push(json!({"nonResourceURLs": [marker], "verbs": ["get"]}));
     scope.create(&format!("{RBAC}/clusterroles"), json!({"metadata": {"name": name}, "rules": rules})).await;
