@@ -130,7 +130,9 @@ async fn joining_nodes_repeat_neither_a_create_whose_result_is_unknown_nor_one_t
     let long_ago = json!({"creates": "the load balancer", "sent": "2020-01-01T00:00:00Z"}).to_string();
     stage.scope.patch(&path("lost"), json!({"metadata": {"annotations": {UNCONFIRMED: long_ago}}})).await;
     assert_eq!(stage.wait_address("lost").await["metadata"]["annotations"][UNCONFIRMED], Value::Null);
-    assert_eq!((stage.size("loadbalancers"), stage.size("members")), (1, 5));
+    // The last join may still be gathered when the address is published.
+    wait::until("five members", async || stage.size("members") == 5).await;
+    assert_eq!(stage.size("loadbalancers"), 1);
     let warnings = stage.warnings("lost").await;
     assert!(warnings.len() == 1 && warnings[0].contains("waits up to 5 minutes"), "{warnings:#?}");
     stage.remove("lost").await;

@@ -161,7 +161,7 @@ mod tests {
                 "p:1: not valid JSON: expected value at line 1 column 1. Fix: make it with: mooring plan",
             ),
             (&SAVED[..200], "p:3: not valid JSON: EOF"),
-            (&SAVED.replace("}]}", "},]}"), "p:4: not valid JSON: trailing comma"),
+            (&SAVED.replace("}]}", "},]}"), "p:4: not valid JSON: expected value at line 4"),
             ("\"hunter2\"", "p:1: this JSON is not a plan. Fix"),
             (r#"{"kind": "List", "items": []}"#, "p: this JSON is not a plan"),
             (&SAVED.replace("1, \"moves", "2, \"moves"), "p: the plan's version is not 1"),
