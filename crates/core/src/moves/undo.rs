@@ -57,8 +57,8 @@ pub fn decide_undo(
     }
     let mut decision = stages.unguarded;
     decision.moves = match &decision.outcome {
-        // The supposed list itself comes back where no proper one has these primaries.
-        Outcome::Publish(planned) if *planned == addresses => {
+        // A held Node's own list comes back where no proper one keeps its primaries, and this one is only supposed.
+        Outcome::Publish(planned) if stages.chosen.is_some() && *planned == addresses => {
             return Err(UndoRefusal::NotAllowed("They cannot be this Node's first InternalIPs".to_owned()));
         }
         Outcome::Publish(planned) => changed_primaries(node.addresses, planned, |_, _| MoveCause::Undo),

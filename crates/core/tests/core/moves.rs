@@ -115,6 +115,8 @@ fn a_node_goes_back_only_to_where_it_may_stay() {
     detached.machine.nics.remove(0);
     for (case, expected) in [
         (moved(), "10.0.0.1 10.1.0.1"),
+        // The policy that moved it had also taken the old address off its list.
+        (moved().settled("10.1.0.1"), "10.0.0.1 10.1.0.1"),
         (moved().policy("{prefer: nic=1, moves: {when: approved}}"), "10.0.0.1 10.1.0.1"),
         (moved().policy("{prefer: nic=1, publish: primary, moves: {when: approved}}"), "10.0.0.1"),
         (moved().policy("{internal: nic=1, moves: {when: approved}}"), "WouldMoveAgain"),
