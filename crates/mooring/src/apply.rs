@@ -1,14 +1,14 @@
 //! `mooring apply`: approves the moves of a saved plan.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use mooring_core::primaries_of;
-use mooring_input::{Diagnostic, Source};
 use mooring_k8s::NodeRecord;
 use mooring_k8s::node::moves::RequestedAction;
 
 use crate::Exit;
+use crate::cli::shared::read_file_or_stdin;
 use crate::plan::document::{self, Move, SIZE_LIMIT};
 use crate::requests::{self, Outcome, RequestArgs, Target};
 
@@ -22,7 +22,7 @@ pub struct ApplyArgs {
 }
 
 pub async fn run(args: ApplyArgs) -> anyhow::Result<Exit> {
-    let moves = document::parse_moves(&read(&args.plan)?)?;
+    let moves = document::parse_moves(&read_file_or_stdin(&args.plan, SIZE_LIMIT)?)?;
     let live = &args.request.live;
     let cluster = live.writable_cluster().await?;
     let nodes = live.list_nodes(&cluster).await?;
@@ -38,13 +38,6 @@ pub async fn run(args: ApplyArgs) -> anyhow::Result<Exit> {
         }
     }
     requests::ask_and_report(&cluster, RequestedAction::Approve, targets, &args.request).await
-}
-
-fn read(path: &Path) -> Result<Source, Diagnostic> {
-    match path.to_str() {
-        Some("-") => Source::from_reader("standard input", std::io::stdin().lock(), SIZE_LIMIT),
-        _ => Source::read(path, SIZE_LIMIT),
-    }
 }
 
 /// `None` if the Node is as the plan found it. The leader checks what takes the cloud and the running policy.

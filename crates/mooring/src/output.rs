@@ -92,6 +92,11 @@ impl Table {
         self.render_within(indent, terminal.map_or(usize::MAX, |(width, _)| width.0.into()))
     }
 
+    /// Indented, under a title.
+    pub fn render_titled(&self, title: &str) -> String {
+        format!("{}\n{}", paint(BOLD, title), self.render("  "))
+    }
+
     fn render_within(&self, indent: &str, line_width: usize) -> String {
         let mut widths = self.column_widths();
         // The last column is wrapped, not padded.

@@ -20,13 +20,11 @@ pub(crate) fn describe_move(moved: &Move, cause: Cause, candidates: &[Candidate]
         None => format!("The primary address {} is withdrawn", moved.from),
     };
     let why = match (&moved.cause, cause) {
-        (_, Cause::LeftMachine) if !matches!(moved.cause, MoveCause::Chosen { .. }) => {
-            match candidates.iter().find(|candidate| candidate.ip == moved.from) {
-                Some(old) => format!("because {} cannot be used: {}", old.ip, old.reason),
-                None => format!("because {} has left the machine", moved.from),
-            }
-        }
         (MoveCause::Chosen { ip, reason }, _) => format!("because of {cause} ({ip}: {reason})"),
+        (_, Cause::LeftMachine) => match candidates.iter().find(|candidate| candidate.ip == moved.from) {
+            Some(old) => format!("because {} cannot be used: {}", old.ip, old.reason),
+            None => format!("because {} has left the machine", moved.from),
+        },
         (MoveCause::LeadingFamily, _) => format!("because of {cause}, which puts that IP family first"),
         _ => format!("because of {cause}"),
     };

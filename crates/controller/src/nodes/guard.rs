@@ -7,7 +7,7 @@ use mooring_k8s::NodeRecord;
 use mooring_k8s::events::Severity;
 use mooring_k8s::node::moves::MoveRecord;
 
-use super::requests::{self, Answer};
+use super::requests::{self, RequestAnswer};
 use super::state::NodeController;
 use super::update::{Decided, PlannedMove};
 use crate::action::{Request, RequestId};
@@ -136,7 +136,11 @@ impl NodeController {
         let message = wanted.describe_hold(hold);
         // A request waits only for its turn. One that outlived a longer hold would take everyone by surprise.
         if let Some(request) = wanted.request.clone().filter(|_| *hold != MoveHold::AwaitsTurn) {
-            self.answer(name, Answer::refusal(request, hold.code(), format!("The move is held. {hold}")), context);
+            self.answer(
+                name,
+                RequestAnswer::refusal(request, hold.code(), format!("The move is held. {hold}")),
+                context,
+            );
             return;
         }
         // An earlier leader may have said it already.
@@ -147,7 +151,7 @@ impl NodeController {
     }
 
     /// Ends the Node's request without a move.
-    pub(super) fn answer(&mut self, name: &Arc<str>, answer: Answer, context: &mut Context<'_>) {
+    pub(super) fn answer(&mut self, name: &Arc<str>, answer: RequestAnswer, context: &mut Context<'_>) {
         let Some(tracked) = self.nodes.get_mut(name) else { return };
         if let Some(refusal) = &answer.refusal {
             let message = format!("A request to move this Node is refused. {}", refusal.message);

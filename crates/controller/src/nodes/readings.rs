@@ -6,7 +6,7 @@ use mooring_cloud::Trouble;
 use mooring_k8s::NodeRecord;
 use mooring_k8s::events::Severity;
 
-use super::requests::Answer;
+use super::requests::RequestAnswer;
 use super::state::NodeController;
 use super::tracked::{TrackedNode, Visibility};
 use super::update::Observation;
@@ -69,13 +69,13 @@ impl NodeController {
             MachineState::NotFound => report_absent(tracked, NOT_FOUND, context),
         }
         let is_unknown = matches!(reading.state, MachineState::Unknown(_));
-        let may_pass = is_unknown && tracked.failures < FAILURES_BEFORE_REFUSAL;
+        let is_worth_a_retry = is_unknown && tracked.failures < FAILURES_BEFORE_REFUSAL;
         if let Some(Ok(request)) = tracked.open_request()
             && request.accepted.is_none()
-            && !may_pass
+            && !is_worth_a_retry
             && !context.cache.is_dry_run
         {
-            let answer = Answer::refusal(request.id.clone(), "MachineUnknown", UNREADABLE.to_owned());
+            let answer = RequestAnswer::refusal(request.id.clone(), "MachineUnknown", UNREADABLE.to_owned());
             self.answer(name, answer, context);
         }
         self.rollout.on_failure(name, context.now.instant);

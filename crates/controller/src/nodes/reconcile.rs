@@ -69,7 +69,7 @@ impl NodeController {
             let id = context.request(Request::Patch(withdrawal(&update.node)));
             self.writes.insert(id, Write::Withdrawal(update.node.clone()));
         }
-        if update.moved.as_ref().is_some_and(|moved| moved.is_granted) {
+        if update.is_granted_move() {
             match verdict {
                 Verdict::Write => self.rollout.on_write_sent(name),
                 _ => self.rollout.on_failure(name, context.now.instant),

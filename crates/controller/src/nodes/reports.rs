@@ -1,6 +1,6 @@
 //! Writes what a Node says about its move: the `AddressProblem` condition, and the answer to a request.
 //!
-//! These need no read of the machine, and wait for every write of addresses.
+//! These need no read of the machine, and are sent only while few other writes are under way.
 
 use std::sync::Arc;
 use std::time::Duration;

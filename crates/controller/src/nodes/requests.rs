@@ -13,20 +13,20 @@ pub(super) const REFUSED_REASON: &str = "MoveRequestRefused";
 const REQUEST_LIFE: SignedDuration = SignedDuration::from_mins(15);
 
 /// The end of a request that is not carried out.
-pub(super) struct Answer {
+pub(super) struct RequestAnswer {
     /// The request's id, which is empty if it cannot be read.
     pub request: String,
     /// `None` if the Node is where it was asked to go.
     pub refusal: Option<RequestRefusal>,
 }
 
-impl Answer {
+impl RequestAnswer {
     pub fn refusal(request: String, reason: &str, message: String) -> Self {
         Self { refusal: Some(RequestRefusal { request: request.clone(), reason: reason.to_owned(), message }), request }
     }
 }
 
-/// The id by which an [`Answer`] names the Node's request.
+/// The id by which a [`RequestAnswer`] names the Node's request.
 pub(super) fn id_of(node: &NodeRecord) -> Option<&str> {
     node.move_request().map(|request| request.map_or("", |request| &request.id))
 }
@@ -39,15 +39,15 @@ pub(super) fn check(
     machine: &Machine,
     fleet: &Fleet,
     context: &Context<'_>,
-) -> Result<(WantedMove, Decision), Answer> {
+) -> Result<(WantedMove, Decision), RequestAnswer> {
     let request = request.map_err(|_| {
         let message = "The annotation cannot be read. Fix: use the controller's version of mooring apply or undo";
-        Answer::refusal(String::new(), "Unreadable", message.to_owned())
+        RequestAnswer::refusal(String::new(), "Unreadable", message.to_owned())
     })?;
-    let refuse = |reason, message: &str| Answer::refusal(request.id.clone(), reason, message.to_owned());
+    let refuse = |reason, message: &str| RequestAnswer::refusal(request.id.clone(), reason, message.to_owned());
     let present = primaries_of(&node.addresses);
     if present == request.to {
-        return Err(Answer { request: request.id.clone(), refusal: None });
+        return Err(RequestAnswer { request: request.id.clone(), refusal: None });
     }
     if present != request.from {
         return Err(refuse("Changed", "The Node's primary address has changed since the request was made"));
@@ -72,7 +72,7 @@ pub(super) fn check(
     };
     let wanted = WantedMove { request: Some(request.id.clone()), ..WantedMove::new(node, &decision, cause) };
     if wanted.to == wanted.from {
-        return Err(Answer { request: request.id.clone(), refusal: None });
+        return Err(RequestAnswer { request: request.id.clone(), refusal: None });
     }
     Ok((wanted, decision))
 }

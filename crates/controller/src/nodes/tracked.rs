@@ -11,7 +11,7 @@ use mooring_k8s::events::{Severity, Subject};
 use mooring_k8s::node::moves::{MoveRequest, UnreadableRequest};
 
 use super::contest::Contest;
-use super::requests::{self, Answer};
+use super::requests::{self, RequestAnswer};
 use super::update::{Observation, Update};
 use crate::action::Reasons;
 use crate::controller::Context;
@@ -45,7 +45,7 @@ pub(super) struct TrackedNode {
     /// This leader has made a decision for it, and so knows whether a move is held.
     pub is_decided: bool,
     /// It stays until the Node shows that its request has been removed.
-    pub answer: Option<Box<Answer>>,
+    pub answer: Option<Box<RequestAnswer>>,
     pub contest: Contest,
     /// What has been said about the Node and still holds.
     pub said: RepeatFilter,

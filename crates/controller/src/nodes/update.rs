@@ -98,6 +98,11 @@ impl Update {
         self.decision.addresses().unwrap_or_default()
     }
 
+    /// Whether it makes a move that has had its turn in the rollout.
+    pub fn is_granted_move(&self) -> bool {
+        self.moved.as_ref().is_some_and(|moved| moved.is_granted)
+    }
+
     pub fn changes_labels_pending(&self) -> bool {
         self.labels_pending != self.node.labels_pending
     }

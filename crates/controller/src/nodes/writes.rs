@@ -63,7 +63,7 @@ impl NodeController {
         };
         context.metrics.node_writes.get_or_create(&[("result", label)]).inc();
         let (node, name) = (update.node.clone(), update.node.name.clone());
-        self.end_turn_unless_written(&update, &result, context);
+        self.tell_rollout_if_unwritten(&update, &result, context);
         let Some(tracked) = self.end_write(&update.node) else { return };
         match result {
             UpdateResult::Written { version } => {
@@ -99,8 +99,8 @@ impl NodeController {
         self.resume(&node, context);
     }
 
-    fn end_turn_unless_written(&mut self, update: &Update, result: &UpdateResult, context: &Context<'_>) {
-        if !update.moved.as_ref().is_some_and(|moved| moved.is_granted) {
+    fn tell_rollout_if_unwritten(&mut self, update: &Update, result: &UpdateResult, context: &Context<'_>) {
+        if !update.is_granted_move() {
             return;
         }
         let (name, now) = (&update.node.name, context.now.instant);

@@ -80,7 +80,7 @@ pub(super) fn of_chosen_move(
         let stock_rules = StockRules { dialect: machine.stock_rules.dialect, ..StockRules::default() };
         Machine { stock_rules: stock_rules.into(), ..machine.clone() }
     };
-    if differs(machine, policy) {
+    if node.prefer.is_some() && differs(machine, policy) {
         Cause::Annotation
     } else if differs(machine, &policy.without_pools()) {
         Cause::Pool

@@ -1,11 +1,11 @@
 //! Groups of flags that several commands take.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mooring_cloud::ReadFiles;
 use mooring_core::{POLICY_SIZE_LIMIT, Policy, Publish};
-use mooring_input::Diagnostic;
+use mooring_input::{Diagnostic, Source};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Address policy")]
@@ -28,7 +28,7 @@ fn publish_parser() -> impl TypedValueParser<Value = Publish> {
 }
 
 impl PolicyArgs {
-    pub fn path(&self) -> Option<&std::path::Path> {
+    pub fn path(&self) -> Option<&Path> {
         self.policy.as_deref()
     }
 
@@ -83,6 +83,14 @@ pub enum Format {
     #[value(alias = "text")]
     Table,
     Json,
+}
+
+/// Reads a file of at most `limit` bytes, or standard input for `-`.
+pub fn read_file_or_stdin(path: &Path, limit: usize) -> Result<Source, Diagnostic> {
+    match path == Path::new("-") {
+        true => Source::from_reader("standard input", std::io::stdin(), limit),
+        false => Source::read(path, limit),
+    }
 }
 
 /// A path that may be given as an empty string to mean none, as Go programs allow.

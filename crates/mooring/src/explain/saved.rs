@@ -2,16 +2,14 @@
 
 mod formats;
 
-use std::path::Path;
-
 use anyhow::bail;
-use mooring_input::{Diagnostic, MIB, Source};
+use mooring_input::{Diagnostic, MIB};
 use mooring_inspect::Snapshot;
 use mooring_inspect::explain::{Explanation, NoSuchMachine, explain_machines};
 
 use super::args::ExplainArgs;
 use super::{json, table};
-use crate::cli::shared::Format;
+use crate::cli::shared::{Format, read_file_or_stdin};
 use crate::{Exit, output, providers};
 
 const SIZE_LIMIT: usize = 256 * MIB;
@@ -22,7 +20,7 @@ pub(super) fn explain(args: &ExplainArgs) -> anyhow::Result<Exit> {
     let mut machines = Vec::new();
     let mut file_names = Vec::new();
     for path in &args.from {
-        let source = read(path)?;
+        let source = read_file_or_stdin(path, SIZE_LIMIT)?;
         let listed = formats::machines(&source, &context)?;
         if listed.is_empty() {
             bail!(source.error("it lists no machine", "check the filter of the command that made it"));
@@ -38,13 +36,6 @@ pub(super) fn explain(args: &ExplainArgs) -> anyhow::Result<Exit> {
         Format::Json => explanations.iter().try_for_each(|each| output::print_json(&json::report(each)))?,
     }
     Ok(Exit::flagged_if(explanations.iter().any(Explanation::leaves_node_alone)))
-}
-
-fn read(path: &Path) -> Result<Source, Diagnostic> {
-    match path == Path::new("-") {
-        true => Source::from_reader("standard input", std::io::stdin(), SIZE_LIMIT),
-        false => Source::read(path, SIZE_LIMIT),
-    }
 }
 
 fn no_such_machine(NoSuchMachine { wanted, examples }: &NoSuchMachine, file_names: &[String]) -> Diagnostic {

@@ -149,7 +149,7 @@ fn address_list(title: &str, addresses: &[NodeAddress]) -> String {
     for entry in addresses {
         table.push([(PLAIN, entry.kind.to_string()), (PLAIN, entry.address.clone())]);
     }
-    format!("{}\n{}", paint(BOLD, title), table.render("  "))
+    table.render_titled(title)
 }
 
 fn comparison(present: &[NodeAddress], planned: &[NodeAddress]) -> String {
@@ -159,5 +159,5 @@ fn comparison(present: &[NodeAddress], planned: &[NodeAddress]) -> String {
         let text = |entry: Option<&NodeAddress>| entry.map_or_else(|| "-".to_owned(), ToString::to_string);
         table.push([(PLAIN, text(old)), (if old == new { PLAIN } else { CAUTION }, text(new))]);
     }
-    format!("{}\n{}", paint(BOLD, "Node addresses:"), table.render("  "))
+    table.render_titled("Node addresses:")
 }

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use mooring_cloud::Answer;
 use mooring_controller::preview::{self, Forecast, NodeForecast, ServiceForecast, ServicePreview, Timing};
 use mooring_core::{Cause, NodeAddress, Policy, primaries_of};
-use mooring_inspect::Absence;
 use mooring_inspect::audit::check_provider;
 use mooring_inspect::snapshot::{Lookup, Snapshot};
 use mooring_inspect::words::count;
+use mooring_inspect::{Absence, explain};
 use mooring_k8s::NodeRecord;
 
 use super::document::{Finding, KIND, ListChange, LoadBalancer, MemberChange, Move, Note, Plan, VERSION};
@@ -43,7 +43,7 @@ pub(super) async fn plan(live: &Live, nodes: Vec<NodeRecord>, policy: Policy) ->
 
     let mut notes = Vec::new();
     let api_endpoints = live.api_endpoints().await.unwrap_or_else(|why| {
-        notes.push(format!("The cluster's API endpoint was not considered as a VIP, because {why}"));
+        notes.push(explain::Note::ApiEndpointUnread { why }.to_string());
         Vec::new()
     });
     let (time, policy) = (Timestamp::now(), Arc::new(policy));

@@ -6,7 +6,7 @@ use mooring_core::NodeAddress;
 use mooring_inspect::words::{FirstFew, count};
 
 use super::document::{Finding, ListChange, LoadBalancer, Move, Plan};
-use crate::output::{self, BAD, BOLD, CAUTION, DIM, INFO, PLAIN, Table, joined, labelled, paint};
+use crate::output::{self, BAD, BOLD, CAUTION, DIM, INFO, PLAIN, Table, joined, labelled};
 
 pub(super) fn render(plan: &Plan) -> String {
     output::sections([
@@ -17,10 +17,6 @@ pub(super) fn render(plan: &Plan) -> String {
         findings("Warnings:", &plan.warnings),
         summary(plan),
     ])
-}
-
-fn titled(title: &str, table: &Table) -> String {
-    format!("{}\n{}", paint(BOLD, title), table.render("  "))
 }
 
 fn moves(moves: &[Move]) -> String {
@@ -44,7 +40,7 @@ fn moves(moves: &[Move]) -> String {
             when,
         ]);
     }
-    titled("Moves of the primary address, in order:", &table)
+    table.render_titled("Moves of the primary address, in order:")
 }
 
 fn yes_or_no(new_certificate_for: &[String]) -> String {
@@ -67,7 +63,7 @@ fn lists(lists: &[ListChange]) -> String {
         let change = if changes.is_empty() { "is reordered".to_owned() } else { changes.join("; ") };
         table.push([list.node.clone(), yes_or_no(&list.new_certificate_for), change].map(|cell| (PLAIN, cell)));
     }
-    titled("Address lists that change at once:", &table)
+    table.render_titled("Address lists that change at once:")
 }
 
 fn load_balancers(load_balancers: &[LoadBalancer]) -> String {
@@ -87,7 +83,7 @@ fn load_balancers(load_balancers: &[LoadBalancer]) -> String {
     }
     let has_members = load_balancers.iter().any(|each| !each.members.is_empty());
     let members =
-        if has_members { titled("Load balancer members, which follow each Node:", &table) } else { String::new() };
+        if has_members { table.render_titled("Load balancer members, which follow each Node:") } else { String::new() };
     output::sections([members, problems])
 }
 
@@ -100,7 +96,7 @@ fn findings(title: &str, findings: &[Finding]) -> String {
         table.push([(CAUTION, note.code.clone()), (PLAIN, note.message.clone())]);
         table.push([(PLAIN, String::new()), (DIM, format!("{}: {}", count(nodes.len(), "Node"), FirstFew::of(nodes)))]);
     }
-    titled(title, &table)
+    table.render_titled(title)
 }
 
 fn summary(plan: &Plan) -> String {
