@@ -47,8 +47,10 @@
 //! What installs or starts a server returns a `Result`. Whole logs are kept in [`process::log_dir`].
 
 pub mod aws;
+pub mod browser;
 pub mod chaos;
 pub mod fake;
+pub mod from_files;
 pub mod kubelet;
 pub mod netns;
 pub mod openstack;

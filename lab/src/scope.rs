@@ -16,6 +16,8 @@ use crate::servers::Server;
 use crate::{Api, ApiProxy, Controller, Launch, Node, NodeSpec, Output, Recorder, unique, wait};
 
 const SCOPE_LABEL: &str = "lab.mooring.test/scope";
+const LEASE_API: &str = "/apis/coordination.k8s.io/v1";
+const LEADER_LABEL: &str = "mooring.node.cluster.x-k8s.io/leader";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tenancy {
@@ -180,7 +182,7 @@ impl Drop for Scope {
     }
 }
 
-/// Removes every Node, every Service but the API server's own, and the Events of the default namespace.
+/// Removes every Node, every Service but the API server's own, Mooring's Leases, and the Events of the default namespace.
 async fn empty(api: &Api) -> Result<()> {
     let no_finalizers = json!({"metadata": {"finalizers": null}});
     for resource in ["nodes", "services"] {
@@ -196,6 +198,12 @@ async fn empty(api: &Api) -> Result<()> {
             }
             api.send(Method::DELETE, &path, None).await?;
         }
+    }
+    // The tools would take their settings from a controller of an earlier test.
+    let led = api.try_call(Method::GET, &format!("{LEASE_API}/leases?labelSelector={LEADER_LABEL}"), None).await?;
+    for metadata in items(&led["items"]).iter().map(|lease| &lease["metadata"]) {
+        let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
+        api.send(Method::DELETE, &format!("{LEASE_API}/namespaces/{namespace}/leases/{name}"), None).await?;
     }
     api.try_call(Method::DELETE, "/api/v1/namespaces/default/events", None).await.map(drop)
 }

@@ -28,6 +28,8 @@ pub enum Server {
     Netns,
     /// The same, with the programs for a [`Testbed`](crate::kubelet::Testbed), which each test starts for itself.
     Kubelet,
+    /// The same, with Chromium for a [`Browser`](crate::browser::Browser).
+    Browser,
     /// See [`Moto`].
     Moto,
     /// See [`Vcsim`].
@@ -44,13 +46,15 @@ pub struct Running {
 }
 
 impl Server {
-    pub const ALL: [Self; 6] = [Self::Kubernetes, Self::Netns, Self::Kubelet, Self::Moto, Self::Vcsim, Self::OpenStack];
+    pub const ALL: [Self; 7] =
+        [Self::Kubernetes, Self::Netns, Self::Kubelet, Self::Browser, Self::Moto, Self::Vcsim, Self::OpenStack];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubernetes => "kubernetes",
             Self::Netns => "netns",
             Self::Kubelet => "kubelet",
+            Self::Browser => "browser",
             Self::Moto => "moto",
             Self::Vcsim => "vcsim",
             Self::OpenStack => "openstack",
@@ -82,6 +86,7 @@ impl Server {
         match self {
             Self::Netns => crate::netns::check(),
             Self::Kubelet => crate::kubelet::check(),
+            Self::Browser => crate::browser::check(),
             _ => Ok(()),
         }
     }
@@ -95,7 +100,7 @@ impl Server {
                 let cluster = Cluster::start(ClusterOptions::default()).await?;
                 (cluster.dir().to_string_lossy().into_owned(), Box::new(cluster))
             }
-            Self::Netns => ("available".to_owned(), Box::new(())),
+            Self::Netns | Self::Browser => ("available".to_owned(), Box::new(())),
             Self::Kubelet => {
                 tokio::task::spawn_blocking(crate::kubelet::install).await??;
                 ("available".to_owned(), Box::new(()))

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use mooring_lab::kubelet::Testbed;
-use mooring_lab::{Launch, Node, wait};
+use mooring_lab::{Launch, Node, rights, wait};
 
 const POLICY: &str = "prefer: [network=cluster]\n";
 
@@ -107,4 +107,41 @@ async fn a_policy_for_a_network_out_of_reach_moves_nothing_until_it_is_reachable
     assert_eq!(primaries, [Testbed::REACHABLE, Testbed::UNREACHABLE, Testbed::REACHABLE]);
     assert_eq!(bed.wait_logs("web").await, "hello from web\n");
     assert_eq!(bed.csrs().await.len(), 1, "the Events said that no new certificate is needed");
+}
+
+/// Waits until `audit --probe` has just these causes about the kubelet.
+async fn wait_probe(bed: &Testbed, launch: &Launch, expected: &[&str]) {
+    wait::value(&format!("the probe to find {expected:?}"), async || {
+        let report = bed.scope().run(launch.clone()).await.json();
+        let codes = report["causes"].as_array().unwrap().iter().map(|cause| cause["code"].as_str().unwrap());
+        let is_of_probe = |code: &&str| ["Kubelet", "Certificate", "Probe"].iter().any(|word| code.starts_with(word));
+        if codes.filter(is_of_probe).eq(expected.iter().copied()) { Ok(()) } else { Err(report.to_string()) }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_probe_tells_a_wrong_address_from_a_certificate_that_lacks_it_and_from_a_missing_right() {
+    let mut bed = Testbed::start().await.unwrap();
+    let scope = bed.scope();
+    let audit = Launch::new(["audit", "--probe", "-o", "json"]).with(metal());
+    let give = async |ip: &str| scope.set_addresses(Testbed::NODE, &[&format!("InternalIP {ip}")]).await;
+    bed.start_kubelet(&[]).await;
+    let controller = scope.start(metal()).await;
+    scope.wait_node(Testbed::NODE, "Ready", |node| node.is_initialised() && node.is_ready()).await;
+    drop(controller);
+    wait_probe(&bed, &audit, &["KubeletUnreachable"]).await;
+
+    give(Testbed::REACHABLE).await;
+    wait_probe(&bed, &audit, &["CertificateUnusable"]).await;
+    wait::until("a certificate request to approve", async || bed.approve_csrs().await > 0).await;
+    wait_probe(&bed, &audit, &[]).await;
+
+    let reader = rights::account(&scope, vec![rights::rule("", "nodes", "get list")]).await;
+    wait_probe(&bed, &audit.clone().service_account(rights::NAMESPACE, &reader), &["ProbeForbidden"]).await;
+
+    bed.machine_net.ip("address add 10.21.0.77/24 dev eth1").unwrap();
+    give("10.21.0.77").await;
+    wait_probe(&bed, &audit, &["CertificateLacksAddress"]).await;
 }

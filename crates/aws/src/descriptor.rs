@@ -4,7 +4,7 @@ use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, SavedFormat
 use mooring_input::Diagnostic;
 
 use crate::provider::Aws;
-use crate::snapshot::read_snapshot;
+use crate::snapshot;
 
 /// How to connect to AWS, and what else the binary must know about it.
 pub const DESCRIPTOR: &dyn Descriptor = &AwsDescriptor;
@@ -17,13 +17,14 @@ impl Descriptor for AwsDescriptor {
     }
 
     fn connect(&self, context: &Context, _options: ConnectOptions) -> Result<Connection, Diagnostic> {
-        Ok(Connection::new(Arc::new(Aws::new(context)?)))
+        let aws = Arc::new(Aws::new(context)?);
+        let mut connection = Connection::new(aws.clone());
+        connection.address_settings = aws.rules.settings();
+        Ok(connection)
     }
 
     fn saved_format(&self) -> Option<SavedFormat> {
-        let mut format = SavedFormat::new("aws ec2 describe-instances", read_snapshot);
-        format.yaml_key = Some("Reservations");
-        Some(format)
+        Some(snapshot::format())
     }
 
     fn stock_controller(&self) -> StockController {

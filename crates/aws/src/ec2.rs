@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::Response;
 use mooring_cloud::{Backoff, FailedTry, OptionalCall, PageBudget, Retry, Trouble, TroubleKind, lock};
 use mooring_input::MIB;
 use tokio::time::{Instant, sleep_until};
@@ -49,7 +50,7 @@ pub(crate) enum Priority {
 
 pub(crate) struct Page<T> {
     pub items: Vec<T>,
-    next_token: String,
+    pub next_token: String,
 }
 
 /// All the pages of one call.
@@ -133,13 +134,14 @@ impl Ec2 {
         let mut listed = Listed { items: Vec::new(), bytes: 0 };
         let (mut form, mut tokens, mut budget) = (first.clone(), HashSet::new(), PageBudget::new(action.name));
         loop {
-            let body = self.call(&form, priority).await?;
-            listed.bytes += body.len();
+            let reply = self.call(&form, priority).await?;
+            listed.bytes += reply.body().len();
             if listed.bytes > LARGEST_REPLY {
                 let trouble = bad_reply(&format!("add up to more than the limit of {} MiB", LARGEST_REPLY / MIB));
                 return Err(Failure { is_too_large: true, ..trouble.into() });
             }
-            let page = read_page(action, &body, item).map_err(|fault| Failure::malformed(action.name, &fault))?;
+            let page = read_page(action, reply.body(), item)
+                .map_err(|fault| Failure::malformed(action.name, &reply, &fault))?;
             let count = page.items.len();
             listed.items.extend(page.items);
             if page.next_token.is_empty() {
@@ -153,7 +155,7 @@ impl Ec2 {
         }
     }
 
-    async fn call(&self, form: &Form, priority: Priority) -> Result<Bytes, Failure> {
+    async fn call(&self, form: &Form, priority: Priority) -> Result<Response<Bytes>, Failure> {
         let mut stagger = BETWEEN_TRIES;
         let attempt = || self.try_call(form, priority, stagger.next_delay());
         let mut tries = Tries::default();
@@ -167,7 +169,7 @@ impl Ec2 {
     }
 
     /// `stagger` keeps the background calls that waited out a throttle from all starting at its end.
-    async fn try_call(&self, form: &Form, priority: Priority, stagger: Duration) -> Result<Bytes, CallError> {
+    async fn try_call(&self, form: &Form, priority: Priority, stagger: Duration) -> Result<Response<Bytes>, CallError> {
         let throttled_until = *lock(&self.throttled_until);
         if priority == Priority::Background && throttled_until > Instant::now() {
             sleep_until(throttled_until + stagger).await;

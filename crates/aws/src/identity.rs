@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use mooring_cloud::NodeQuery;
+use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
 
 use crate::region;
 
@@ -73,6 +73,13 @@ impl<'a> Identity<'a> {
         let ip = host.strip_prefix("ip-").and_then(|octets| octets.replace('-', ".").parse().ok());
         Self::Name { name, id: is_id("i-").then_some(host), ip }
     }
+}
+
+pub(crate) fn unreadable_provider_id(node: &NodeQuery) -> Trouble {
+    let provider_id = node.provider_id.as_deref().unwrap_or_default();
+    let message =
+        format!("the providerID {provider_id:.200?} names no instance: it should read aws:///ZONE/INSTANCE-ID");
+    Trouble::new(TroubleKind::BadProviderId, message)
 }
 
 /// No wildcard passes, so an id is safe as a filter value.

@@ -100,6 +100,19 @@ pub(crate) struct Prefix {
 }
 
 impl Instance {
+    /// Why its addresses cannot be chosen yet.
+    pub(crate) fn incompleteness(&self) -> Option<String> {
+        let lacking = match &*self.state.name {
+            "" => "state",
+            _ if self.placement.availability_zone.is_empty() => "zone",
+            _ if self.network_interfaces.is_empty() => "network interface",
+            // The name would follow a moment later, and cost the Node a second serving certificate.
+            "pending" if self.private_dns_name.is_empty() => "private DNS name yet",
+            _ => return None,
+        };
+        Some(format!("EC2 shows no {lacking} for {}", self.instance_id))
+    }
+
     pub(crate) fn is_terminated(&self) -> bool {
         self.state.name == "terminated"
     }

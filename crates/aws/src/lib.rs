@@ -28,6 +28,5 @@ mod testing;
 mod translate;
 mod xml;
 
-pub use compat::connect;
+pub use compat::{connect, read_snapshot};
 pub use descriptor::DESCRIPTOR;
-pub use snapshot::read_snapshot;

@@ -42,7 +42,7 @@ const FAILURES_TO_GIVE_UP: usize = 3;
 pub(crate) struct Aws {
     configured_region: Option<String>,
     scope: Scope,
-    rules: Arc<StockRules>,
+    pub rules: Arc<StockRules>,
     endpoints: Endpoints,
     chain: Chain,
     http: Http,

@@ -9,7 +9,7 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, si
 use aws_sigv4::sign::v4::SigningParams;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
-use mooring_cloud::{Http, Trouble, TroubleKind};
+use mooring_cloud::{Http, Origin, Trouble, TroubleKind};
 
 use crate::clock::Clock;
 use crate::endpoint::Endpoint;
@@ -75,13 +75,13 @@ impl QueryClient {
         Self { http, endpoint, clock }
     }
 
-    /// Gives the body of a successful reply. It sends once, and once more if a wrong clock was the reason for a refusal.
+    /// Gives a successful reply. It sends once, and once more if a wrong clock was the reason for a refusal.
     pub(crate) async fn send(
         &self,
         form: &Form,
         headers: &[(&'static str, String)],
         keys: &Keys,
-    ) -> Result<Bytes, Failure> {
+    ) -> Result<Response<Bytes>, Failure> {
         let mut is_first_try = true;
         loop {
             let signed_at = self.clock.now();
@@ -90,7 +90,7 @@ impl QueryClient {
             })?;
             let reply = self.http.send(form.action, request).await.map_err(Failure::of_transport)?;
             if reply.status() == StatusCode::OK {
-                return Ok(reply.into_body());
+                return Ok(reply);
             }
             // A complaint about a signature quotes the request, session token included.
             let secrets = [keys.session_token().unwrap_or_default(), keys.secret_access_key()];
@@ -133,8 +133,9 @@ impl QueryClient {
 }
 
 impl Failure {
-    pub(crate) fn malformed(action: &str, fault: &Malformed) -> Self {
-        Trouble::new(TroubleKind::BadReply, format!("the reply to {action} is not the API's own: {fault}")).into()
+    pub(crate) fn malformed(action: &str, reply: &Response<Bytes>, fault: &Malformed) -> Self {
+        let message = format!("the reply to {action} is not the API's own: {fault}");
+        Trouble::new(TroubleKind::BadReply, message).with_origin(Origin::of(reply)).into()
     }
 
     pub(crate) fn lacks_permission(&self) -> bool {
@@ -176,7 +177,7 @@ impl Failure {
             true => format!("{action} got HTTP {status}, in a reply that is not the API's own"),
             false => format!("{action} failed with {code}: {}", brief(&message)),
         };
-        Self { code, trouble: Trouble::new(kind, text), is_too_large: false }
+        Self { code, trouble: Trouble::new(kind, text).with_origin(Origin::of(reply)), is_too_large: false }
     }
 }
 

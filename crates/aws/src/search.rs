@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mooring_cloud::{Answer, Need, NodeQuery, Trouble, TroubleKind};
 
 use crate::ec2::{Ec2, Priority, Selection};
-use crate::identity::{Identity, is_instance_id};
+use crate::identity::{Identity, is_instance_id, unreadable_provider_id};
 use crate::imds::Imds;
 use crate::instance::Instance;
 use crate::lazy::Lazy;
@@ -152,11 +152,8 @@ impl Searcher {
 
     /// The answer for a Node that EC2 must not be asked about, since its "not found" would mean nothing.
     fn refusal(&self, node: &NodeQuery, identity: &Identity) -> Option<Arc<Answer>> {
-        let provider_id = node.provider_id.as_deref().unwrap_or_default();
         let message = match identity {
-            Identity::Unreadable => {
-                format!("the providerID {provider_id:.200?} names no instance: it should read aws:///ZONE/INSTANCE-ID")
-            }
+            Identity::Unreadable => return Some(Arc::new(Answer::Unknown(unreadable_provider_id(node)))),
             Identity::Foreign => "this Node is not an EC2 instance".to_owned(),
             _ => {
                 let theirs = identity.other_region(&self.region)?;
@@ -241,21 +238,18 @@ fn unplaced_record(key: Key, wanted: &[Wanted], instances: &[Instance]) -> Optio
 
 fn answer(instance: &Instance, need: Need, translator: &mut Translator) -> Answer {
     let unknown = |message| Answer::Unknown(unreadable(message));
-    let lacking = |what| unknown(format!("EC2 shows no {what} for {}", instance.instance_id));
     if instance.is_terminated() {
         return Answer::Gone;
     }
     if let Some(field) = instance.unreadable_field() {
         return unknown(Unreadable::field(instance, field).to_string());
     }
-    match &*instance.state.name {
-        "" => lacking("state"),
-        _ if need == Need::Existence => translator.outline(instance).into(),
-        _ if instance.placement.availability_zone.is_empty() => lacking("zone"),
-        _ if instance.network_interfaces.is_empty() => lacking("network interface"),
-        // The name would follow a moment later, and cost the Node a second serving certificate.
-        "pending" if instance.private_dns_name.is_empty() => lacking("private DNS name yet"),
-        _ => translator.machine(instance).map_or_else(|error| unknown(error.to_string()), Answer::from),
+    if need == Need::Existence && !instance.state.name.is_empty() {
+        return translator.outline(instance).into();
+    }
+    match instance.incompleteness() {
+        Some(problem) => unknown(problem),
+        None => translator.machine(instance).map_or_else(|error| unknown(error.to_string()), Answer::from),
     }
 }
 

@@ -1,10 +1,13 @@
-//! Saved output of `aws ec2 describe-instances`, for `explain --from`.
+//! Saved output of `aws ec2 describe-instances`, for `--from`.
+
+mod keys;
+mod narrowed;
 
 use std::fmt;
 
-use mooring_cloud::Context;
-use mooring_core::Machine;
-use mooring_input::{Diagnostic, Record, Source, UnreadableRecord, printable};
+use mooring_cloud::{Context, ListedState, Listing, SavedFormat};
+use mooring_core::Family;
+use mooring_input::{Diagnostic, Record, Source, UnreadableRecord};
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer as _};
 use serde_json::value::RawValue;
@@ -12,18 +15,27 @@ use serde_json::{Deserializer, Value};
 
 use crate::config::Config;
 use crate::ec2::{self, DESCRIBE_INSTANCES};
-use crate::instance::{Eni, Instance, Ipv6};
+use crate::instance::Instance;
 use crate::translate::{Translator, Unreadable};
 
-const SAVE_AGAIN: &str = "save it again with: aws ec2 describe-instances --instance-ids ID --output json";
+const SAVE_AGAIN: &str = "save it again with: aws ec2 describe-instances --output json";
+const NARROWED: &str = "save it without --query: aws ec2 describe-instances --output json";
+const ONE_PAGE: &str = "the listing is one page of several, and lacks it";
+const LEFT_OUT: &str = "the listing lacks it, unless it is one of the records that cannot be read";
 /// The CLI puts instances four levels down. Each level reads its text again, so the search has a limit.
 const DEPTH_LIMIT: usize = 16;
 /// Unreadable instances beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
 
+pub(crate) fn format() -> SavedFormat {
+    let mut format = SavedFormat::new("aws ec2 describe-instances", read_listing, keys::search_for, keys::keys_of);
+    format.yaml_key = Some("Reservations");
+    format
+}
+
 /// Reads the CLI's JSON, whole or narrowed to instances by `--query`, or the API's XML.
 /// Gives `None` if the text is neither.
-pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
+pub(crate) fn read_listing(source: &Source, context: &Context) -> Option<Result<Listing, Diagnostic>> {
     let text = source.text().trim_start();
     let has = |needle| text.contains(needle);
     if text.starts_with('<') && has("<DescribeInstancesResponse") {
@@ -45,8 +57,8 @@ fn is_yaml_or_table_heading(line: &str) -> bool {
 struct Collector<'a> {
     source: &'a Source,
     translator: Translator<'a>,
-    machines: Vec<Machine>,
-    terminated: Vec<String>,
+    needs_ipv6: bool,
+    listing: Listing,
     faults: Vec<Diagnostic>,
     faults_not_kept: usize,
 }
@@ -55,13 +67,13 @@ fn read_with(
     read: fn(&mut Collector) -> Result<(), Diagnostic>,
     source: &Source,
     context: &Context,
-) -> Result<Vec<Machine>, Diagnostic> {
+) -> Result<Listing, Diagnostic> {
     let config = Config::read(context)?;
     let mut collector = Collector {
         source,
         translator: Translator::new(&config.rules, None),
-        machines: Vec::new(),
-        terminated: Vec::new(),
+        needs_ipv6: config.rules.families.contains(&Family::V6) && !config.rules.families_give_way,
+        listing: Listing::default(),
         faults: Vec::new(),
         faults_not_kept: 0,
     };
@@ -74,6 +86,9 @@ fn read_xml(collector: &mut Collector) -> Result<(), Diagnostic> {
     let text = source.text().trim_start();
     let page = ec2::read_page(&DESCRIBE_INSTANCES, text.as_bytes(), Instance::read_reservation)
         .map_err(|fault| source.error(format!("the reply cannot be read: {fault}"), SAVE_AGAIN))?;
+    if !page.next_token.is_empty() {
+        collector.listing.incomplete = Some(ONE_PAGE);
+    }
     for instance in page.items.into_iter().flatten() {
         collector.add(instance, text);
     }
@@ -101,6 +116,8 @@ struct Outline<'a> {
     reservations: Option<&'a RawValue>,
     #[serde(borrow)]
     instances: Option<&'a RawValue>,
+    #[serde(borrow)]
+    next_token: Option<&'a RawValue>,
 }
 
 impl<'a> Collector<'a> {
@@ -122,26 +139,40 @@ impl<'a> Collector<'a> {
     fn search_object(&mut self, json: &'a str, outline: &Outline<'a>, depth: usize) {
         if let Some(id) = outline.instance_id {
             match parse_instance(json) {
-                Ok(instance) => self.add(instance, json),
+                Ok(instance) => self.add_unless_narrowed(instance, json),
                 Err(fault) => {
                     self.leave_out(format!("instance {:.80} cannot be read: {fault}", id.get()), json, id.get())
                 }
             }
         } else if let Some(inner) = outline.reservations.or(outline.instances) {
+            // Pages may follow one another in a file, and the last has no token.
+            if outline.reservations.is_some() {
+                self.listing.incomplete = outline.next_token.map(|_| ONE_PAGE);
+            }
             self.search(inner.get(), depth + 1);
         }
+    }
+
+    fn add_unless_narrowed(&mut self, instance: Instance, json: &'a str) {
+        let missing = narrowed::missing_keys(json, self.needs_ipv6);
+        if missing.is_empty() || instance.is_terminated() {
+            return self.add(instance, json);
+        }
+        let problem = format!("instance {:.80} lacks {}", instance.instance_id, missing.join(", "));
+        self.note_fault(problem, NARROWED, json, "");
     }
 
     /// `record` is a piece of the file that holds the instance.
     fn add(&mut self, instance: Instance, record: &'a str) {
         if instance.is_terminated() {
-            return self.terminated.push(instance.instance_id);
+            return self.listing.machines.push((self.translator.outline(&instance), ListedState::Terminated));
         }
         if instance.instance_id.is_empty() {
             return self.leave_out("an instance has no id".to_owned(), record, "");
         }
-        match self.translator.machine(&with_an_eni(instance)) {
-            Ok(machine) => self.machines.push(machine),
+        let state = instance.incompleteness().map_or(ListedState::Usable, ListedState::Unreadable);
+        match self.translator.machine(&instance) {
+            Ok(machine) => self.listing.machines.push((machine, state)),
             Err(fault) => {
                 let (Unreadable::Address { text, .. } | Unreadable::Field { instance: text, .. }) = &fault;
                 self.leave_out(fault.to_string(), record, text);
@@ -149,33 +180,34 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Notes a fault at the first line of `record` that holds `text`.
     fn leave_out(&mut self, problem: String, record: &'a str, text: &str) {
+        self.note_fault(problem, SAVE_AGAIN, record, text);
+    }
+
+    /// Notes a fault at the first line of `record` that holds `text`.
+    fn note_fault(&mut self, problem: String, fix: &str, record: &'a str, text: &str) {
         if self.faults.len() == MOST_WARNINGS {
             self.faults_not_kept += 1;
             return;
         }
-        let file = self.source.text();
-        let offset = record.as_ptr().addr() - file.as_ptr().addr() + record.find(text).unwrap_or(0);
-        let line = file[..offset].matches('\n').count() + 1;
-        self.faults.push(self.source.error(format!("{problem}, so it is left out"), SAVE_AGAIN).at_line(line));
+        let line = self.source.line_of(&record[record.find(text).unwrap_or(0)..]);
+        self.faults.push(self.source.error(format!("{problem}, so it is left out"), fix).at_line(line));
     }
 
-    fn finish(self, context: &Context) -> Result<Vec<Machine>, Diagnostic> {
-        let Self { source, machines, terminated, faults, faults_not_kept, .. } = self;
-        if machines.is_empty() {
-            let problem =
-                if terminated.is_empty() { "it lists no instance" } else { "every instance in it is terminated" };
-            return Err(faults.into_iter().next().unwrap_or_else(|| source.error(problem, SAVE_AGAIN)));
-        }
-        for id in terminated {
-            tracing::warn!("{}: {} is terminated, and is left out", printable(source.name()), printable(&id));
+    fn finish(self, context: &Context) -> Result<Listing, Diagnostic> {
+        let Self { source, mut listing, faults, faults_not_kept, .. } = self;
+        let has_live_instance = listing.machines.iter().any(|(_, state)| *state != ListedState::Terminated);
+        match faults.first() {
+            Some(fault) if !has_live_instance => return Err(fault.clone()),
+            Some(_) => listing.incomplete = Some(LEFT_OUT),
+            None if listing.machines.is_empty() => return Err(source.error("it lists no instance", SAVE_AGAIN)),
+            None => {}
         }
         faults.iter().for_each(|fault| context.warn(fault));
         if faults_not_kept > 0 {
             context.warn(&source.error(format!("{faults_not_kept} more records are left out"), SAVE_AGAIN));
         }
-        Ok(machines)
+        Ok(listing)
     }
 }
 
@@ -220,26 +252,16 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// Output that was trimmed by hand may keep only the instance's own addresses, which are its first ENI's.
-fn with_an_eni(mut instance: Instance) -> Instance {
-    if instance.network_interfaces.is_empty() {
-        instance.network_interfaces.push(Eni {
-            vpc_id: instance.vpc_id.clone(),
-            subnet_id: instance.subnet_id.clone(),
-            private_ip_address: instance.private_ip_address.clone(),
-            ipv6_addresses: vec![Ipv6 { ipv6_address: instance.ipv6_address.clone(), is_primary_ipv6: true }],
-            ..Eni::default()
-        });
-    }
-    instance
-}
-
 #[cfg(test)]
 mod tests {
+    use mooring_core::Machine;
+
     use super::*;
+    use crate::read_snapshot;
     use crate::testing::context;
 
-    const ONE: &str = r#"{"InstanceId": "i-1", "PrivateIpAddress": "10.0.0.1", "PublicIpAddress": null}"#;
+    const ONE: &str = r#"{"InstanceId": "i-1", "PublicIpAddress": null, "PrivateDnsName": "a", "Placement": {},
+        "State": {}, "NetworkInterfaces": [{"PrivateIpAddresses": [{"PrivateIpAddress": "10.0.0.1"}]}]}"#;
 
     fn read(text: &str) -> Option<Result<Vec<Machine>, Diagnostic>> {
         read_snapshot(&Source::new("saved.json", text), &context(&[]))
@@ -281,6 +303,20 @@ mod tests {
     }
 
     #[test]
+    fn a_listing_with_a_page_still_to_come_or_an_unreadable_record_is_incomplete() {
+        let page = |more: &str| format!(r#"{{"Reservations": [{{"Instances": [{ONE}]}}]{more}}}"#);
+        for (text, expected) in [
+            (page(""), None),
+            (page(r#", "NextToken": "t""#), Some(ONE_PAGE)),
+            (page(r#", "NextToken": "t""#) + &page(r#", "NextToken": null"#), None),
+            (page("") + r#"{"InstanceId": 2}"#, Some(LEFT_OUT)),
+        ] {
+            let listing = read_listing(&Source::new("f", &text), &context(&[])).unwrap().unwrap();
+            assert_eq!(listing.incomplete, expected, "{text}");
+        }
+    }
+
+    #[test]
     fn other_clouds_files_are_left_to_them() {
         for text in [r#"{"server": {"id": "1"}}"#, r#"[{"ifname": "eth0"}]"#, "machines: []", ""] {
             assert!(read(text).is_none(), "{text}");
@@ -297,7 +333,16 @@ mod tests {
                 "[\n{\"InstanceId\": \"i-1\", \"NetworkInterfaces\": 3}]",
                 "saved.json:2: instance \"i-1\" cannot be read",
             ),
-            ("{\"InstanceId\": \"i-1\",\n\"PrivateIpAddress\": \"10.0.x.x\"}", "saved.json:2: i-1 has the address"),
+            (&ONE.replace("10.0.0.1", "10.0.x.x"), "saved.json:2: i-1 has the address"),
+            (
+                r#"[{"InstanceId": "i-1", "PrivateIpAddress": "10.0.0.1"}]"#,
+                "saved.json:1: instance i-1 lacks NetworkInterfaces, PrivateDnsName, Placement, State, so it is left \
+                 out. Fix: save it without --query: aws ec2 describe-instances",
+            ),
+            (
+                &ONE.replace("[{\"PrivateIpAddresses", "[{}, {\"PrivateIpAddresses"),
+                "lacks NetworkInterfaces[].Attachment",
+            ),
             ("RESERVATIONS\t111122223333\tr-1", "is not JSON"),
             ("Reservations:\n- Groups: []", "is not JSON"),
         ] {

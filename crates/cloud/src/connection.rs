@@ -17,11 +17,19 @@ pub struct Connection {
     /// The setting in the config that would make the stock controller manage routes, worded to follow "with". A fault
     /// in it matters only where routes are asked for.
     pub route_setting: Result<Option<&'static str>, Diagnostic>,
+    /// The config's [rules for addresses](mooring_core::StockRules::settings), in words.
+    pub address_settings: Vec<String>,
 }
 
 impl Connection {
     pub fn new(provider: Arc<dyn Provider>) -> Self {
-        Self { provider, load_balancers: None, load_balancer_fault: None, route_setting: Ok(None) }
+        Self {
+            provider,
+            load_balancers: None,
+            load_balancer_fault: None,
+            route_setting: Ok(None),
+            address_settings: Vec::new(),
+        }
     }
 
     /// Adds what reading the load balancer settings gave. A fault in them leaves the machines usable.

@@ -1,9 +1,8 @@
 //! What the binary knows about a cloud. It matches on no cloud's name, and asks the cloud's descriptor instead.
 
-use mooring_core::Machine;
-use mooring_input::{Diagnostic, Source};
+use mooring_input::Diagnostic;
 
-use crate::{Connection, Context};
+use crate::{Connection, Context, SavedFormat};
 
 /// One kind of cloud. Its crate exports it as `DESCRIPTOR`.
 pub trait Descriptor: Sync {
@@ -31,7 +30,7 @@ pub trait Descriptor: Sync {
         true
     }
 
-    /// The output of its CLI that `explain --from` reads.
+    /// The output of its CLI that `--from` reads.
     fn saved_format(&self) -> Option<SavedFormat> {
         None
     }
@@ -52,29 +51,6 @@ impl ConnectOptions {
     #[must_use]
     pub fn with_load_balancers(self, load_balancers: bool) -> Self {
         Self { load_balancers }
-    }
-}
-
-/// Reads a saved reply, or gives `None` if the text is not this cloud's. It takes the address keys from the config
-/// file, if there is one, and needs no credentials.
-pub type ReadSnapshot = fn(&Source, &Context) -> Option<Result<Vec<Machine>, Diagnostic>>;
-
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct SavedFormat {
-    /// The command that writes it, to name in advice.
-    pub command: &'static str,
-    pub read: ReadSnapshot,
-    /// A top-level key that marks the command's YAML output.
-    pub yaml_key: Option<&'static str>,
-    /// Whether `read` goes by the file's structure. Such readers are asked before those that look for a word, which
-    /// another cloud's tags may hold too.
-    pub is_recognised_by_structure: bool,
-}
-
-impl SavedFormat {
-    pub fn new(command: &'static str, read: ReadSnapshot) -> Self {
-        Self { command, read, yaml_key: None, is_recognised_by_structure: false }
     }
 }
 

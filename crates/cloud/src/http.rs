@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use mooring_input::{Diagnostic, MIB};
 
-use crate::{Backoff, CallObserver, Context, FailedTry, ProxyRules, Retry, TlsOptions, Trouble, TroubleKind};
+use crate::{Backoff, CallObserver, Context, FailedTry, Origin, ProxyRules, Retry, TlsOptions, Trouble, TroubleKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TRIES: u32 = 4;
@@ -80,7 +80,16 @@ impl Http {
         if let Some(observer) = &self.observer {
             observer.observe(call, status, started.elapsed());
         }
-        result.map_err(|(kind, cause)| Trouble::new(kind, format!("{call} to {host} failed: {cause}")))
+        let origin = Origin::at(&host);
+        match result {
+            Ok(mut reply) => {
+                reply.extensions_mut().insert(origin);
+                Ok(reply)
+            }
+            Err((kind, cause)) => {
+                Err(Trouble::new(kind, format!("{call} to {host} failed: {cause}")).with_origin(Some(origin)))
+            }
+        }
     }
 
     /// Sends a request that is safe to repeat, trying again after a broken connection, 429, 502, 503 or 504.

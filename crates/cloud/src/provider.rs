@@ -5,6 +5,8 @@ use async_trait::async_trait;
 use mooring_core::Machine;
 use mooring_input::printable;
 
+use crate::Origin;
+
 /// A source of facts about machines. It decides nothing.
 #[async_trait]
 pub trait Provider: Send + Sync {
@@ -68,10 +70,12 @@ pub enum Answer {
 }
 
 /// Why there is no answer. The message is for the operator and holds no secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Trouble {
     pub kind: TroubleKind,
     message: Arc<str>,
+    /// It is kept out of the message, which must read the same for each try if repeats are to be noticed.
+    origin: Option<Arc<Origin>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +97,41 @@ pub enum TroubleKind {
 
 impl Trouble {
     pub fn new(kind: TroubleKind, message: impl Into<String>) -> Self {
-        Self { kind, message: printable(&message.into()).into() }
+        Self { kind, message: printable(&message.into()).into(), origin: None }
+    }
+
+    #[must_use]
+    pub fn with_origin(self, origin: Option<Origin>) -> Self {
+        Self { origin: origin.map(Arc::new), ..self }
+    }
+
+    /// The same trouble, with `context` before its message.
+    #[must_use]
+    pub fn in_context(self, context: &str) -> Self {
+        Self { message: printable(&format!("{context}: {self}")).into(), ..self }
+    }
+
+    pub fn endpoint(&self) -> Option<&str> {
+        self.origin.as_ref().map(|origin| origin.endpoint.as_str())
+    }
+
+    pub fn request_id(&self) -> Option<&str> {
+        self.origin.as_ref()?.request_id.as_deref()
+    }
+
+    /// The message with the endpoint and the request id, for text that is shown once.
+    pub fn in_full(&self) -> String {
+        match &self.origin {
+            Some(origin) => format!("{self} ({origin})"),
+            None => self.to_string(),
+        }
+    }
+}
+
+/// Two tries that fail alike are the same trouble, although their request ids differ.
+impl PartialEq for Trouble {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.message == other.message
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use mooring_cloud::Provider;
-use mooring_core::{LabelSelector, Policy};
+use mooring_core::{LabelSelector, NodeAddress, Policy};
 use mooring_k8s::NodeRecord;
 
 use crate::region::LocalRegions;
@@ -17,6 +17,8 @@ pub(crate) struct Cache {
     pub cloud: CloudFacts,
     pub node_selector: LabelSelector,
     pub is_dry_run: bool,
+    /// What Nodes would have by now, but for the dry run. Load balancers are planned with these.
+    pub dry_run_addresses: BTreeMap<Arc<str>, Vec<NodeAddress>>,
     /// How many writes a controller may add to its usual number, while a slow webhook holds others up.
     pub extra_writes: usize,
 }

@@ -6,8 +6,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
+use mooring_core::NodeAddress;
 use mooring_k8s::NodeRecord;
 use mooring_k8s::events::{Severity, Subject};
+use mooring_k8s::leader::Health;
 
 use crate::action::{Account, Action, ReadId, Reasons, Reply, Request, RequestId};
 use crate::cache::Cache;
@@ -25,6 +27,9 @@ pub(crate) trait Controller: Send {
     }
 
     fn step(&mut self, event: Event<'_>, context: &mut Context<'_>);
+
+    /// Adds what it knows to what the leader publishes for `mooring status`.
+    fn describe(&self, _health: &mut Health) {}
 }
 
 /// The cache already shows what an event tells of.
@@ -40,6 +45,7 @@ pub(crate) enum Event<'a> {
     },
     /// A Node that is created again under the same name is deleted first.
     NodeDeleted(&'a Arc<str>),
+    DryRunAddressesChanged,
     Service(&'a ServiceChange),
     MachinesRead(&'a Batch),
     /// A read of these Nodes' machines is long overdue. Its error may be minutes away.
@@ -68,6 +74,8 @@ pub(crate) struct Output {
     pub actions: Vec<Action>,
     /// When to step again if nothing happens before then.
     pub wake_at: Option<Instant>,
+    /// Changes to the cache's [`dry_run_addresses`](Cache::dry_run_addresses), which the engine makes itself.
+    pub dry_run_addresses: Vec<(Arc<str>, Option<Vec<NodeAddress>>)>,
 }
 
 impl Output {
@@ -100,6 +108,13 @@ impl Context<'_> {
     /// Starts a read of its own at once. The answers come in an [`Event::ExistenceChecked`] with this id.
     pub fn check_existence(&mut self, nodes: Vec<Arc<NodeRecord>>) -> ReadId {
         self.machines.check_existence(nodes, self.now.instant, &mut self.output.actions)
+    }
+
+    /// Notes the addresses that a dry run keeps a Node from getting, or that there are none.
+    pub fn suppose_addresses(&mut self, node: &Arc<str>, addresses: Option<&[NodeAddress]>) {
+        if self.cache.dry_run_addresses.get(node).map(Vec::as_slice) != addresses {
+            self.output.dry_run_addresses.push((node.clone(), addresses.map(<[_]>::to_vec)));
+        }
     }
 
     pub fn forget_machine(&mut self, node: &Arc<str>) {

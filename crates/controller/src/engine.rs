@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use mooring_cloud::Answer;
 use mooring_core::Policy;
 use mooring_k8s::NodeRecord;
+use mooring_k8s::leader::Health;
 use mooring_k8s::store::Change;
 
 use crate::action::{Account, Action, ReadId, Reply, RequestId};
@@ -43,6 +45,8 @@ pub(crate) struct Start {
     /// They must be known before the first choice of an address, which is the one that sticks.
     pub api_endpoints: Vec<IpAddr>,
     pub is_dry_run: bool,
+    /// How old the cloud's data was under the last leader.
+    pub inherited_data_time: Option<Timestamp>,
     pub seed: u64,
 }
 
@@ -66,7 +70,8 @@ impl Engine {
     pub fn new(settings: Settings, start: Start, metrics: Arc<ControllerMetrics>, now: Now) -> Self {
         let mut controllers: Vec<Box<dyn Controller>> = Vec::new();
         if let Some(settings) = settings.nodes {
-            controllers.push(Box::new(NodeController::new(settings, start.policy.clone(), &metrics, now)));
+            let data_time = start.inherited_data_time.map_or(now.wall, |time| time.min(now.wall));
+            controllers.push(Box::new(NodeController::new(settings, start.policy.clone(), data_time, &metrics, now)));
         }
         if let Some(settings) = settings.lifecycle {
             controllers.push(Box::new(LifecycleController::new(settings, now)));
@@ -86,6 +91,7 @@ impl Engine {
                 cloud: start.cloud,
                 node_selector: settings.node_selector,
                 is_dry_run: start.is_dry_run,
+                dry_run_addresses: BTreeMap::new(),
                 extra_writes: 0,
             },
             machines: MachineStore::new(now.instant),
@@ -115,10 +121,38 @@ impl Engine {
             self.tell_subscribers(|| Event::MachinesUnanswered(&nodes));
         }
         self.tell_all(|| Event::Tick);
+        self.take_in_dry_run_addresses();
         let subscription = self.merged_subscription();
         self.machines.start_reads(subscription, &self.cache, now.instant, &mut self.output.actions);
         self.output.wake_by(self.machines.next_wake(subscription));
         std::mem::take(&mut self.output)
+    }
+
+    /// What the leader publishes for `mooring status`.
+    pub fn health(&self) -> Health {
+        let mut health = Health {
+            cloud_trouble: self.machines.trouble().map(str::to_owned),
+            machines_unseen: self.metrics.machines_unseen.get(),
+            deletions_held: self.metrics.held_deletions.get(),
+            services_unserved: self.metrics.unserved_services.get(),
+            ..Health::default()
+        };
+        self.controllers.iter().for_each(|wired| wired.controller.describe(&mut health));
+        health
+    }
+
+    fn take_in_dry_run_addresses(&mut self) {
+        if self.output.dry_run_addresses.is_empty() {
+            return;
+        }
+        for (name, addresses) in std::mem::take(&mut self.output.dry_run_addresses) {
+            match addresses {
+                Some(addresses) => self.cache.dry_run_addresses.insert(name, addresses),
+                None => self.cache.dry_run_addresses.remove(&name),
+            };
+        }
+        self.tell_all(|| Event::DryRunAddressesChanged);
+        self.output.wake_by(Some(self.now.instant));
     }
 
     fn take_in(&mut self, input: Input) {
@@ -169,6 +203,7 @@ impl Engine {
 
     fn delete_node(&mut self, name: &Arc<str>) {
         if self.cache.nodes.remove(name).is_some() {
+            self.cache.dry_run_addresses.remove(name);
             self.tell_all(|| Event::NodeDeleted(name));
             self.output.actions.push(Action::ForgetMachine(name.clone()));
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mooring_cloud::lock;
 use mooring_k8s::Metrics;
@@ -160,20 +160,27 @@ impl Drop for Counted {
     }
 }
 
-/// A gauge of the seconds since some moment, worked out at each scrape. It is zero until a moment is set.
+/// A gauge of the seconds since some moment, worked out at each scrape. It is zero until it is set.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Age(Arc<Mutex<Option<Instant>>>);
+pub(crate) struct Age(Arc<Mutex<Option<KnownAge>>>);
+
+/// An `Instant` cannot lie before the machine's start, and the last leader's data can.
+#[derive(Clone, Copy, Debug)]
+struct KnownAge {
+    age: Duration,
+    at: Instant,
+}
 
 impl Age {
-    pub fn count_from(&self, moment: Instant) {
-        *lock(&self.0) = Some(moment);
+    pub fn set(&self, age: Duration, at: Instant) {
+        *lock(&self.0) = Some(KnownAge { age, at });
     }
 }
 
 impl EncodeMetric for Age {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let moment = *lock(&self.0);
-        encoder.encode_gauge(&moment.map_or(0, |moment| moment.elapsed().as_secs().cast_signed()))
+        let age = lock(&self.0).map_or(Duration::ZERO, |known| known.age + known.at.elapsed());
+        encoder.encode_gauge(&age.as_secs().cast_signed())
     }
 
     fn metric_type(&self) -> MetricType {

@@ -8,6 +8,7 @@
 
 mod contest;
 mod guard;
+mod networks;
 mod readings;
 mod reconcile;
 mod reports;

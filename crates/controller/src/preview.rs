@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use mooring_cloud::load_balancer::{Backend, LoadBalancers, Orphan, Report, Wiring};
 use mooring_cloud::{Answer, Backoff, Connection, Need, NodeQuery, Provider, RepeatFilter, Trouble};
+use mooring_core::NodeAddress;
 use mooring_k8s::store::WatchedService;
 use mooring_k8s::{ApiError, Cluster, NodeRecord};
 
@@ -28,13 +30,32 @@ pub enum ServicePreview {
     Unknown(Trouble),
 }
 
-/// Every Service, or only the one given by namespace and name, each under `namespace/name`.
+/// One Service's load balancer, as the Nodes are and once they have their planned addresses.
+pub struct ServiceForecast {
+    /// `namespace/name`.
+    pub service: String,
+    pub before: ServicePreview,
+    /// `None` if no Node changes.
+    pub after: Option<ServicePreview>,
+}
+
+/// The Nodes that load balancers are planned with.
+pub struct Members<'a> {
+    pub nodes: &'a [Arc<NodeRecord>],
+    /// For each Node, its machine if that has been read already.
+    pub answers: &'a [Option<Answer>],
+    /// The addresses that Nodes are to get, by name.
+    pub planned: BTreeMap<&'a str, &'a [NodeAddress]>,
+}
+
+/// Every Service, or only the one given by namespace and name.
 pub async fn services(
     cluster: &Cluster,
     cloud: &Connection,
     cluster_name: &str,
     only: Option<(&str, &str)>,
-) -> Result<Vec<(String, ServicePreview)>, ApiError> {
+    members: &Members<'_>,
+) -> Result<Vec<ServiceForecast>, ApiError> {
     let path = match only {
         // The stock roles may list Services but not get one.
         Some((namespace, name)) => {
@@ -44,50 +65,29 @@ pub async fn services(
         None => ALL_SERVICES.to_owned(),
     };
     let records = list_services(cluster, &path, cluster_name).await?;
-    let mut backends = Vec::new();
-    if cloud.load_balancers.is_some() && records.iter().any(|record| record.goal().is_some()) {
-        backends = read_backends(cluster.list("/api/v1/nodes").await?, &*cloud.provider).await;
-    }
-    let look = async |record: ServiceRecord| {
-        (record.key(), preview(&record, cloud.load_balancers.as_deref(), &backends).await)
-    };
-    Ok(futures::stream::iter(records).map(look).buffered(concurrent_service_syncs(None)).collect().await)
-}
-
-/// One Service's load balancer, before and after Nodes get other addresses.
-pub struct ServiceForecast {
-    /// `namespace/name`.
-    pub service: String,
-    pub before: ServicePreview,
-    pub after: ServicePreview,
-}
-
-/// `machines` has an answer for each of the provider's Nodes, and `changes` the Nodes that are to get other addresses.
-pub async fn forecast_services(
-    cluster: &Cluster,
-    cloud: &Connection,
-    cluster_name: &str,
-    machines: &[(Arc<NodeRecord>, Option<Answer>)],
-    changes: &[NodeForecast],
-) -> Result<Vec<ServiceForecast>, ApiError> {
-    let mut records = list_services(cluster, ALL_SERVICES, cluster_name).await?;
-    records.retain(|record| record.goal().is_some());
-    let wiring = |answer: &Option<Answer>| answer.clone().map_or(Wiring::Foreign, |answer| wiring_of(&answer.into()));
-    let before: Vec<_> = machines.iter().map(|(node, answer)| backend_of(node, wiring(answer))).collect();
-    let planned: BTreeMap<_, _> = changes.iter().map(|change| (&change.node.name, &change.addresses)).collect();
-    let mut after = before.clone();
-    for backend in &mut after {
-        if let Some(&addresses) = planned.get(&backend.name) {
-            (backend.initialised, backend.addresses) = (true, addresses.clone());
-        }
-    }
     let load_balancers = cloud.load_balancers.as_deref();
+    let mut before = Vec::new();
+    if load_balancers.is_some() && records.iter().any(|record| record.goal().is_some()) {
+        before = read_backends(members, &*cloud.provider).await;
+    }
+    let after = (!members.planned.is_empty()).then(|| with_planned_addresses(&before, members));
     let look = async |record: ServiceRecord| ServiceForecast {
         service: record.key(),
         before: preview(&record, load_balancers, &before).await,
-        after: preview(&record, load_balancers, &after).await,
+        after: OptionFuture::from(after.as_deref().map(|after| preview(&record, load_balancers, after))).await,
     };
     Ok(futures::stream::iter(records).map(look).buffered(concurrent_service_syncs(None)).collect().await)
+}
+
+fn with_planned_addresses(backends: &[Backend], members: &Members<'_>) -> Vec<Backend> {
+    let mut backends = backends.to_vec();
+    for backend in &mut backends {
+        if let Some(addresses) = members.planned.get(&*backend.name) {
+            backend.initialised = true;
+            backend.addresses = addresses.to_vec();
+        }
+    }
+    backends
 }
 
 async fn preview(record: &ServiceRecord, cloud: Option<&dyn LoadBalancers>, backends: &[Backend]) -> ServicePreview {
@@ -116,12 +116,20 @@ async fn preview(record: &ServiceRecord, cloud: Option<&dyn LoadBalancers>, back
     ServicePreview::Planned(Box::new(report))
 }
 
-async fn read_backends(nodes: Vec<Arc<NodeRecord>>, provider: &dyn Provider) -> Vec<Backend> {
-    let (ours, foreign): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| provider.owns(&node.query()));
-    let mut backends: Vec<_> = foreign.iter().map(|node| backend_of(node, Wiring::Foreign)).collect();
-    if !ours.is_empty() {
-        let queries: Vec<_> = ours.iter().map(|node| NodeQuery { wants_labels: false, ..node.query() }).collect();
-        for (node, answer) in ours.iter().zip(provider.lookup(&queries, Need::Addresses).await) {
+/// A Node outside `--node-selector` is a member all the same, so its machine is read here.
+async fn read_backends(members: &Members<'_>, provider: &dyn Provider) -> Vec<Backend> {
+    let mut backends = Vec::new();
+    let mut unread = Vec::new();
+    for (node, answer) in members.nodes.iter().zip(members.answers) {
+        match answer {
+            Some(answer) => backends.push(backend_of(node, wiring_of(&answer.clone().into()))),
+            None if provider.owns(&node.query()) => unread.push(node),
+            None => backends.push(backend_of(node, Wiring::Foreign)),
+        }
+    }
+    if !unread.is_empty() {
+        let queries: Vec<_> = unread.iter().map(|node| NodeQuery { wants_labels: false, ..node.query() }).collect();
+        for (node, answer) in unread.iter().zip(provider.lookup(&queries, Need::Addresses).await) {
             backends.push(backend_of(node, wiring_of(&answer.into())));
         }
     }

@@ -1,5 +1,7 @@
 //! Kubernetes label syntax and label selectors.
 
+use std::fmt;
+
 use crate::Labels;
 
 const LONGEST_VALUE: usize = 63;
@@ -51,6 +53,17 @@ impl LabelSelector {
             (Some(values), false) => format!("{key} in ({})", values.join(",")),
             (Some(values), true) => format!("{key} notin ({})", values.join(",")),
         })
+    }
+}
+
+/// In kubectl's syntax, as people would type it.
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plainest = |(requirement, term): (&Requirement, String)| match requirement.values.as_deref() {
+            Some([only]) => format!("{}{}={only}", requirement.key, if requirement.negated { "!" } else { "" }),
+            _ => term,
+        };
+        f.write_str(&self.0.iter().zip(self.terms()).map(plainest).collect::<Vec<_>>().join(","))
     }
 }
 

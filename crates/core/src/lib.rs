@@ -32,7 +32,7 @@ pub use nic::{Nic, NicKind};
 pub use node::{AddressType, Labels, Node, NodeAddress, PIN_ANNOTATION, PREFER_ANNOTATION, primaries_of, primary_of};
 pub use pin::parse_pin;
 pub use plan::{Writes, is_reserved_label, missing_labels, plan_writes};
-pub use policy::{Guards, POLICY_SIZE_LIMIT, Policy, Publish, When};
+pub use policy::{Guards, POLICY_SIZE_LIMIT, Policy, Publish, Unused, When};
 pub use reason::{Exclusion, Reason, Suspicion, Test};
 pub use selector::{Selector, SelectorError};
 pub use stock::{Dialect, Rule, StockRules};

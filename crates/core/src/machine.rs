@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{Address, Nic, NicKind, NodeAddress, StockRules};
+use crate::{Address, Named, Nic, NicKind, NodeAddress, StockRules};
 
 /// A machine as its provider sees it. Build one with `..Machine::default()`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +37,23 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// What to call the network that an address is on, or `None` if no NIC has the address.
+    pub fn network_of(&self, ip: IpAddr) -> Option<String> {
+        let (position, nic, address) = self.nics.iter().enumerate().find_map(|(position, nic)| {
+            Some((position, nic, nic.addresses.iter().find(|address| address.ip == ip)?))
+        })?;
+        let network = nic.network.as_deref();
+        // A network with only an id is a VPC, whose subnets say more.
+        let names = [
+            network.map(|network| network.name.as_str()),
+            address.subnet.as_deref().map(Named::label),
+            network.map(|network| network.id.as_str()),
+        ];
+        let name = names.into_iter().flatten().find(|name| !name.is_empty()).map(str::to_owned);
+        let range = || address.range().filter(|range| range.prefix_len() < range.max_prefix_len());
+        Some(name.or_else(|| range().map(|range| range.to_string())).unwrap_or_else(|| format!("NIC {position}")))
+    }
+
     /// The addresses that could be a Node's, in a stable order.
     pub(crate) fn usable_ips(&self) -> Vec<IpAddr> {
         let mut ips = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::reason::join;
 use crate::{Family, Selector};
 
 /// The weakest layer of policy. A provider fills it in from its config file.
@@ -18,6 +19,25 @@ pub struct StockRules {
     pub families: Vec<Family>,
     /// `families` is only a default, which gives way on a machine that has no address of those families.
     pub families_give_way: bool,
+}
+
+impl StockRules {
+    /// Each rule in words, so that two configs can be compared.
+    pub fn settings(&self) -> Vec<String> {
+        let lists = [
+            &self.prefer,
+            &self.internal,
+            &self.external,
+            &self.exclude,
+            &self.exclude_internal,
+            &self.exclude_external,
+        ];
+        let mut settings: Vec<String> = lists.into_iter().flatten().map(Rule::to_string).collect();
+        if !self.families.is_empty() && !self.families_give_way {
+            settings.push(format!("IP families: {}", join(&self.families)));
+        }
+        settings
+    }
 }
 
 /// How a stock controller reads its own `internal` and `external` rules.

@@ -52,6 +52,12 @@ impl Source {
         &self.text
     }
 
+    /// The line on which `part` begins, which must be a slice of the text.
+    pub fn line_of(&self, part: &str) -> usize {
+        let offset = part.as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
+        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+    }
+
     /// The number of bytes that it was read from.
     pub fn size(&self) -> usize {
         self.size

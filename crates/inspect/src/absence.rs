@@ -16,6 +16,8 @@ pub enum Absence {
 pub enum MissingMachineFix {
     /// The Node is Ready, so the machine exists and was looked for in the wrong place.
     CheckConfig,
+    /// The machines come from a file, which may be old or filtered.
+    CheckListing,
     /// The provider never deletes Nodes.
     RelistOrDelete,
     CheckRegion,
@@ -78,6 +80,7 @@ impl MissingMachineFix {
             Self::CheckConfig => {
                 "the Node is Ready, so check its name and providerID, and the project, region or inventory in the cloud config"
             }
+            Self::CheckListing => "check that the listing is recent and whole, and of the Node's project and region",
             Self::RelistOrDelete => {
                 "this provider never deletes a Node, so list the machine again or run kubectl delete node"
             }
@@ -99,7 +102,9 @@ fn fix_for_gone(provider: &Provider) -> MissingMachineFix {
 fn fix_for_not_found(entry: &NodeEntry<'_>, provider: &Provider) -> MissingMachineFix {
     // A provider that knows no region of its own cannot rule out any label.
     let may_be_of_another_region = entry.region.is_some() && entry.region != provider.region.as_deref();
-    if entry.ready {
+    if provider.saved.is_some() {
+        MissingMachineFix::CheckListing
+    } else if entry.ready {
         MissingMachineFix::CheckConfig
     } else if !provider.deletes_nodes {
         MissingMachineFix::RelistOrDelete

@@ -3,30 +3,42 @@
 mod addresses;
 mod advisor;
 mod case;
+mod causes;
 mod certificates;
 mod duplicates;
 mod finding;
+mod goal;
+mod kubelet_finding;
+mod peers;
+mod pins;
+mod policy;
 mod remedy;
 mod report;
 mod selectors;
 mod service_finding;
 mod services;
 mod severity;
+mod trial;
 
 use std::fmt;
 
-pub use advisor::{Policies, Suggestion};
-pub use finding::{Blocker, Difference, Finding};
-pub use remedy::{MoveBy, PolicyLine, Remedy};
+pub use causes::Cause;
+pub use finding::{Blocker, ClusterFinding, Finding, STUCK_AFTER};
+pub use goal::{Difference, Misplacement};
+use mooring_core::Policy;
+pub use pins::Suggestion;
+pub use policy::policy_findings;
+pub use remedy::{Amendment, Remedy};
 pub use report::{Check, Report, Skipped};
 pub use service_finding::ServiceFinding;
 pub use severity::Severity;
 
+use self::kubelet_finding::KubeletFinding;
 use crate::Absence;
 use crate::snapshot::{Lookup, NodeEntry, Reading, Snapshot};
 use crate::words::FirstFew;
 
-pub fn audit(snapshot: &Snapshot<'_>, policies: &Policies<'_>) -> Report {
+pub fn audit(snapshot: &Snapshot<'_>, policy: &Policy) -> Report {
     let selected = snapshot.nodes.iter().filter(|entry| entry.machine != Lookup::NotSelected);
     let mut report = Report::new(selected.map(|entry| entry.node.name));
     skip_foreign_nodes(snapshot, &mut report);
@@ -38,8 +50,18 @@ pub fn audit(snapshot: &Snapshot<'_>, policies: &Policies<'_>) -> Report {
         if let Some(finding) = machine_finding(entry, snapshot) {
             report.add(entry.node.name, finding);
         }
+        if let Some(finding) = entry.condition.and_then(Finding::of_condition) {
+            report.add(entry.node.name, finding);
+        }
+        if let Some(failure) = entry.probe_failure.clone() {
+            report.add(entry.node.name, Finding::Kubelet(KubeletFinding { failure, is_ready: entry.ready }));
+        }
     }
-    addresses::check(snapshot, policies, &mut report);
+    match policy_findings(snapshot, policy) {
+        Ok(findings) => report.cluster.extend(findings.into_iter().map(Finding::Cluster)),
+        Err(why) => report.skip(Check::Policy, &why),
+    }
+    addresses::check(snapshot, policy, &mut report);
     duplicates::check(&snapshot.nodes, &mut report);
     if let Ok(requests) = &snapshot.certificate_requests {
         certificates::check(requests, &mut report);

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! cluster and cloud ─┐             ┌─▶ audit   ─▶ findings, each with its fix
-//!                    ├─▶ Snapshot ─┤
+//!                    ├─▶ Snapshot ─┼─▶ overview ─▶ each Node's pool, zone and networks
 //! saved files ───────┘             └─▶ explain ─▶ a decision, and notes on it
 //! this host's interfaces ────────────▶ node_ip ─▶ the value for kubelet's --node-ip
 //! ```
@@ -15,6 +15,7 @@ pub mod audit;
 mod decisions;
 pub mod explain;
 pub mod node_ip;
+pub mod overview;
 pub mod snapshot;
 pub mod words;
 

@@ -1,15 +1,19 @@
 //! What is known of a cluster and its cloud at one moment, wherever it was read from.
 
 mod certificates;
+mod gaps;
 mod load_balancers;
+mod probe;
 mod services;
 
 use std::net::IpAddr;
 
 pub use certificates::CertificateRequest;
 pub(crate) use certificates::RequestState;
-pub use load_balancers::{LoadBalancerPlan, LoadBalancers, Member, Notice, Obstacle, Orphan, ServicePlan};
+pub use gaps::{Gaps, Unanswerable};
+pub use load_balancers::{LoadBalancerPlan, LoadBalancers, Member, MemberMove, Notice, Obstacle, Orphan, ServicePlan};
 use mooring_core::{Fleet, Machine, Node};
+pub use probe::ProbeFailure;
 pub use services::Service;
 
 /// Something that was read, or why it was not, in words that can follow "because".
@@ -20,6 +24,8 @@ pub struct Snapshot<'a> {
     pub nodes: Vec<NodeEntry<'a>>,
     /// False if the user may not list Nodes, so that `nodes` holds only the one that was asked for.
     pub has_all_nodes: bool,
+    /// The user's selector leaves out Nodes that the controller manages.
+    pub is_narrowed: bool,
     pub provider: Provider,
     /// The addresses at which clients reach the API server, which are often a VIP.
     pub api_endpoints: Reading<Vec<IpAddr>>,
@@ -36,6 +42,16 @@ pub struct NodeEntry<'a> {
     /// The value of its region label.
     pub region: Option<&'a str>,
     pub machine: Lookup<'a>,
+    /// Its `AddressProblem` condition.
+    pub condition: Option<Condition<'a>>,
+    /// What went wrong when the API server was asked to reach its kubelet.
+    pub probe_failure: Option<ProbeFailure>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Condition<'a> {
+    pub reason: &'a str,
+    pub message: &'a str,
 }
 
 /// What came of looking for a Node's machine.
@@ -58,13 +74,15 @@ pub enum Lookup<'a> {
     Failed(String),
 }
 
-/// What the advice about a missing machine depends on.
+/// Where the machines come from.
 #[derive(Clone, Debug, Default)]
 pub struct Provider {
     /// Whether a Node is deleted once its machine is gone.
     pub deletes_nodes: bool,
     /// The one region that it looks in, if it has one.
     pub region: Option<String>,
+    /// The machines come from a saved listing, which has these gaps.
+    pub saved: Option<Gaps>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -73,6 +91,7 @@ impl<'a> Snapshot<'a> {
         Self {
             nodes,
             has_all_nodes: true,
+            is_narrowed: false,
             provider: Provider::default(),
             api_endpoints: not_read(),
             services: not_read(),
@@ -83,21 +102,19 @@ impl<'a> Snapshot<'a> {
 
     /// Machines with no cluster, each under a new Node. Names repeat in a cloud, so the Nodes are named by providerID.
     pub fn of_machines(machines: &'a [Machine]) -> Self {
-        let entry = |machine: &'a Machine| NodeEntry {
-            node: Node { name: &machine.provider_id, ..Node::default() },
-            ready: false,
-            region: None,
-            machine: Lookup::Found(machine),
+        let entry = |machine: &'a Machine| {
+            NodeEntry::new(Node { name: &machine.provider_id, ..Node::default() }, Lookup::Found(machine))
         };
         Self::new(machines.iter().map(entry).collect())
     }
 
     /// The Nodes whose machines were found.
     pub(crate) fn found(&self) -> impl Iterator<Item = (Node<'a>, &'a Machine)> {
-        self.nodes.iter().filter_map(|entry| match entry.machine {
-            Lookup::Found(machine) => Some((entry.node, machine)),
-            _ => None,
-        })
+        self.nodes.iter().filter_map(|entry| Some((entry.node, entry.found()?)))
+    }
+
+    pub(crate) fn gaps(&self) -> Gaps {
+        self.provider.saved.unwrap_or_default()
     }
 
     /// Empty if they could not be read.
@@ -125,7 +142,18 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-impl NodeEntry<'_> {
+impl<'a> NodeEntry<'a> {
+    pub fn new(node: Node<'a>, machine: Lookup<'a>) -> Self {
+        Self { node, ready: false, region: None, machine, condition: None, probe_failure: None }
+    }
+
+    pub fn found(&self) -> Option<&'a Machine> {
+        match self.machine {
+            Lookup::Found(machine) => Some(machine),
+            _ => None,
+        }
+    }
+
     /// Whether the controller would manage this Node.
     pub fn is_managed(&self) -> bool {
         !matches!(self.machine, Lookup::NotSelected | Lookup::Foreign)

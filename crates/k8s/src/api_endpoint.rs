@@ -24,9 +24,8 @@ impl Cluster {
             Err(error) if error.code() == Some(404) => return Ok(Vec::new()),
             reply => reply?,
         };
-        let kubeconfig = info.data.unwrap_or_default().remove("kubeconfig");
         let mut endpoints = Vec::new();
-        for host in kubeconfig.as_deref().map(server_hosts).unwrap_or_default() {
+        for host in hosts_of(&info) {
             match host {
                 url::Host::Ipv4(ip) => endpoints.push(ip.into()),
                 url::Host::Ipv6(ip) => endpoints.push(ip.into()),
@@ -35,6 +34,21 @@ impl Cluster {
         }
         Ok(endpoints)
     }
+}
+
+/// The same from a saved ConfigMap. `None` if it names a host, since files are read without any lookup.
+pub fn in_saved_config_map(json: &str) -> Option<Vec<IpAddr>> {
+    let address = |host| match host {
+        url::Host::Ipv4(ip) => Some(IpAddr::from(ip)),
+        url::Host::Ipv6(ip) => Some(ip.into()),
+        url::Host::Domain(_) => None,
+    };
+    hosts_of(&serde_json::from_str(json).ok()?).into_iter().map(address).collect()
+}
+
+fn hosts_of(info: &ConfigMap) -> Vec<url::Host> {
+    let kubeconfig = info.data.as_ref().and_then(|data| data.get("kubeconfig"));
+    kubeconfig.map(|text| server_hosts(text)).unwrap_or_default()
 }
 
 /// Empty if DNS fails or is slow.

@@ -5,6 +5,7 @@ mod config;
 mod credentials;
 mod fence;
 mod kube_client;
+mod kubelet;
 mod pace;
 mod patches;
 mod pool;
@@ -32,6 +33,7 @@ use account::Account;
 pub use config::ClusterOptions;
 use credentials::{Credentials, build_client};
 use fence::Fence;
+pub use kubelet::KubeletReply;
 use pace::{Failure, RateLimit, retry_throttled};
 use patches::Patches;
 use pool::{Connector, Pool, Usage};
@@ -129,6 +131,11 @@ impl Cluster {
 
     pub(crate) async fn get_as(&self, path: &str, accept: &'static str) -> Result<Bytes, ApiError> {
         self.call(get_request(path, accept)?).await
+    }
+
+    /// Sends one GET for kubelet's health path through the Node proxy.
+    pub async fn probe_kubelet(&self, node: &str, timeout: Duration) -> Result<KubeletReply, ApiError> {
+        kubelet::get_health(&self.transport.pool, &Self::node_path(node), timeout).await
     }
 
     /// Starts a watch. It uses the process's own credentials, as the stock controller's watches do.

@@ -4,6 +4,7 @@
 //! Our own ends less than that long after we sent the renewal, so it ends first whatever the clocks say.
 
 mod lease;
+mod record;
 mod settings;
 
 use std::pin::pin;
@@ -12,13 +13,16 @@ use std::task::Poll;
 use std::time::Duration;
 
 use http::Method;
+use jiff::Timestamp;
 use mooring_cloud::RepeatFilter;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use self::lease::{Observed, claimed, holder, is_well_formed, released};
+use self::lease::{Observed, claimed, holder, is_well_formed, last_report, publish, released};
+pub use self::record::LeaseRecord;
 pub use self::settings::ElectionSettings;
+use crate::leader::LeaderReport;
 use crate::{ApiError, Cluster, Metrics};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -46,6 +50,8 @@ pub struct Election {
     term_end: watch::Sender<Instant>,
     /// It is empty while the Lease can be reached.
     warnings: RepeatFilter,
+    describe: Option<Box<dyn Fn() -> LeaderReport + Send + Sync>>,
+    inherited_data_time: Option<Timestamp>,
 }
 
 enum Outcome {
@@ -68,9 +74,22 @@ impl Election {
             renewed_at: Instant::now(),
             term_end: watch::Sender::new(Instant::now()),
             warnings: RepeatFilter::default(),
+            describe: None,
+            inherited_data_time: None,
         };
         election.end_term();
         election
+    }
+
+    /// Puts what `describe` gives on the Lease, at each renewal.
+    #[must_use]
+    pub fn publishing(self, describe: impl Fn() -> LeaderReport + Send + Sync + 'static) -> Self {
+        Self { describe: Some(Box::new(describe)), ..self }
+    }
+
+    /// Once this replica leads: the time that the last leader counted the age of the cloud's data from.
+    pub fn inherited_data_time(&self) -> Option<Timestamp> {
+        self.inherited_data_time
     }
 
     /// Waits until this replica leads. `on_contact` is called whenever the API server has given a verdict.
@@ -224,7 +243,16 @@ impl Election {
     /// Updates the Lease, or creates it if there is none.
     async fn claim(&mut self, lease: Option<Value>) -> Result<Outcome, ApiError> {
         let method = if lease.is_some() { Method::PUT } else { Method::POST };
-        let lease = claimed(lease, &self.identity, &self.settings);
+        if let Some(theirs) = lease.as_ref().filter(|lease| holder(lease) != self.identity) {
+            self.inherited_data_time = last_report(theirs).and_then(|report| report.health.data_time);
+        }
+        let mut lease = claimed(lease, &self.identity, &self.settings);
+        if let Some(describe) = &self.describe {
+            let mut report = LeaderReport { identity: self.identity.clone(), ..describe() };
+            // A leader that ends before its controllers have started must still hand the time on.
+            report.health.data_time = report.health.data_time.or(self.inherited_data_time);
+            publish(&mut lease, report);
+        }
         let sent_at = Instant::now();
         self.may_hold = true;
         self.call(method, Some(&lease)).await?;

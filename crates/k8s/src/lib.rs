@@ -8,6 +8,7 @@ mod cluster;
 mod election;
 mod error;
 pub mod events;
+pub mod leader;
 mod message;
 mod metrics;
 pub mod node;
@@ -15,8 +16,8 @@ mod protobuf;
 mod serving;
 pub mod store;
 
-pub use cluster::{Cluster, ClusterOptions, PAGE_SIZE};
-pub use election::{Election, ElectionSettings, LeaseLost};
+pub use cluster::{Cluster, ClusterOptions, KubeletReply, PAGE_SIZE};
+pub use election::{Election, ElectionSettings, LeaseLost, LeaseRecord};
 pub use error::ApiError;
 pub use metrics::Metrics;
 pub use node::NodeRecord;

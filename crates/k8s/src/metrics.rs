@@ -72,6 +72,10 @@ impl Metrics {
         self.stale_config.get_or_create(&[("input", input)]).set(stale.into());
     }
 
+    pub fn is_config_stale(&self, input: &'static str) -> bool {
+        self.stale_config.get(&[("input", input)]).is_some_and(|stale| stale.get() > 0)
+    }
+
     pub fn count_dropped_log_lines(&self, lines: u64) {
         self.dropped_log_lines.inc_by(lines);
     }

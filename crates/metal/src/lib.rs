@@ -8,3 +8,4 @@ mod provider;
 pub use compat::connect;
 pub use descriptor::DESCRIPTOR;
 pub use inventory::read_inventory;
+pub use provider::connect_to_inventory;

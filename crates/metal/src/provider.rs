@@ -1,12 +1,20 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use mooring_cloud::{Answer, Context, Need, NodeQuery, Provider};
+use mooring_cloud::{Answer, Connection, Context, Need, NodeQuery, Provider};
 use mooring_core::Machine;
-use mooring_input::Diagnostic;
+use mooring_input::{Diagnostic, Source};
 
 use crate::inventory::{INVENTORY_SIZE_LIMIT, Inventory, SCHEME};
 
 pub(crate) struct Metal {
     inventory: Option<Inventory>,
+}
+
+/// The provider for an inventory that was given to `--from`.
+pub fn connect_to_inventory(source: &Source) -> Result<Connection, Diagnostic> {
+    source.check_size(INVENTORY_SIZE_LIMIT)?;
+    Ok(Connection::new(Arc::new(Metal { inventory: Some(Inventory::parse(source)?) })))
 }
 
 impl Metal {
@@ -45,8 +53,6 @@ impl Provider for Metal {
 
 #[cfg(test)]
 mod tests {
-    use mooring_input::Source;
-
     use super::*;
 
     #[test]

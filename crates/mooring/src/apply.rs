@@ -24,7 +24,7 @@ pub struct ApplyArgs {
 pub async fn run(args: ApplyArgs) -> anyhow::Result<Exit> {
     let moves = document::parse_moves(&read_file_or_stdin(&args.plan, SIZE_LIMIT)?)?;
     let live = &args.request.live;
-    let cluster = live.writable_cluster().await?;
+    let cluster = live.cluster.writable().await?;
     let nodes = live.list_nodes(&cluster).await?;
     let mut unclaimed: BTreeMap<&str, &NodeRecord> = nodes.iter().map(|node| (&*node.name, node)).collect();
     let mut targets = Vec::new();

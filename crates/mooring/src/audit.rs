@@ -1,54 +1,52 @@
 //! `mooring audit`: what is wrong with each Node's addresses, whichever controller wrote them.
 
+mod html;
 mod json;
 mod load_balancers;
+mod migration;
+mod probe;
 mod read;
 mod table;
+mod words;
 
-use mooring_cloud::ReadFiles;
-use mooring_inspect::audit::{Policies, audit};
-
-use crate::cli::shared::{Format, PolicyArgs};
-use crate::live::LiveArgs;
+use crate::sources::{SourceArgs, Subject};
 use crate::{Exit, output};
 
 #[derive(clap::Args)]
 pub struct AuditArgs {
-    /// The format of the result
+    /// The format of the result. wide lists every Node that has a finding
     #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
     output: Format,
 
-    #[command(flatten)]
-    live: LiveArgs,
+    /// Also have the API server call each kubelet, which takes the right to get nodes/proxy
+    #[arg(long, conflicts_with = "from")]
+    probe: bool,
 
     #[command(flatten)]
-    policy: PolicyArgs,
+    sources: SourceArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "text")]
+    Table,
+    Wide,
+    Json,
+    Html,
 }
 
 pub async fn run(args: AuditArgs) -> anyhow::Result<Exit> {
-    let policy_file = args.policy.load_file(&ReadFiles::default())?;
-    let policies = Policies {
-        effective: &args.policy.lay_over(policy_file.clone())?,
-        flag_overrides_prefer: args.policy.prefers(),
-        preferring: &|selectors| args.policy.lay_over_preferring(policy_file.clone(), selectors).ok(),
-    };
-    let cluster = args.live.cluster().await?;
-    let nodes = args.live.list_nodes(&cluster).await?;
-    let provider = args.live.provider(&nodes, args.policy.has_file())?;
-    // A fault in the load balancer settings alone must not hide what is wrong with the Nodes.
-    let (live, balancer_fault) = match args.live.open(&cluster, provider, true) {
-        Ok(live) => (live, None),
-        Err(fault) => (args.live.open(&cluster, provider, false)?, Some(fault)),
-    };
-    live.closing_after(async {
-        let mut answers = Vec::new();
-        let snapshot = read::snapshot(&live, &nodes, &mut answers, balancer_fault).await?;
-        let report = audit(&snapshot, &policies);
+    let sources = args.sources.open(Subject::Cluster).await?;
+    let work = async {
+        let answers = sources.read_managed_machines().await?;
+        let audit = read::audit(&sources, &answers, args.probe).await?;
         match args.output {
-            Format::Table => output::print(&table::render(&report))?,
-            Format::Json => output::print_json(&json::report(&report))?,
+            Format::Table => output::print(&table::render(&audit))?,
+            Format::Wide => output::print(&table::render_wide(&audit))?,
+            Format::Json => output::print_json(&json::report(&audit))?,
+            Format::Html => output::print(&html::render(&audit))?,
         }
-        Ok(Exit::flagged_if(report.has_findings()))
-    })
-    .await
+        Ok(Exit::flagged_if(audit.report.has_findings()))
+    };
+    sources.closing_after(work).await
 }

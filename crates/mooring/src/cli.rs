@@ -1,6 +1,6 @@
 //! The commands, and the flags that several of them share.
 
-mod go_style;
+pub mod go_style;
 pub mod shared;
 pub mod values;
 
@@ -8,17 +8,18 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use mooring_cloud::Descriptor;
 
-use crate::{Exit, apply, audit, explain, node_ip, output, plan, providers, run, undo};
+use crate::{Exit, apply, audit, explain, node_ip, output, plan, providers, run, status, undo};
 
 const EXAMPLES: &str = "\
 With flags and no command, Mooring runs the controller, so it takes a stock controller's arguments as they are.
 
 Examples:
   mooring --cloud-provider=openstack --cloud-config=cloud.conf
+  mooring status
   mooring explain worker-1 --cloud-provider=aws
   mooring audit --cloud-config=cloud.conf
+  mooring audit --from nodes.json --from servers.json -o html > fleet.html
   mooring plan --cloud-config=cloud.conf --policy=policy.yaml
   mooring undo --all --since 1h
   mooring explain --from server.json --node-ip 10.1.0.5
@@ -38,6 +39,8 @@ pub enum Command {
     /// Run the cloud controller manager (the default)
     #[command(display_name = "mooring")]
     Run(Box<run::Flags>),
+    /// Show who leads, whether the cloud answers, and what needs a person
+    Status(Box<status::StatusArgs>),
     /// Show which addresses a Node or machine gets, and why
     Explain(Box<explain::ExplainArgs>),
     /// Check every Node of a cluster, read-only
@@ -63,8 +66,7 @@ impl Cli {
 }
 
 fn normalise(args: Vec<OsString>) -> Vec<OsString> {
-    let implied = providers::descriptors().filter(|cloud| cloud.stock_controller().implies_provider);
-    go_style::normalise(args, &implied.map(Descriptor::name).collect::<Vec<_>>())
+    go_style::normalise(args, &providers::implied_by_binary())
 }
 
 /// kubectl's users put flags before the command too. Flags alone never start the controller here, since it would

@@ -2,36 +2,43 @@
 
 mod args;
 mod json;
-mod networks;
+mod machines;
 mod node;
-mod saved;
 mod service;
 pub mod table;
 
+use anyhow::bail;
 pub use args::ExplainArgs;
 use args::Target;
+use mooring_inspect::words::count;
 
-use crate::{Exit, live};
+use crate::Exit;
+use crate::sources::Subject;
 
 pub async fn run(args: ExplainArgs) -> anyhow::Result<Exit> {
     match &args.target {
-        Some(Target::Node(name)) => node::explain(&args, name).await,
+        Some(Target::Node(name)) => node::explain(&args, &args.sources.open(Subject::Node(name)).await?, name).await,
         Some(Target::Service { namespace, name }) => {
             let namespace = namespace.as_ref().or(args.namespace.as_ref()).map_or("default", String::as_str);
-            explain_service(&args, namespace, name).await
+            service::explain(&args, namespace, name).await
         }
-        None => saved::explain(&args),
+        None => explain_files(&args).await,
     }
 }
 
-async fn explain_service(args: &ExplainArgs, namespace: &str, name: &str) -> anyhow::Result<Exit> {
-    let cluster = args.live.cluster().await?;
-    let provider = match args.live.provider(&[], args.policy.has_file()) {
-        Ok(named) => named,
-        Err(_) => {
-            args.live.provider(&live::nodes(&cluster).await.map_err(live::nodes_unreadable)?, args.policy.has_file())?
+async fn explain_files(args: &ExplainArgs) -> anyhow::Result<Exit> {
+    let saved = args.sources.read_files()?;
+    let name = match saved.objects.nodes.as_slice() {
+        [] => return machines::explain(args, saved.machine_files),
+        _ if args.machine.is_some() || !args.current.is_empty() => {
+            bail!("--machine and --current are for files without Nodes. Fix: name the Node, as in mooring explain NODE")
         }
+        [only] => only.name.clone(),
+        several => bail!(
+            "the files have {}. Fix: name one, as in: mooring explain {}",
+            count(several.len(), "Node"),
+            several[0].name
+        ),
     };
-    let live = args.live.open(&cluster, provider, true)?;
-    live.closing_after(service::explain(&live, namespace, name, args.output)).await
+    node::explain(args, &args.sources.open_saved(saved, Subject::Node(&name))?, &name).await
 }

@@ -2,6 +2,8 @@
 
 mod apply;
 mod audit;
+mod candidates;
+mod changes;
 mod cli;
 mod exit;
 mod explain;
@@ -9,10 +11,16 @@ mod live;
 mod logging;
 mod node_ip;
 mod output;
+mod page;
 mod plan;
 mod providers;
 mod requests;
 mod run;
+mod running;
+mod saved;
+mod settings;
+mod sources;
+mod status;
 mod undo;
 
 use std::process::ExitCode;
@@ -43,6 +51,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(flags) => run::run(*flags).await,
+            Command::Status(args) => status::run(*args).await,
             Command::Explain(args) => explain::run(*args).await,
             Command::Audit(args) => audit::run(*args).await,
             Command::Plan(args) => plan::run(*args).await,

@@ -49,6 +49,13 @@ pub fn labelled(style: Style, label: &str, sentence: impl ToString) -> String {
     format!("{} {}.\n", paint(style, label), paint(PLAIN, sentence))
 }
 
+/// Starts the text with a capital, and ends it with one full stop unless it is a question.
+pub fn sentence(text: &str) -> String {
+    let mut rest = text.trim_end_matches('.').chars();
+    let first: String = rest.next().into_iter().flat_map(char::to_uppercase).collect();
+    format!("{first}{}{}", rest.as_str(), if text.ends_with('?') { "" } else { "." })
+}
+
 pub fn joined(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }

@@ -1,13 +1,12 @@
-//! `mooring plan`: what a policy would do to a running cluster.
+//! `mooring plan`: what a policy would do to a cluster.
 
 pub mod document;
-mod read;
-mod table;
+mod html;
+pub mod read;
+pub mod table;
+mod words;
 
-use mooring_cloud::ReadFiles;
-
-use crate::cli::shared::{Format, PolicyArgs};
-use crate::live::LiveArgs;
+use crate::sources::{SourceArgs, Subject};
 use crate::{Exit, output};
 
 #[derive(clap::Args)]
@@ -17,28 +16,33 @@ pub struct PlanArgs {
     output: Format,
 
     #[command(flatten)]
-    live: LiveArgs,
+    sources: SourceArgs,
+}
 
-    #[command(flatten)]
-    policy: PolicyArgs,
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "text")]
+    Table,
+    Json,
+    Html,
 }
 
 pub async fn run(args: PlanArgs) -> anyhow::Result<Exit> {
-    let policy = args.policy.load(&ReadFiles::default())?;
-    let cluster = args.live.cluster().await?;
-    let nodes = args.live.list_nodes(&cluster).await?;
-    let provider = args.live.provider(&nodes, args.policy.has_file())?;
-    let live = args.live.open(&cluster, provider, true)?;
-    live.closing_after(async {
-        let mut plan = read::plan(&live, nodes, policy).await?;
-        if !args.policy.is_given() {
-            plan.notes.push("This is the default policy. To plan for another, pass --policy".to_owned());
-        }
+    let sources = args.sources.open(Subject::Cluster).await?;
+    if let Some(fault) = &sources.cloud.load_balancer_fault {
+        return Err(fault.clone().into());
+    }
+    let work = async {
+        let answers = sources.read_managed_machines().await?;
+        let mut snapshot = sources.snapshot(&answers);
+        snapshot.api_endpoints = sources.api_endpoints().await;
+        let plan = read::plan(&sources, &snapshot, &answers).await?;
         match args.output {
             Format::Table => output::print(&table::render(&plan))?,
             Format::Json => output::print_json(&plan)?,
+            Format::Html => output::print(&html::render(&plan, &snapshot, &sources.settings.policy))?,
         }
         Ok(Exit::flagged_if(plan.has_problems()))
-    })
-    .await
+    };
+    sources.closing_after(work).await
 }

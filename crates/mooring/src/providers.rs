@@ -24,6 +24,10 @@ impl ProviderName {
         PROVIDERS.iter().copied().find(|provider| provider.0.provider_id_scheme().eq_ignore_ascii_case(scheme))
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        all().find(|provider| provider.0.name() == name)
+    }
+
     pub fn descriptor(self) -> &'static dyn Descriptor {
         self.0
     }
@@ -31,20 +35,16 @@ impl ProviderName {
     /// Reads the cloud config for the controller. It contacts nothing. A fault in the load balancer settings is no
     /// error, since Nodes must be initialised all the same: each Service is told of it instead.
     pub fn connect(self, context: &Context, with_balancer: bool) -> Result<Connection, Diagnostic> {
-        let connection = self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))?;
+        let connection = self.connect_quietly(context, with_balancer)?;
         if let Some(fault) = &connection.load_balancer_fault {
             tracing::warn!("No load balancer is made, changed or deleted until this is mended: {fault}");
         }
         Ok(connection)
     }
 
-    /// Any fault is an error. Load balancer settings are read only if asked for.
-    pub fn connect_strictly(self, context: &Context, with_balancer: bool) -> Result<Connection, Diagnostic> {
-        let connection = self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))?;
-        match connection.load_balancer_fault {
-            Some(fault) => Err(fault),
-            None => Ok(connection),
-        }
+    /// Leaves a fault in the load balancer settings to the caller. Those are read only if asked for.
+    pub fn connect_quietly(self, context: &Context, with_balancer: bool) -> Result<Connection, Diagnostic> {
+        self.0.connect(context, ConnectOptions::default().with_load_balancers(with_balancer))
     }
 }
 
@@ -55,6 +55,12 @@ impl clap::ValueEnum for ProviderName {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(PossibleValue::new(self.0.name()))
+    }
+}
+
+impl PartialEq for ProviderName {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name() == other.0.name()
     }
 }
 
@@ -70,6 +76,15 @@ pub fn descriptors() -> impl Iterator<Item = &'static dyn Descriptor> {
 
 pub fn stock_controllers() -> impl Iterator<Item = StockController> {
     descriptors().map(Descriptor::stock_controller)
+}
+
+/// The names of those whose stock binary needs no `--cloud-provider`.
+pub fn implied_by_binary() -> Vec<&'static str> {
+    descriptors().filter(|cloud| cloud.stock_controller().implies_provider).map(Descriptor::name).collect()
+}
+
+pub fn all() -> impl Iterator<Item = ProviderName> {
+    PROVIDERS.iter().copied()
 }
 
 /// Every name, as in "a, b or c".
@@ -110,8 +125,8 @@ mod tests {
             let balancer = openstack.connect(&context, true).unwrap().load_balancers.unwrap();
             let said = balancer.orphans("c", &[]).await.unwrap_err().to_string();
             assert!(said.contains(&format!("{}:6: ", file.path().display())) && said.contains("Fix: "), "{said}");
-            assert!(openstack.connect_strictly(&context, true).is_err(), "{line}");
-            assert!(openstack.connect_strictly(&context, false).is_ok(), "{line}");
+            let fault = |with_balancer| openstack.connect_quietly(&context, with_balancer).unwrap().load_balancer_fault;
+            assert!(fault(true).is_some() && fault(false).is_none(), "{line}");
         }
     }
 }

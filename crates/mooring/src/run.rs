@@ -1,32 +1,39 @@
 //! `mooring run`: the controller process.
 
+mod arguments;
 mod controller_list;
 mod election;
 mod flags;
 mod inert_flags;
 mod refusals;
 mod reload;
+mod report;
 mod serving;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
+use jiff::Timestamp;
 use mooring_cloud::{Connection, Context, SecretReader};
 use mooring_controller::{ControllerMetrics, Controllers};
+use mooring_k8s::leader::Health;
 use mooring_k8s::{Cluster, Election, Metrics};
 use reload::{EmptyGuard, Reloader};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::cli::shared::non_empty;
 use crate::{Exit, logging, providers};
+pub use arguments::Arguments;
+pub use controller_list::ControllerList;
 pub use flags::Flags;
 
 pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     logging::for_controller(flags.logging_format, flags.v);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let settings = flags.settings()?;
+    refusals::refuse(refusals::tagging(&flags)?, flags.dry_run)?;
     let lease = flags.election.settings()?;
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
@@ -55,7 +62,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     })
     .await?;
     let current_cloud = cloud.subscribe();
-    refusals::check_routes(&flags, &current_cloud.borrow())?;
+    refusals::refuse(refusals::routes(&flags, &current_cloud.borrow())?, flags.dry_run)?;
     let cluster = cluster?;
 
     let provider = flags.cloud_provider.descriptor().name();
@@ -63,10 +70,18 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     flags.inert.log();
     let ready = Arc::new(AtomicBool::new(false));
     let server = flags.serving.start(&cluster, &options, &metrics, ready.clone()).await?;
+    let health = watch::Sender::<Health>::default();
+    let current = report::Current {
+        policy: policy.subscribe(),
+        cloud: cloud.subscribe(),
+        health: health.subscribe(),
+        metrics: metrics.clone(),
+    };
+    let describe = report::describer(&flags, current)?;
     let mut election = lease
         .clone()
         .filter(|_| !flags.dry_run)
-        .map(|settings| Election::new(cluster.clone(), settings, metrics.clone()));
+        .map(|settings| Election::new(cluster.clone(), settings, metrics.clone()).publishing(describe));
     let reports_unserved = settings.report_unserved;
     let controllers = Controllers {
         cluster: cluster.clone(),
@@ -75,13 +90,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         policy: policy.subscribe(),
         changed_nodes,
         metrics: controller_metrics,
+        health,
     };
 
     let work = async {
         if reports_unserved {
             refusals::check_services(&cluster, lease.as_ref()).await?;
         }
-        let lead = async {
+        let lead = async |inherited_data_time| {
+            controllers.health.send_modify(|health| health.data_time = inherited_data_time);
             metrics.set_leading();
             controllers.run().await;
         };
@@ -89,7 +106,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     };
     let retire = async |old| {
         // The new file may hold the only working credentials, so it is used all the same.
-        if let Err(refusal) = refusals::check_routes(&flags, &current_cloud.borrow()) {
+        let routes = refusals::routes(&flags, &current_cloud.borrow());
+        if let Err(refusal) = routes.and_then(|missing| refusals::refuse(missing, false)) {
             tracing::warn!("Mooring will refuse its next start: {refusal}");
         }
         close(old).await;
@@ -125,15 +143,20 @@ fn secret_reader(cluster: Cluster, flags: &Flags, controller_accounts: bool) -> 
 }
 
 /// A replica is ready while it could take over, so that a rollout stops at one that cannot.
-async fn when_leading(election: Option<&mut Election>, ready: &AtomicBool, work: impl Future<Output = ()>) -> Exit {
+/// `work` is given the time from which the last leader counted the age of the cloud's data.
+async fn when_leading(
+    election: Option<&mut Election>,
+    ready: &AtomicBool,
+    work: impl AsyncFnOnce(Option<Timestamp>),
+) -> Exit {
     let set_ready = |is_ready| ready.store(is_ready, Ordering::Relaxed);
     let Some(election) = election else {
         set_ready(true);
-        work.await;
+        work(None).await;
         return Exit::Fine;
     };
     election.stand_by(set_ready).await;
-    match election.lead(work).await {
+    match election.lead(work(election.inherited_data_time())).await {
         Ok(()) => Exit::Fine,
         Err(cause) => {
             tracing::error!("Lost the Lease: {cause}");

@@ -39,7 +39,7 @@ pub struct UndoArgs {
 }
 
 pub async fn run(args: UndoArgs) -> anyhow::Result<Exit> {
-    let cluster = args.request.live.writable_cluster().await?;
+    let cluster = args.request.live.cluster.writable().await?;
     let nodes = args.request.live.list_nodes(&cluster).await?;
     if let Some(name) = args.nodes.iter().find(|name| nodes.iter().all(|node| *node.name != **name)) {
         return Err(live::no_such_node(name, &nodes));

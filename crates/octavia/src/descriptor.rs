@@ -18,6 +18,7 @@ impl Descriptor for OpenStackDescriptor {
         let cloud = Cloud::connect(context)?;
         let mut connection = Connection::new(cloud.provider.clone());
         connection.route_setting = cloud.has_router().map(|has| has.then_some("router-id in the cloud config"));
+        connection.address_settings = cloud.address_settings;
         if !options.load_balancers {
             return Ok(connection);
         }
@@ -29,10 +30,7 @@ impl Descriptor for OpenStackDescriptor {
     }
 
     fn saved_format(&self) -> Option<SavedFormat> {
-        let mut format = SavedFormat::new("openstack server show -f json", mooring_openstack::read_snapshot);
-        format.yaml_key = Some("OS-EXT-STS");
-        format.is_recognised_by_structure = true;
-        Some(format)
+        Some(mooring_openstack::saved_format())
     }
 }
 

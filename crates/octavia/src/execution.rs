@@ -53,6 +53,9 @@ impl Execution {
         if error.status() == Some(409) && is_locked {
             return self.abandon(Step::Done);
         }
+        // The Event is posted once and must not vary, so each try's request id goes to the log.
+        let (endpoint, request_id) = (error.trouble().endpoint(), error.trouble().request_id());
+        tracing::info!(endpoint, request_id, "A change of a load balancer failed: {error}");
         let failed = Step::Failed(describe_failure(change, error));
         // The next change would meet the same outage.
         if concerns_only(&change.write, error) { failed } else { self.abandon(failed) }

@@ -16,6 +16,8 @@ pub struct Cloud {
     pub session: Session,
     /// The sections of `cloud.conf`, for the caller's own keys.
     pub config: gcfg::Config,
+    /// The rules of `[Networking]`, in words.
+    pub address_settings: Vec<String>,
 }
 
 impl Cloud {
@@ -33,8 +35,14 @@ impl Cloud {
         let file = ConfigFile::require(context)?;
         let networking = file.networking(warnings)?;
         let connection = file.connection(context, warnings)?;
+        let address_settings = networking.rules_for(std::iter::empty()).settings();
         let site = Site::new(context, connection.region.clone(), networking);
         let session = Session::new(context, connection)?;
-        Ok(Self { provider: Arc::new(OpenStack::new(session.clone(), site)), session, config: file.ini })
+        Ok(Self {
+            provider: Arc::new(OpenStack::new(session.clone(), site)),
+            session,
+            config: file.ini,
+            address_settings,
+        })
     }
 }

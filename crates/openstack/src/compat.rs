@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use mooring_cloud::{Context, Provider};
-use mooring_input::{Diagnostic, gcfg};
+use mooring_core::Machine;
+use mooring_input::{Diagnostic, Source, gcfg};
 
 use crate::api::Session;
 use crate::cloud::Cloud;
 use crate::config::{ConfigFile, has_router};
+use crate::snapshot::read_listing;
 
 /// Reads and checks the config, and contacts nothing. New code calls [`Cloud::connect`].
 pub fn connect(context: &Context) -> Result<Arc<dyn Provider>, Diagnostic> {
@@ -26,6 +28,11 @@ impl Session {
         let file = ConfigFile::require(context)?;
         Ok((Self::new(context, file.connection(context, &mut Vec::new())?)?, file.ini))
     }
+}
+
+/// The machines in a saved reply, or `None` if the text is not this cloud's.
+pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
+    Some(read_listing(source, context)?.and_then(|listing| listing.into_machines(source)))
 }
 
 #[cfg(test)]

@@ -96,7 +96,7 @@ impl<'a> Describer<'a> {
             let machine = match wired.wiring(place, &subports, &networks) {
                 Ok(wiring) => self.machine(&self.nodes[index], *server, wiring, instance_type),
                 Err(trouble) if trouble.kind.is_cloud_wide() => Err(trouble),
-                Err(trouble) => Err(Trouble::new(trouble.kind, format!("server {}: {trouble}", server.title()))),
+                Err(trouble) => Err(trouble.in_context(&format!("server {}", server.title()))),
             };
             answers.push((index, machine.map_or_else(Answer::Unknown, Answer::from)));
         }

@@ -23,6 +23,6 @@ mod server;
 mod snapshot;
 
 pub use cloud::Cloud;
-pub use compat::{connect, manages_routes};
+pub use compat::{connect, manages_routes, read_snapshot};
 pub use provider_id::ProviderId;
-pub use snapshot::read_snapshot;
+pub use snapshot::saved_format;

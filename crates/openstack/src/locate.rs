@@ -21,7 +21,8 @@ use crate::one_by_one;
 use crate::server::ServerRecord;
 use misses::Misses;
 pub(crate) use outcome::Outcome;
-use target::{Namesakes, Target, is_random_uuid, lowercase, short};
+use target::{Namesakes, is_random_uuid, lowercase};
+pub(crate) use target::{Target, short};
 
 /// For each lookup. OpenStack's services run few workers, and other tenants share them.
 const CONCURRENT_CALLS: usize = 8;

@@ -5,7 +5,7 @@ use mooring_input::Diagnostic;
 
 use crate::config::Config;
 use crate::provider::VSphere;
-use crate::snapshot::read_snapshot;
+use crate::snapshot;
 
 /// How to connect to vSphere, and what else the binary must know about it.
 pub const DESCRIPTOR: &dyn Descriptor = &VSphereDescriptor;
@@ -20,13 +20,15 @@ impl Descriptor for VSphereDescriptor {
     fn connect(&self, context: &Context, _options: ConnectOptions) -> Result<Connection, Diagnostic> {
         let config = Config::load(context)?;
         let route_setting = config.has_routes.then_some("the route section of the cloud config");
+        let address_settings = config.vcenters.iter().flat_map(|vcenter| vcenter.rules.settings()).collect();
         let mut connection = Connection::new(Arc::new(VSphere::new(context, config)?));
         connection.route_setting = Ok(route_setting);
+        connection.address_settings = address_settings;
         Ok(connection)
     }
 
     fn saved_format(&self) -> Option<SavedFormat> {
-        Some(SavedFormat::new("govc vm.info -json", read_snapshot))
+        Some(snapshot::format())
     }
 
     fn stock_controller(&self) -> StockController {

@@ -27,9 +27,8 @@ mod vm;
 
 use std::sync::Arc;
 
-pub use compat::connect;
+pub use compat::{connect, read_snapshot};
 pub use descriptor::DESCRIPTOR;
-pub use snapshot::read_snapshot;
 
 /// Reads bytes as a reply to a retrieval of VMs, and counts the VMs. For fuzzers; not a stable interface.
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! Which VM is a Node's, across all vCenters, and what may be concluded when there is none.
 
-mod identity;
+pub(crate) mod identity;
 mod lookup;
 mod state;
 

@@ -3,21 +3,50 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use mooring_cloud::Context;
-use mooring_core::Machine;
+use mooring_cloud::{Context, ListedState, Listing, NodeQuery, SavedFormat, Search};
+use mooring_core::{Machine, NicKind};
 use mooring_input::{Diagnostic, MIB, Source};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use crate::config::address_rules;
-use crate::vm::Vm;
+use crate::provider::identity::{By, Identity, is_ours};
+use crate::uuid::Uuid;
+use crate::vcenter::Key;
 use crate::vm::draft::{Draft, Shared};
 use crate::vm::properties::{EXTRA_CONFIG, UNWATCHED, Value, WATCHED};
+use crate::vm::{PROVIDER_ID_PREFIX, Vm};
 
 /// VMs are parsed one at a time, so this bounds the memory that parsing takes. govc prints far less for one.
 const VM_LIMIT: usize = 4 * MIB;
 const WARNINGS_SHOWN: usize = 10;
 const FIX: &str = "save the whole output of govc vm.info -json again";
+const LEFT_OUT: &str = "the listing lacks it, unless it is one of the VMs that cannot be read";
+
+pub(crate) fn format() -> SavedFormat {
+    SavedFormat::new("govc vm.info -json", read_listing, search_for, keys_of)
+}
+
+fn search_for(node: &NodeQuery, _region: Option<&str>) -> Search {
+    if !is_ours(node) {
+        return Search::Foreign;
+    }
+    match Identity::of(node) {
+        Ok(identity) => {
+            let keys = [By::Uuid, By::Name, By::Ip].into_iter().filter_map(|by| identity.key(by, node));
+            Search::Keys(keys.map(|key| format!("{key:?}")).collect())
+        }
+        Err(trouble) => Search::BadProviderId(trouble),
+    }
+}
+
+fn keys_of(machine: &Machine) -> Vec<String> {
+    let uuid = machine.provider_id.strip_prefix(PROVIDER_ID_PREFIX).and_then(Uuid::parse).map(Key::uuid);
+    let names = machine.names.iter().map(|name| Key::name(&name.address));
+    let addresses = machine.nics.iter().filter(|nic| nic.kind == NicKind::Machine).flat_map(|nic| &nic.addresses);
+    let keys = uuid.into_iter().chain(names).chain(addresses.map(|address| Key::Ip(address.ip)));
+    keys.map(|key| format!("{key:?}")).collect()
+}
 
 /// Older versions of govc start every key with a capital.
 fn field<'a>(value: &'a Json, name: &str) -> Option<&'a Json> {
@@ -50,7 +79,7 @@ impl<'a> Value<'a> for &'a Json {
 }
 
 /// The VMs in the output of `govc vm.info -json`, or `None` if the text is something else.
-pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Machine>, Diagnostic>> {
+pub(crate) fn read_listing(source: &Source, context: &Context) -> Option<Result<Listing, Diagnostic>> {
     let text = source.text().trim_start();
     if !text.starts_with('{') || !(text.contains("\"virtualMachines\"") || text.contains("\"VirtualMachines\"")) {
         return None;
@@ -71,7 +100,7 @@ pub fn read_snapshot(source: &Source, context: &Context) -> Option<Result<Vec<Ma
             Err(_) => records.push(list),
         }
     }
-    Some(machines(source, context, &records))
+    Some(listing(source, context, &records))
 }
 
 fn read_vm(record: &RawValue, shared: &mut Shared) -> Result<Vm, String> {
@@ -81,7 +110,15 @@ fn read_vm(record: &RawValue, shared: &mut Shared) -> Result<Vm, String> {
     let json =
         serde_json::from_str(record.get()).map_err(|_| "it is nested too deep, or has an invalid text or number")?;
     let vm = draft(&json).finish(shared);
-    if vm.is_blank() { Err("it has no name, UUID or NIC".to_owned()) } else { Ok(vm) }
+    if vm.is_blank() {
+        return Err("it has no name, UUID or NIC".to_owned());
+    }
+    // vCenter gives no config for a VM that it cannot reach.
+    let lacks = |key: &&str| vm.unreadable.is_none() && field(&json, key).is_none();
+    match ["guest", "config"].into_iter().find(lacks) {
+        Some(key) => Err(format!("it lacks the key {key}, which a filter may have cut")),
+        None => Ok(vm),
+    }
 }
 
 fn draft(vm: &Json) -> Draft {
@@ -95,35 +132,47 @@ fn draft(vm: &Json) -> Draft {
     draft
 }
 
-fn machines(source: &Source, context: &Context, records: &[&RawValue]) -> Result<Vec<Machine>, Diagnostic> {
+fn listing(source: &Source, context: &Context, records: &[&RawValue]) -> Result<Listing, Diagnostic> {
     let rules = address_rules(context)?;
     let mut shared = Shared::default();
-    let mut machines = Vec::new();
+    let mut listing = Listing::default();
+    let mut faults = Vec::new();
     let mut left_out = 0;
     for record in records {
         match read_vm(record, &mut shared) {
             Ok(vm) => {
                 let mut machine = vm.machine(rules.clone());
                 machine.notes.extend(note(&vm));
-                machines.push(machine);
+                listing.machines.push((machine, state(&vm)));
             }
             Err(why) => {
                 left_out += 1;
                 if left_out <= WARNINGS_SHOWN {
-                    context.warn(
-                        &source.error(format!("a VM is left out, as {why}"), FIX).at_line(line_of(record, source)),
+                    faults.push(
+                        source.error(format!("a VM is left out, as {why}"), FIX).at_line(source.line_of(record.get())),
                     );
                 }
             }
         }
     }
+    if listing.machines.is_empty() {
+        let none = || source.error("govc found no VM", "check the name or path given to govc vm.info -json");
+        return Err(faults.into_iter().next().unwrap_or_else(none));
+    }
+    faults.iter().for_each(|fault| context.warn(fault));
     if left_out > WARNINGS_SHOWN {
         context.warn(&source.error(format!("{left_out} VMs are left out in all"), FIX));
     }
-    if machines.is_empty() {
-        return Err(source.error("govc found no VM", "check the name or path given to govc vm.info -json"));
+    listing.incomplete = (left_out > 0).then_some(LEFT_OUT);
+    Ok(listing)
+}
+
+fn state(vm: &Vm) -> ListedState {
+    match &vm.unreadable {
+        _ if vm.template => ListedState::Ignored,
+        Some(state) => ListedState::Unreadable(format!("the VM {:?} is {state}", vm.name)),
+        None => ListedState::Usable,
     }
-    Ok(machines)
 }
 
 fn note(vm: &Vm) -> Option<String> {
@@ -131,10 +180,4 @@ fn note(vm: &Vm) -> Option<String> {
         return Some("The VM is a template, so the controller would not take it for any Node.".to_owned());
     }
     vm.unreadable.as_ref().map(|state| format!("The VM is {state}, so the controller would leave its Node as it is."))
-}
-
-/// `record` borrows from the source's text.
-fn line_of(record: &RawValue, source: &Source) -> usize {
-    let offset = record.get().as_ptr().addr() - source.text().as_ptr().addr();
-    source.text()[..offset].split('\n').count()
 }

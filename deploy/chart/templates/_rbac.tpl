@@ -78,5 +78,6 @@ subjects:
 - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
 - {apiGroups: [""], resources: [services], verbs: [get, list]}
 - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
 {{ include "mooring.rules.clusterInfo" . | trim }}
 {{- end }}

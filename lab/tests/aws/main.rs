@@ -4,6 +4,7 @@
 
 mod explain;
 mod fake;
+mod from_files;
 mod moto;
 mod sso;
 

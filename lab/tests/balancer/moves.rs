@@ -40,6 +40,16 @@ async fn members_follow_a_drain_an_approved_plan_and_an_undo_and_the_pool_is_nev
     let manual = std::fs::read_to_string(mooring_lab::repository().join("docs/tasks/moving-a-fleet.md")).unwrap();
     assert!(manual.contains(table.split("\nPlan:").next().unwrap()), "the manual shows real output:\n{table}");
 
+    let audit = site.run(Launch::new(["audit"]).with(under("approved"))).await.expect_code(1).stdout;
+    assert!(audit.contains("MembersWouldMove") && audit.contains("10.92.0.13 to 10.91.0.13"), "{audit}");
+    let explained = site.run(Launch::new(["explain", "elm-4"]).with(under("approved"))).await.expect_code(0).stdout;
+    assert!(explained.contains("default/web"), "{explained}");
+    let mut preview = site.start(under("immediately").arg("--dry-run")).await;
+    preview.wait_log("default/web").await;
+    let previewed = |line: &str| line.contains("default/web") && line.contains("10.91.0.14");
+    wait::until("the members in the preview", async || preview.log().lines().any(previewed)).await;
+    preview.stop().await;
+
     site.settle("web", site.kubectl(&["drain", "elm-3"])).await.expect_code(0);
     let before = members(&site, &balancer).await;
     assert_eq!(before[2..], ["elm-3 10.91.0.13", "elm-4 10.92.0.14"]);

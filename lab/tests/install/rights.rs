@@ -68,6 +68,6 @@ async fn a_dry_run_and_a_viewer_can_only_read() {
         values("openstack", json!({"dryRun": true, "rbac": {"viewer": {"create": true, "subjects": subjects}}}));
     assert_grants(values.clone(), None, &[READ, "list services, watch services"]).await;
     let reads = "get nodes, list nodes, get services, list services, get configmaps cluster-info, \
-        list certificatesigningrequests";
+        list certificatesigningrequests, get leases, list leases";
     assert_grants(values, Some(&viewer), &[reads]).await;
 }

@@ -5,6 +5,7 @@
 mod addresses;
 mod config;
 mod faults;
+mod from_files;
 mod lifecycle;
 mod login;
 mod provider;

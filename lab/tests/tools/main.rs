@@ -1,14 +1,17 @@
-//! `explain NODE` and `audit` on a real API server, and the hints that the controller takes from the whole cluster.
+//! `explain NODE`, `audit` and `status` on a real API server, and the hints that the controller takes from the whole cluster.
 //!
-//! Both commands read every Node, so each test has the cluster to itself.
+//! The commands read every Node, so most tests have the cluster to themselves.
 //!
 //! needs: kubernetes
 
 mod access;
+mod advice;
 mod audit;
 mod explain;
 mod hints;
 mod mending;
+mod migration;
+mod running;
 mod site;
 
 use std::fs;

@@ -10,6 +10,12 @@ use serde_json::{Value, json};
 const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-public/configmaps";
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+const WORKLOADS: [&str; 3] = [
+    "/apis/apps/v1/namespaces/kube-system/daemonsets",
+    "/apis/apps/v1/namespaces/kube-system/deployments",
+    "/api/v1/namespaces/kube-system/pods",
+];
 pub const NODES: &str = "/api/v1/nodes";
 pub const STOCK_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
@@ -26,18 +32,22 @@ pub fn settled(name: &str, ips: &[&str]) -> NodeSpec {
     NodeSpec::new(name).provider_id(&format!("metal://{name}")).untainted().addresses(&entries)
 }
 
+/// An entry of an inventory. Each NIC is its network's name and then its addresses, as in `"workers 10.1.0.5/24"`.
+pub fn machine(name: &str, nics: &[&str]) -> Value {
+    let nic = |(position, words): (usize, &&str)| {
+        let words: Vec<&str> = words.split(' ').collect();
+        json!({"name": format!("eth{position}"), "network": words[0], "addresses": words[1..]})
+    };
+    json!({"name": name, "nics": Vec::from_iter(nics.iter().enumerate().map(nic))})
+}
+
 impl Site {
     pub async fn new() -> Self {
         Self { scope: Scope::exclusive().await, machines: Vec::new() }
     }
 
-    /// Lists a machine. Each NIC is its network's name and then its addresses, as in `"workers 10.1.0.5/24"`.
     pub fn machine(&mut self, name: &str, nics: &[&str]) {
-        let nic = |(position, words): (usize, &&str)| {
-            let words: Vec<&str> = words.split(' ').collect();
-            json!({"name": format!("eth{position}"), "network": words[0], "addresses": words[1..]})
-        };
-        self.machines.push(json!({"name": name, "nics": Vec::from_iter(nics.iter().enumerate().map(nic))}));
+        self.machines.push(machine(name, nics));
     }
 
     /// Lists a machine with 10.1.0.`host` on `workers` and then 172.20.0.`host` on `storage`.
@@ -87,6 +97,18 @@ impl Site {
         self.patch(&format!("{services}/{name}/status"), status).await;
     }
 
+    /// Records a stock AWS controller as a DaemonSet, a Deployment, or a Pod on the Node `sound`. Nothing runs it.
+    pub async fn deploy_stock(&self, kind: &str, args: &[&str]) {
+        let image = "registry.k8s.io/provider-aws/cloud-controller-manager:v1.34.0";
+        let pod = json!({"nodeName": "sound", "containers": [{"name": "main", "image": image, "args": args}]});
+        let labels = json!({"app": "stock"});
+        let workload =
+            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+        let path = WORKLOADS.into_iter().find(|path| path.ends_with(&format!("{}s", kind.to_lowercase()))).unwrap();
+        let spec = if kind == "Pod" { pod } else { workload };
+        self.create(path, json!({"metadata": {"name": "aws-cloud-controller-manager"}, "spec": spec})).await;
+    }
+
     /// Asks for a serving certificate as the Node's kubelet.
     pub async fn request_certificate(&self, name: &str, node: &str) {
         let key = rcgen::KeyPair::generate().unwrap();
@@ -134,8 +156,8 @@ impl Drop for Site {
         let clean = || {
             tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
                 let client = mooring_lab::tls::client(Some(ca));
-                for path in [&format!("{CONFIG_MAPS}/cluster-info"), REQUESTS] {
-                    let _ = client.delete(format!("{url}{path}")).bearer_auth(token).send().await;
+                for path in [&format!("{CONFIG_MAPS}/cluster-info"), REQUESTS, LEASES].into_iter().chain(WORKLOADS) {
+                    let _ = client.delete(format!("{url}{path}?gracePeriodSeconds=0")).bearer_auth(token).send().await;
                 }
             });
         };

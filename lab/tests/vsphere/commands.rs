@@ -1,6 +1,6 @@
-//! `mooring explain` on what govc prints.
+//! `explain` and `audit` on what govc prints.
 
-use mooring_lab::Launch;
+use mooring_lab::{Launch, from_files};
 use serde_json::json;
 
 use crate::*;
@@ -37,4 +37,36 @@ async fn the_examples_work_together_without_credentials() {
         let output = launch.run().await.expect_code(0);
         assert_eq!((&output.json()["addresses"][0]["address"], &*output.stderr), (&json!("10.50.1.4"), ""));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn what_govc_lists_gives_the_live_audit() {
+    let Site { scope, vcenter } = Site::new().await;
+    for (host, name) in (11..).zip(["sound", "well", "drifted", "storage-first", "vip", "mispinned", "destroyed"]) {
+        let [own, vip, storage] = [format!("10.77.1.{host}"), "10.77.1.200".to_owned(), format!("10.77.2.{host}")];
+        let mut vm = Vm::new(&scope.name(name)).nic("VM Network", &[&format!("{own}/24")]);
+        vm = vm.nic("storage", &[&format!("{storage}/24")]);
+        match name {
+            "storage-first" => vm.nics.reverse(),
+            "vip" => vm.nics[0].1.insert(0, format!("{vip}/32")),
+            _ => {}
+        }
+        vcenter.put(&vm).await;
+        let present = match name {
+            "drifted" | "storage-first" => storage,
+            "vip" => vip,
+            _ => own,
+        };
+        let node = vm.node().provider_id(&vm.provider_id()).untainted().addresses(&[&format!("InternalIP {present}")]);
+        scope.add(if name == "mispinned" { node.pin("10.9.9.9") } else { node }).await;
+        if name == "destroyed" {
+            vcenter.destroy(&vm).await;
+        }
+    }
+    let listing = from_files::as_in_manual("govc vm.info -json '*'", |args| vcenter.govc(args)).await;
+    let [causes, skipped] = from_files::assert_same_audit(&scope, vcenter.launch(&vcenter.section()), &listing).await;
+    let misplaced = ["PrimaryDiffersFromFresh", "PrimaryDiffersFromPeers", "PrimaryLooksLikeVIP"];
+    assert_eq!(causes, [&["MachineNotFound", "NodeIPRefused"][..], &misplaced].concat());
+    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates"]);
 }

@@ -50,14 +50,13 @@ impl Fetcher {
 
     pub(super) async fn fetch(&self) -> Result<Keys, Trouble> {
         let Chain { source, roles } = &self.chain;
-        let mut keys = self
-            .ask_source()
-            .await
-            .map_err(|trouble| Trouble::new(trouble.kind, format!("no credentials from {source}: {trouble}")))?;
+        let mut keys =
+            self.ask_source().await.map_err(|trouble| trouble.in_context(&format!("no credentials from {source}")))?;
         for role in roles {
-            keys = self.assume(role, &keys).await.map_err(|Failure { trouble, .. }| {
-                Trouble::new(trouble.kind, format!("cannot assume {}: {trouble}", role.arn))
-            })?;
+            keys = self
+                .assume(role, &keys)
+                .await
+                .map_err(|Failure { trouble, .. }| trouble.in_context(&format!("cannot assume {}", role.arn)))?;
         }
         Ok(keys)
     }
@@ -103,8 +102,8 @@ impl Fetcher {
         for (name, value) in [("ExternalId", &role.external_id), ("DurationSeconds", &role.duration_seconds)] {
             form = value.iter().fold(form, |form, value| form.with(name, value));
         }
-        let body = self.sts.send(&form, &role.headers, caller).await?;
-        read_assumed(&body).map_err(|fault| Failure::malformed(form.action, &fault))
+        let reply = self.sts.send(&form, &role.headers, caller).await?;
+        read_assumed(reply.body()).map_err(|fault| Failure::malformed(form.action, &reply, &fault))
     }
 }
 

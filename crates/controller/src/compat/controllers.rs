@@ -45,6 +45,7 @@ pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: 
         policy: inputs.policy,
         changed_nodes: inputs.changed_nodes,
         metrics: metrics.controllers.clone(),
+        health: watch::Sender::default(),
     };
     tokio::join!(cloud.run(), controllers.run());
 }

@@ -1,11 +1,13 @@
 //! The service controller's settings, and its plans without carrying anything out.
 
+use std::collections::BTreeMap;
+
 use mooring_cloud::Trouble;
 use mooring_cloud::balancer::Report;
 
 use super::cluster::{ApiError, Cluster};
 use super::controllers::Cloud;
-use crate::preview::{self, ServicePreview};
+use crate::preview::{self, Members, ServicePreview};
 pub use crate::settings::ServiceSettings;
 
 /// What the controller would do about one Service.
@@ -24,8 +26,11 @@ pub async fn inspect(
     cluster_name: &str,
     only: Option<(&str, &str)>,
 ) -> Result<Vec<(String, Inspection)>, ApiError> {
-    let previews = preview::services(&cluster.0, &cloud.to_connection(), cluster_name, only).await;
-    Ok(previews.map_err(ApiError::new)?.into_iter().map(|(name, preview)| (name, inspection(preview))).collect())
+    let nodes = cluster.0.list("/api/v1/nodes").await.map_err(ApiError::new)?;
+    let members = Members { nodes: &nodes, answers: &vec![None; nodes.len()], planned: BTreeMap::new() };
+    let forecasts = preview::services(&cluster.0, &cloud.to_connection(), cluster_name, only, &members).await;
+    let forecasts = forecasts.map_err(ApiError::new)?.into_iter();
+    Ok(forecasts.map(|forecast| (forecast.service, inspection(forecast.before))).collect())
 }
 
 fn inspection(preview: ServicePreview) -> Inspection {

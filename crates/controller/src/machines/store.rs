@@ -72,6 +72,11 @@ impl MachineStore {
         }
     }
 
+    /// Why the cloud's latest answer was none.
+    pub fn trouble(&self) -> Option<&str> {
+        self.health.trouble.as_deref()
+    }
+
     pub fn request(&mut self, node: &Arc<str>, lane: Lane) {
         self.lanes[lane as usize].wanted.insert(node.clone());
     }

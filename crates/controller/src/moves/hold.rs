@@ -32,6 +32,11 @@ impl MoveHold {
         "MoveFailed",
     ];
 
+    /// Whether a condition's reason is that of a held move.
+    pub fn is_code(reason: &str) -> bool {
+        Self::CODES.contains(&reason)
+    }
+
     /// The reason in its Warning, its condition and its metric.
     pub fn code(&self) -> &'static str {
         let [turn, cordon, approval, unreachable, halted, failed] = Self::CODES;

@@ -1,6 +1,7 @@
 //! What to make of the provider's answers, and of its silence.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mooring_cloud::Trouble;
 use mooring_k8s::NodeRecord;
@@ -17,6 +18,8 @@ use crate::machines::{Batch, Lane, MachineState, Reading};
 const FAILURES_BEFORE_WARNING: u8 = 3;
 /// Someone waits for the answer to a request, but one failed read is not worth a refusal.
 const FAILURES_BEFORE_REFUSAL: u8 = 2;
+/// A cloud may take this long to show a new machine, and a Node that then joins as usual gets no condition.
+const ABSENCE_WORTH_A_CONDITION: Duration = Duration::from_secs(30);
 const UNREADABLE: &str = "The controller cannot read or find the machine, so it cannot check the address. \
     Fix: see the controller's log, and ask again";
 const TERMINATED: &str = "The provider says that this Node's machine was terminated";
@@ -29,7 +32,8 @@ impl NodeController {
     pub(super) fn on_readings(&mut self, batch: &Batch, context: &mut Context<'_>) {
         let covers_every_node = batch.lane == Lane::Refresh || batch.size >= self.nodes.len();
         if batch.is_complete && covers_every_node {
-            context.metrics.cloud_data_age.count_from(batch.began);
+            context.metrics.cloud_data_age.set(Duration::ZERO, batch.began);
+            self.data_time = context.now.wall - (context.now.instant - batch.began);
         }
         self.survey.on_readings(batch);
         for reading in &batch.readings {
@@ -83,6 +87,7 @@ impl NodeController {
         if !node.is_initialised() || is_unknown {
             self.retry(name, context.now);
         }
+        self.report_later(name, context);
     }
 
     pub(super) fn on_silence(&mut self, names: &[Arc<str>], context: &mut Context<'_>) {
@@ -118,6 +123,7 @@ fn report_other_region(tracked: &mut TrackedNode, context: &mut Context<'_>) {
             context.cache.cloud.regions.describe_other_region(&tracked.node)
         );
         tracked.warn_once("NodeOfAnotherRegion", &message, context);
+        note_absence(tracked, "NodeOfAnotherRegion", message, context);
     }
 }
 
@@ -130,8 +136,11 @@ fn report_unreadable(tracked: &mut TrackedNode, trouble: &Trouble, context: &mut
     // The text may hold a request id, so the kind is what tells a repeat.
     if is_worth_a_warning(tracked) && tracked.said.is_new(trouble.kind) {
         let reason = if is_cloud_wide { "CloudUnavailable" } else { "MachineUnknown" };
-        let message = format!("The machine cannot be read, so the Node is left as it is: {trouble}");
-        tracked.record(Severity::Warning, reason, message, context);
+        let message = format!("The machine cannot be read, so the Node is left as it is: {}", trouble.in_full());
+        tracked.record(Severity::Warning, reason, message.clone(), context);
+        if !is_cloud_wide {
+            note_absence(tracked, reason, message, context);
+        }
     }
 }
 
@@ -144,5 +153,13 @@ fn report_absent(tracked: &mut TrackedNode, message: &str, context: &mut Context
         }
     } else if is_worth_a_warning(tracked) {
         tracked.warn_once("MachineNotFound", message, context);
+        note_absence(tracked, "MachineNotFound", message.to_owned(), context);
+    }
+}
+
+/// An initialised Node works without its machine being read, so only a new one gets the condition.
+fn note_absence(tracked: &mut TrackedNode, reason: &'static str, message: String, context: &Context<'_>) {
+    if !tracked.node.is_initialised() {
+        tracked.set_problem(reason, message, context.now.instant + ABSENCE_WORTH_A_CONDITION);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mooring_core::{MoveCause, Outcome};
+use mooring_core::{MoveCause, Outcome, primary_of};
 use mooring_k8s::events::Severity;
 
 use super::requests::REFUSED_REASON;
@@ -16,6 +16,9 @@ use crate::moves::{HALT_REASON, MoveHold};
 
 /// A cloud's caches can miss an address for a moment.
 const CONFIRMATION_DELAY: Duration = Duration::from_secs(5);
+/// A guest's report often lacks an address for a moment, as while it reboots.
+const HOLD_WORTH_A_CONDITION: Duration = Duration::from_secs(30);
+const CONFLICT_REASON: &str = "AddressConflict";
 const CONTESTED: &str = "Another writer keeps changing this Node's addresses back, so Mooring leaves them alone for \
     30 minutes. Fix: stop the other cloud controller manager, or give it --controllers=*,-cloud-node,-cloud-node-lifecycle; \
     and check that kubelet runs with --cloud-provider=external";
@@ -60,6 +63,12 @@ impl NodeController {
             Verdict::Contested => tracked.count_as(Some(Unsettled::Contested), context.metrics),
             _ => tracked.count_as_waiting_if_new(context.metrics),
         }
+        note_problem(tracked, &update, verdict, context.now.instant);
+        let addresses = if verdict == Verdict::Write { update.addresses() } else { &update.node.addresses };
+        let primary = primary_of(addresses, None).filter(|_| update.node.is_initialised() || verdict == Verdict::Write);
+        let network = primary.and_then(|primary| update.observation.machine.network_of(primary));
+        tracked.network = network.map(|network| self.networks.join(network));
+        context.suppose_addresses(name, (verdict == Verdict::DryRun).then(|| update.addresses()));
         let must_withdraw = tracked.unanswered.is_some() && verdict != Verdict::Write;
         let will_write = verdict == Verdict::Write || must_withdraw;
         let held = self.rollout.hold(name).map(MoveHold::code);
@@ -125,6 +134,17 @@ fn judge(tracked: &mut TrackedNode, update: &Update, context: &Context<'_>) -> V
     Verdict::Write
 }
 
+fn note_problem(tracked: &mut TrackedNode, update: &Update, verdict: Verdict, now: Instant) {
+    match &update.decision.outcome {
+        Outcome::Refuse(refusal) => tracked.set_problem(refusal.code(), refusal.to_string(), now),
+        Outcome::Hold(hold) if !hold.is_routine() => {
+            tracked.set_problem(hold.code(), hold.to_string(), now + HOLD_WORTH_A_CONDITION);
+        }
+        _ if verdict == Verdict::Contested => tracked.set_problem(CONFLICT_REASON, CONTESTED.to_owned(), now),
+        _ => tracked.problem = None,
+    }
+}
+
 /// One read can be wrong, so a primary that has left the machine must be seen to have left again after a delay.
 fn pending_move(earlier: Option<Box<PendingMove>>, update: &Update, now: Instant) -> Option<Box<PendingMove>> {
     let left_machine = update.decision.moves.iter().filter(|moved| moved.cause == MoveCause::LeftMachine);
@@ -150,7 +170,7 @@ fn conditions(update: &Update, verdict: Verdict) -> Vec<Condition> {
     }
     match verdict {
         Verdict::DryRun => add(Severity::Routine, "DryRun", update.describe_dry_run()),
-        Verdict::Contested => add(Severity::Warning, "AddressConflict", CONTESTED.to_owned()),
+        Verdict::Contested => add(Severity::Warning, CONFLICT_REASON, CONTESTED.to_owned()),
         _ => {}
     }
     conditions

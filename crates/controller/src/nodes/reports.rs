@@ -1,4 +1,4 @@
-//! Writes what a Node says about its move: the `AddressProblem` condition, and the answer to a request.
+//! Writes what a Node says about itself: the `AddressProblem` condition, and the answer to a request.
 //!
 //! These need no read of the machine, and are sent only while few other writes are under way.
 
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mooring_k8s::node::moves::{
-    Acceptance, MoveRequest, PROBLEM_CONDITION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION, to_annotation,
+    Acceptance, MoveRequest, PROBLEM_CONDITION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION, SIZE_LIMIT, to_annotation,
 };
 use mooring_k8s::{ApiError, NodeRecord};
 use serde_json::{Value, json};
@@ -25,13 +25,18 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 impl NodeController {
     /// Queues the Node if what it shows is out of date.
     pub(super) fn report_later(&mut self, name: &Arc<str>, context: &Context<'_>) {
-        if self.nodes.get(name).and_then(|tracked| self.report_patch(tracked, context)).is_none() {
+        let Some(tracked) = self.nodes.get(name) else { return };
+        if let Some(problem) = tracked.problem.as_ref().filter(|problem| context.now.instant < problem.show_at) {
+            self.report_retries.set(name, problem.show_at);
+        }
+        if self.report_patch(tracked, context).is_none() {
             return;
         }
         // A condition that is no longer true misleads more than one that is yet to come.
-        match self.rollout.wanted(name) {
-            Some(_) => self.unreported.push_back(name.clone()),
-            None => self.unreported.push_front(name.clone()),
+        if tracked.problem.is_some() || self.rollout.wanted(name).is_some() {
+            self.unreported.push_back(name.clone());
+        } else {
+            self.unreported.push_front(name.clone());
         }
     }
 
@@ -59,7 +64,7 @@ impl NodeController {
             tracing::warn!(
                 kind = "Node",
                 name = &**name,
-                "The state of a move cannot be written, and will be tried again: {error}"
+                "The Node's condition or request cannot be written, and will be tried again: {error}"
             );
         }
         self.report_retries.set(name, context.now.instant + RETRY_AFTER);
@@ -70,8 +75,7 @@ impl NodeController {
             return None;
         }
         let annotations = answer_patch(tracked).or_else(|| self.acceptance_patch(&tracked.node, context));
-        // What an earlier leader wrote stands until this one has decided for itself.
-        let condition = tracked.is_decided.then(|| self.condition_patch(&tracked.node, context)).flatten();
+        let condition = self.condition_patch(tracked, context);
         let mut patch = None;
         if let Some(annotations) = annotations {
             patch.get_or_insert(json!({}))["metadata"] = json!({"annotations": annotations});
@@ -91,24 +95,39 @@ impl NodeController {
         waits.then(|| json!({REQUEST_ANNOTATION: to_annotation(&accepted)}))
     }
 
-    fn condition_patch(&self, node: &NodeRecord, context: &Context<'_>) -> Option<Value> {
+    fn condition_patch(&self, tracked: &TrackedNode, context: &Context<'_>) -> Option<Value> {
+        let node = &tracked.node;
+        if let Some(problem) = &tracked.problem {
+            let is_due = problem.show_at <= context.now.instant;
+            return is_due.then(|| set_condition(node, problem.reason, &problem.message, context)).flatten();
+        }
+        // What an earlier leader wrote stands until this one has decided for itself.
+        if !tracked.is_decided {
+            return None;
+        }
         let Some(wanted) = self.rollout.wanted(&node.name) else {
             return node.problem().map(|_| json!({"type": PROBLEM_CONDITION, "$patch": "delete"}));
         };
         let hold = self.rollout.hold(&node.name).filter(|_| !wanted.is_undo())?;
-        let (reason, message) = (hold.code(), wanted.describe_hold(hold));
-        if node.problem().is_some_and(|problem| problem.reason == reason && problem.message == message) {
-            return None;
-        }
-        let now = format!("{:.0}", context.now.wall);
-        let mut condition = json!({
-            "type": PROBLEM_CONDITION, "status": "True", "reason": reason, "message": message, "lastHeartbeatTime": now,
-        });
-        if node.problem().is_none() {
-            condition["lastTransitionTime"] = now.into();
-        }
-        Some(condition)
+        set_condition(node, hold.code(), &wanted.describe_hold(hold), context)
     }
+}
+
+/// `None` if the Node says so already.
+fn set_condition(node: &NodeRecord, reason: &str, message: &str, context: &Context<'_>) -> Option<Value> {
+    // No more is read back, and a message that never compared equal would be written for ever.
+    let message = &message[..message.floor_char_boundary(SIZE_LIMIT)];
+    if node.problem().is_some_and(|problem| problem.reason == reason && problem.message == message) {
+        return None;
+    }
+    let now = format!("{:.0}", context.now.wall);
+    let mut condition = json!({
+        "type": PROBLEM_CONDITION, "status": "True", "reason": reason, "message": message, "lastHeartbeatTime": now,
+    });
+    if node.problem().is_none() {
+        condition["lastTransitionTime"] = now.into();
+    }
+    Some(condition)
 }
 
 fn answer_patch(tracked: &TrackedNode) -> Option<Value> {

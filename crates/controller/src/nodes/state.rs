@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
+use jiff::Timestamp;
 use mooring_cloud::RepeatFilter;
 use mooring_core::{Fleet, Policy};
 use mooring_k8s::NodeRecord;
 
+use super::networks::NetworkTally;
 use super::survey::Survey;
 use super::tracked::TrackedNode;
 use super::unseen::UnseenAlarm;
@@ -23,6 +25,9 @@ pub(crate) struct NodeController {
     /// Only the Nodes that are ours.
     pub(super) nodes: BTreeMap<Arc<str>, TrackedNode>,
     pub(super) fleet: Fleet,
+    pub(super) networks: NetworkTally,
+    /// When the last refresh began that the cloud answered in full, under this leader or an earlier one.
+    pub(super) data_time: Timestamp,
     pub(super) unseen_alarm: UnseenAlarm,
     /// Nodes with a reading to act on, which are new or for which something changed.
     pub(super) urgent: VecDeque<Arc<str>>,
@@ -54,12 +59,20 @@ pub(super) enum Write {
 }
 
 impl NodeController {
-    pub fn new(settings: NodeSettings, policy: Arc<Policy>, metrics: &ControllerMetrics, now: Now) -> Self {
-        metrics.cloud_data_age.count_from(now.instant);
+    pub fn new(
+        settings: NodeSettings,
+        policy: Arc<Policy>,
+        data_time: Timestamp,
+        metrics: &ControllerMetrics,
+        now: Now,
+    ) -> Self {
+        metrics.cloud_data_age.set(now.wall.duration_since(data_time).unsigned_abs(), now.instant);
         Self {
             settings,
             nodes: BTreeMap::new(),
             fleet: Fleet::default(),
+            networks: NetworkTally::default(),
+            data_time,
             unseen_alarm: UnseenAlarm::default(),
             urgent: VecDeque::new(),
             routine: VecDeque::new(),

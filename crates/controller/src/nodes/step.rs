@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mooring_k8s::NodeRecord;
+use mooring_k8s::leader::{Health, NodeHealth};
 
 use super::state::NodeController;
 use super::tracked::{LONGEST_RETRY, TrackedNode};
@@ -52,8 +53,13 @@ impl Controller for NodeController {
             Event::Reply(id, Reply::Probed(failed)) => self.on_probed(id, failed, context),
             Event::Reply(id, reply) => self.on_reply(id, reply, context),
             Event::Tick => self.tick(context),
-            Event::Service(_) | Event::ExistenceChecked(_) => {}
+            Event::Service(_) | Event::ExistenceChecked(_) | Event::DryRunAddressesChanged => {}
         }
+    }
+
+    fn describe(&self, health: &mut Health) {
+        health.data_time = Some(self.data_time);
+        health.nodes = Some(NodeHealth::new(self.settings.refresh, self.networks.counts()));
     }
 }
 

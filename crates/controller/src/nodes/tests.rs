@@ -20,6 +20,28 @@ fn with_a_node() -> World {
     world
 }
 
+/// The reason of the condition on the Node `a`.
+fn problem(world: &World) -> Option<String> {
+    world.node("a").unwrap().problem().map(|problem| problem.reason.clone())
+}
+
+#[test]
+fn a_refusal_stays_on_the_node_through_an_outage_and_a_new_leader_for_one_write() {
+    let mut world = with_a_node();
+    world.pin("a", "10.9.9.9".parse().unwrap());
+    world.run_for(seconds(4000));
+    world.cloud.fault = Some(CloudFault::Errors);
+    world.start_leader();
+    world.run_for(seconds(200));
+    world.cloud.fault = None;
+    world.run_for(seconds(200));
+    assert_eq!((problem(&world).as_deref(), world.writes.len()), (Some("NodeIPRefused"), 1));
+
+    world.patch_node("a", json!({"metadata": {"annotations": null}}));
+    world.run_for(seconds(200));
+    assert_eq!((problem(&world), world.writes.len()), (None, 2));
+}
+
 #[test]
 fn a_new_node_costs_one_read_and_two_writes_and_a_heartbeat_nothing() {
     let mut world = World::calm();
@@ -62,13 +84,16 @@ fn a_node_waits_tainted_with_one_warning_for_as_long_as_it_cannot_be_initialised
         (world.cloud.fault, world.machine("a").status) = (fault, status);
         world.register("a", fields);
         world.run_for(seconds(100));
-        assert_eq!((world.reasons("a"), world.writes.len()), (vec![reason], 0), "{fault:?}, {status:?}");
+        assert_eq!(world.reasons("a"), [reason], "{fault:?}, {status:?}");
+        // An outage is not the Node's fault, and would cost a write for every Node that waits.
+        let condition = fault.is_none().then(|| reason.to_owned());
+        assert_eq!((world.writes.len(), problem(&world)), (usize::from(condition.is_some()), condition));
         assert_eq!([world.metrics.nodes_waiting.get(), world.metrics.nodes_refused.get()], gauges, "{reason}");
 
         (world.cloud.fault, world.machine("a").status) = (None, MachineStatus::Running);
         world.patch_node("a", json!({"metadata": {"annotations": null}}));
         world.run_for(seconds(10));
-        assert!(world.taints("a").is_empty(), "{fault:?}, {status:?}");
+        assert_eq!((world.taints("a"), problem(&world)), (vec![], None), "{fault:?}, {status:?}");
         assert_eq!([world.metrics.nodes_waiting.get(), world.metrics.nodes_refused.get()], [0, 0]);
     }
 }

@@ -11,6 +11,7 @@ use mooring_k8s::events::{Severity, Subject};
 use mooring_k8s::node::moves::{MoveRequest, UnreadableRequest};
 
 use super::contest::Contest;
+use super::networks::OnNetwork;
 use super::requests::{self, RequestAnswer};
 use super::update::{Observation, Update};
 use crate::action::Reasons;
@@ -42,8 +43,10 @@ pub(super) struct TrackedNode {
     pub pending_move: Option<Box<PendingMove>>,
     /// Kubelet's `--node-ip` as it was for the present addresses, if it has changed since. Empty if there was none.
     pub earlier_pin: Option<Box<str>>,
-    /// This leader has made a decision for it, and so knows whether a move is held.
+    /// This leader has made a decision for it, and so knows whether it has a problem or a held move.
     pub is_decided: bool,
+    pub problem: Option<Box<LastingProblem>>,
+    pub network: Option<OnNetwork>,
     /// It stays until the Node shows that its request has been removed.
     pub answer: Option<Box<RequestAnswer>>,
     pub contest: Contest,
@@ -67,6 +70,14 @@ pub(super) enum Unsettled {
     Waiting,
     Refused,
     Contested,
+}
+
+/// Why the Node is left as it is, for its `AddressProblem` condition.
+pub(super) struct LastingProblem {
+    pub reason: &'static str,
+    pub message: String,
+    /// A problem that has passed by then is worth no write.
+    pub show_at: Instant,
 }
 
 /// A write of which it is unknown whether it landed, or yet will.
@@ -103,6 +114,8 @@ impl TrackedNode {
             pending_move: None,
             earlier_pin: None,
             is_decided: false,
+            problem: None,
+            network: None,
             answer: None,
             contest: Contest::default(),
             said: RepeatFilter::default(),
@@ -148,6 +161,12 @@ impl TrackedNode {
     /// The Node's addresses now follow `decided`, which is its state when they were chosen.
     pub fn settle_pin(&mut self, decided: &NodeRecord) {
         self.earlier_pin = (decided.pin != self.node.pin).then(|| decided.pin.clone().unwrap_or_default());
+    }
+
+    /// A change of words alone does not begin the wait anew.
+    pub fn set_problem(&mut self, reason: &'static str, message: String, show_at: Instant) {
+        let show_at = self.problem.as_ref().map_or(show_at, |earlier| earlier.show_at.min(show_at));
+        self.problem = Some(Box::new(LastingProblem { reason, message, show_at }));
     }
 
     pub fn agree_to(&mut self, addresses: &[NodeAddress]) {

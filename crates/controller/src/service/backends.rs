@@ -152,7 +152,7 @@ impl BackendTracker {
             self.retry_unknown(context);
         }
         let is_due = self.publish_at.take_if(|time| *time <= now).is_some();
-        is_due && self.publish()
+        is_due && self.publish(context.cache)
     }
 
     fn retry_unknown(&mut self, context: &mut Context<'_>) {
@@ -171,17 +171,17 @@ impl BackendTracker {
         }
     }
 
-    fn publish_soon(&mut self, now: Instant) {
+    pub fn publish_soon(&mut self, now: Instant) {
         // The first list changes no member by itself, so there is nothing to gather for.
         let delay = if self.published.is_some() { GATHERING_TIME } else { Duration::ZERO };
         self.publish_at.get_or_insert(now + delay);
     }
 
-    fn publish(&mut self) -> bool {
+    fn publish(&mut self, cache: &Cache) -> bool {
         if self.published.is_none() && self.nodes.values().any(|entry| entry.known.is_none()) {
             return false;
         }
-        let list: Arc<[Backend]> = self.nodes.values().filter_map(Entry::backend).collect();
+        let list: Arc<[Backend]> = self.nodes.values().filter_map(|entry| entry.backend(cache)).collect();
         let mut revision = Revision::default();
         if let Some(old) = &self.published {
             revision.nodes = old.revision.nodes + u64::from(!is_same_list(&old.list, &list));
@@ -228,12 +228,16 @@ impl Entry {
         }
     }
 
-    fn backend(&self) -> Option<Backend> {
+    fn backend(&self, cache: &Cache) -> Option<Backend> {
         let known = self.known.as_ref()?;
         let mut backend = backend_of(&self.latest, known.wiring.clone());
         if self.stale_since.is_some() {
             backend.addresses = known.node.addresses.to_vec();
             backend.initialised = known.node.is_initialised();
+        }
+        if let Some(addresses) = cache.dry_run_addresses.get(&backend.name) {
+            backend.addresses = addresses.clone();
+            backend.initialised = true;
         }
         Some(backend)
     }

@@ -1,7 +1,7 @@
 //! What is said about one Service in Events and in the log, each thing once.
 
-use mooring_cloud::RepeatFilter;
 use mooring_cloud::load_balancer::{Goal, Notice, Report};
+use mooring_cloud::{RepeatFilter, Trouble};
 use mooring_k8s::events::{Severity, Subject};
 
 use super::unconfirmed::UnconfirmedCreate;
@@ -25,6 +25,8 @@ pub(super) struct Reporter {
     warnings: RepeatFilter,
     creates: RepeatFilter,
     dry_run_plans: RepeatFilter,
+    /// The latest Warning about what keeps the load balancer from settling.
+    pub last_failure: Option<String>,
 }
 
 impl Reporter {
@@ -36,6 +38,7 @@ impl Reporter {
             warnings: RepeatFilter::default(),
             creates: RepeatFilter::default(),
             dry_run_plans: RepeatFilter::default(),
+            last_failure: None,
         }
     }
 
@@ -85,6 +88,9 @@ impl Reporter {
             let reason = if stops_deletion { self.failure_reason(goal) } else { notice.reason };
             warnings.push((reason, notice.to_string()));
         }
+        if let Some(obstacle) = &report.obstacle {
+            self.last_failure = Some(obstacle.to_string());
+        }
         // While changes remain, so may the failure that was last reported.
         if report.changes.is_empty() {
             self.warnings.keep_only(&warnings);
@@ -95,7 +101,18 @@ impl Reporter {
     }
 
     pub fn warn_of_failure(&mut self, goal: Goal, message: String, context: &mut Context<'_>) {
+        self.last_failure = Some(message.clone());
         self.warn_once(self.failure_reason(goal), message, context);
+    }
+
+    pub fn warn_of_trouble(&mut self, goal: Goal, trouble: &Trouble, context: &mut Context<'_>) {
+        let (reason, problem) = (self.failure_reason(goal), "The load balancer cannot be read");
+        let message = format!("{problem}: {}", trouble.in_full());
+        self.last_failure = Some(message.clone());
+        // The request id differs with each try, and so is no part of what makes a repeat.
+        if self.warnings.is_new((reason, trouble.to_string())) {
+            context.record(self.subject.clone(), Severity::Warning, reason, message);
+        }
     }
 
     /// `cause` is the failure that left the result unknown, which a restart forgets.

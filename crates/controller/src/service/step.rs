@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use mooring_k8s::leader::{Health, LoadBalancerHealth};
+
 use super::backends::BackendTracker;
 use super::phase::Phase;
 use super::worker::Worker;
@@ -63,6 +65,11 @@ impl Controller for ServiceController {
             other => self.update_backends(&other, context),
         }
     }
+
+    fn describe(&self, health: &mut Health) {
+        let unsettled = self.workers.values().filter_map(Worker::unsettled).collect();
+        health.load_balancers = Some(LoadBalancerHealth::new(self.workers.len(), unsettled));
+    }
 }
 
 impl ServiceController {
@@ -103,6 +110,7 @@ impl ServiceController {
         match event {
             Event::NodeChanged { node, .. } => backends.on_node(node, context),
             Event::NodeDeleted(name) => backends.on_node_deleted(name, context.now.instant),
+            Event::DryRunAddressesChanged => backends.publish_soon(context.now.instant),
             Event::MachinesRead(batch) => backends.on_readings(batch, context),
             Event::MachinesUnanswered(names) => backends.on_silence(names, context.now.instant),
             _ => {}

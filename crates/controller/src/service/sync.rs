@@ -37,7 +37,7 @@ impl Worker {
         self.phase = match (self.take_phase(), reply) {
             (Phase::Planning { goal, began }, Reply::Planned(Ok(plan))) => self.on_plan(goal, plan, began, context),
             (Phase::Planning { goal, .. }, Reply::Planned(Err(trouble))) => {
-                self.reporter.warn_of_failure(goal, format!("The load balancer cannot be read: {trouble}"), context);
+                self.reporter.warn_of_trouble(goal, &trouble, context);
                 self.end_sync(goal, Outcome::Failed, context)
             }
             (Phase::EditingService { sync, plan, edit }, Reply::Patched(Ok(version))) => {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use mooring_cloud::Backoff;
 use mooring_cloud::load_balancer::Goal;
 use mooring_k8s::ApiError;
+use mooring_k8s::leader::UnsettledService;
 
 use super::backends::{Backends, Revision};
 use super::phase::{Outcome, POLLING, Phase};
@@ -34,6 +35,7 @@ pub(super) struct Worker {
     pub retry_at: Instant,
     pub busy_since: Option<Instant>,
     failing: Option<Counted>,
+    is_settled: bool,
     /// The changes of each plan carried out since the Service last settled or an input changed, newest first.
     pub recent_plans: Vec<Vec<String>>,
     /// A create whose result is known, although the Service may still have its note.
@@ -59,12 +61,20 @@ impl Worker {
             retry_at: now,
             busy_since: None,
             failing: None,
+            is_settled: false,
             recent_plans: Vec::new(),
             resolved_create: None,
             reads_labels: true,
             planned_revision: Revision::default(),
             has_new_config: false,
         }
+    }
+
+    /// `None` if the last sync found the load balancer as it should be.
+    pub fn unsettled(&self) -> Option<UnsettledService> {
+        let unsettled =
+            || UnsettledService { service: self.service.record.key(), failure: self.reporter.last_failure.clone() };
+        (!self.is_settled).then(unsettled)
     }
 
     /// Ends the worker's sleep if something that its plan rests on has changed.
@@ -120,6 +130,10 @@ impl Worker {
             }
             Outcome::Settled | Outcome::DryRun => self.failing = None,
             Outcome::Changed | Outcome::Busy | Outcome::Conflict | Outcome::BackingOff => {}
+        }
+        self.is_settled = matches!(outcome, Outcome::Settled | Outcome::DryRun);
+        if self.is_settled {
+            self.reporter.last_failure = None;
         }
         let now = context.now.instant;
         if outcome != Outcome::Busy {

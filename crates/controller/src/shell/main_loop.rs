@@ -2,12 +2,14 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
 use mooring_cloud::Connection;
 use mooring_core::Policy;
+use mooring_k8s::leader::Health;
 use mooring_k8s::store::NodeStore;
 use mooring_k8s::{Cluster, api_endpoint};
 use tokio::sync::{mpsc, watch};
@@ -21,6 +23,9 @@ use crate::metrics::ControllerMetrics;
 use crate::settings::Settings;
 use crate::time::Now;
 
+/// The Lease carries it only as often as it is renewed, so there is no use in describing every step.
+const HEALTH_DELAY: Duration = Duration::from_millis(500);
+
 /// All that the controllers run on.
 pub struct Controllers {
     pub cluster: Cluster,
@@ -30,6 +35,8 @@ pub struct Controllers {
     /// The names of Nodes whose machines the provider saw change.
     pub changed_nodes: mpsc::UnboundedReceiver<String>,
     pub metrics: Arc<ControllerMetrics>,
+    /// At the start it holds what is inherited from the last leader.
+    pub health: watch::Sender<Health>,
 }
 
 impl Controllers {
@@ -41,7 +48,7 @@ impl Controllers {
 
     async fn drive_engine(self, store: &NodeStore) {
         let mut api_endpoints = self.follow_api_endpoints();
-        let Self { cluster, settings, mut cloud, mut policy, mut changed_nodes, metrics } = self;
+        let Self { cluster, settings, mut cloud, mut policy, mut changed_nodes, metrics, health } = self;
         let (first_endpoints, ()) = tokio::join!(api_endpoints.next(), store.listed());
         let mut node_changes = store.subscribe();
         let mut connection = cloud.borrow_and_update().clone();
@@ -52,6 +59,7 @@ impl Controllers {
             cloud: facts_of(&connection),
             api_endpoints: first_endpoints.unwrap_or_default(),
             is_dry_run: cluster.is_dry_run(),
+            inherited_data_time: health.borrow().data_time,
             seed: fastrand::u64(..),
         };
         let uses_accounts = settings.controller_accounts;
@@ -59,12 +67,19 @@ impl Controllers {
         let mut dispatcher = Dispatcher::new(&cluster, engine.accounts(), uses_accounts, metrics);
 
         let mut inputs = Vec::new();
+        let mut health_due = Some(Instant::now());
         loop {
             inputs.push(Input::ExtraWrites(cluster.extra_writes()));
             let output = engine.step(inputs.drain(..), now());
             for action in output.actions {
                 dispatcher.start(action, &connection);
             }
+            if health_due.take_if(|due| *due <= Instant::now()).is_some() {
+                health.send_replace(engine.health());
+            } else {
+                health_due.get_or_insert(Instant::now() + HEALTH_DELAY);
+            }
+            let wake_at = output.wake_at.map(Instant::from_std).into_iter().chain(health_due).min();
             tokio::select! {
                 Some(change) = node_changes.recv() => {
                     inputs.push(Input::Node(change));
@@ -84,7 +99,7 @@ impl Controllers {
                     inputs.push(Input::Cloud(facts_of(&connection)));
                 }
                 () = cluster.extra_writes_changed() => {}
-                () = wait_until(output.wake_at.map(Instant::from_std)) => {}
+                () = wait_until(wake_at) => {}
             }
         }
     }

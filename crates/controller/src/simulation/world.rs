@@ -147,6 +147,7 @@ impl World {
         let nodes: Vec<_> = self.api.list(NODES).map(|node| Arc::new(node_record(node))).collect();
         self.names_given.extend(nodes.iter().map(|node| Arc::downgrade(&node.name)));
         let start = Start {
+            inherited_data_time: None,
             nodes,
             policy: self.policy.clone(),
             cloud: CloudFacts::new(Arc::new(FakeProvider), true),

@@ -100,3 +100,28 @@ fn the_fingerprint_follows_every_setting_and_nothing_else() {
     // Nodes store it, so a later release must give this same value.
     assert_eq!(policy("# A comment\nPrefer: nic=1\nmoves: {interval: 60s}").fingerprint(), "0d921fb04087");
 }
+
+#[test]
+fn a_policy_written_out_reads_back_the_same_without_its_comments() {
+    let full = r#"
+        # token: hunter2
+        prefer: [network=a, "network=b, \"c\" #d", "2001:db8::/64", "!subnet=x", nic=1]
+        internal: [10.0.0.0/8, nic=eth*]
+        external: []
+        exclude: [10.0.0.9]
+        families: [ipv6, ipv4]
+        publish: all
+        omit: [Hostname, ExternalDNS]
+        learnNetwork: true
+        trustNodeIPs: [10.0.0.0/8]
+        moves: {when: cordoned, budget: 25%, interval: 90s, probe: false}
+        pools:
+          - {nodeSelector: "a in (b,c),!d,e!=f", prefer: [subnet=s], moves: {when: approved}}
+          - {nodeSelector: g}
+    "#;
+    for text in [full, "", "moves: {budget: 3}"] {
+        let written = policy(text).file_text();
+        assert_eq!(policy(&written), policy(text), "{written}");
+        assert!(!written.contains("hunter2"));
+    }
+}

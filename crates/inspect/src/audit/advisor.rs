@@ -1,197 +1,217 @@
-//! Finds policy lines that fix a Node. Each is tried on the whole cluster before it is recommended.
+//! Finds the shortest line of policy that mends many Nodes: a network or subnet before a range, and a range before single
+//! addresses. Each line is tried on the whole cluster before it is recommended.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::rc::Rc;
 
-use mooring_core::{Decision, Family, Fleet, Node, Policy, Reason, Verdict, decide};
+use ipnet::IpNet;
+use mooring_core::{Family, Policy, Selector};
 
-use super::case::Case;
-use super::remedy::{MoveBy, PolicyLine, Remedy};
+use super::goal::Goal;
+use super::remedy::{Amendment, Remedy};
 use super::selectors::Selectors;
-use crate::decisions::{as_new, candidate, primary};
+use super::trial::{ByPrimary, Testbed, Trial};
 
-/// The policy that is audited, and the means to try another `prefer` in it.
-pub struct Policies<'a> {
-    /// The policy file with the flags laid over it.
-    pub effective: &'a Policy,
-    /// `--node-ips` overrides the file's `prefer`.
-    pub flag_overrides_prefer: bool,
-    /// The same policy with this comma list of selectors in place of what it prefers, unless the list is invalid.
-    pub preferring: &'a dyn Fn(&str) -> Option<Policy>,
-}
-
-/// The policy that prefers the networks of kubelets' `--node-ip`, the most used first.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Suggestion {
-    /// A whole policy file.
-    pub policy: PolicyLine,
-    pub pinned_nodes: usize,
-    /// How many of those would get their pin from this policy alone.
-    pub reproduced: usize,
-    /// The Nodes whose primary it would move.
-    pub moves: Vec<String>,
-}
+/// Nobody would keep a longer line up to date.
+const MOST_SELECTORS: usize = 100;
+/// So few ranges say more than one that covers them all.
+const FEW_RANGES: usize = 3;
+/// An excluded range may have this many addresses for each that it is meant for. The rest may be future Nodes'.
+const EXCLUDED_RANGE_SLACK: u128 = 4;
 
 pub(super) struct Advisor<'a> {
-    cases: &'a [Case<'a>],
-    policies: &'a Policies<'a>,
-    fleet: &'a Fleet,
-    selectors: Selectors,
-    /// For each selector tried so far, the policy that prefers it, if that disturbs no Node.
-    harmless: HashMap<String, Option<Trial<'a>>>,
-    implied_by_pins: Option<(Suggestion, Trial<'a>)>,
+    pub testbed: Testbed<'a>,
+    pub policy: &'a Policy,
+    pub selectors: &'a Selectors,
 }
 
-impl<'a> Advisor<'a> {
-    pub fn new(cases: &'a [Case<'a>], policies: &'a Policies<'a>, fleet: &'a Fleet) -> Self {
-        let selectors = Selectors::new(cases);
-        let mut advisor = Self { cases, policies, fleet, selectors, harmless: HashMap::new(), implied_by_pins: None };
-        advisor.implied_by_pins = advisor.suggest_from_pins();
-        advisor
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Line {
+    Prefer,
+    /// Networks or ranges, which must take nothing from other Nodes.
+    ExcludeWidely,
+    ExcludeAddresses,
+}
 
-    pub fn into_suggestion(self) -> Option<Suggestion> {
-        self.implied_by_pins.map(|(suggestion, _)| suggestion)
-    }
+/// A line that harms no Node.
+struct Found {
+    amendment: Rc<Amendment>,
+    mended: Vec<(usize, Family)>,
+}
 
-    /// How to take an address off a Node.
-    pub fn move_off(&self, unwanted: IpAddr, better: IpAddr) -> MoveBy {
-        if self.can_exclude(unwanted) {
-            MoveBy::Excluding(PolicyLine::Exclude(unwanted))
-        } else {
-            MoveBy::NodeIp(better)
+impl Advisor<'_> {
+    /// One remedy for each goal, in order.
+    pub fn remedies(&self, goals: &[Goal]) -> Vec<Remedy> {
+        let of_networks: Vec<&Goal> = goals.iter().filter(|goal| !goal.why.is_vip()).collect();
+        let mut amendments = ByPrimary::new();
+        note(self.prefer(&primaries(&of_networks, |goal| goal.wanted)), &mut amendments);
+        // What `prefer` cannot mend is excluded, with one line for each kind of finding.
+        let mut unmended: BTreeMap<&str, Vec<&Goal>> = BTreeMap::new();
+        for goal in goals.iter().filter(|goal| goal.present != goal.wanted && !amendments.contains_key(&key(goal))) {
+            unmended.entry(goal.why.code()).or_default().push(goal);
         }
-    }
-
-    /// How to make a Node that keeps one primary agree with a new Node that would get another.
-    pub fn reconcile(&mut self, case: &Case<'_>, kept: IpAddr, fresh: IpAddr) -> Remedy {
-        let replaces_flag = self.policies.flag_overrides_prefer;
-        if let Some((suggestion, trial)) = &self.implied_by_pins
-            && trial.always_chooses(case, kept)
-        {
-            let line = suggestion.policy.clone();
-            return Remedy::FollowPins { line, replaces_flag, other_nodes_moved: suggestion.moves.len() };
+        for goals in unmended.values() {
+            note(self.exclude(goals), &mut amendments);
         }
-        let to_move = match self.preference_for(case, fresh) {
-            Some(line) => MoveBy::Preferring { line, replaces_flag },
-            None => self.move_off(kept, fresh),
-        };
-        Remedy::MoveOrKeep { to_move, to_keep: self.preference_for(case, kept) }
-    }
-
-    /// False if excluding the address would leave some Node with none of that family.
-    fn can_exclude(&self, ip: IpAddr) -> bool {
-        let mut policy = self.policies.effective.clone();
-        if policy.add_prefer_flag("exclude", &format!("!{ip}")).is_err() {
-            return false;
+        let mut to_keep = ByPrimary::new();
+        if of_networks.iter().any(|goal| goal.present != goal.wanted) {
+            note(self.keep(&of_networks), &mut to_keep);
         }
-        let trial = Trial { policy, fleet: self.fleet };
-        let mut affected = self.cases.iter().filter(|case| candidate(&case.planned, ip).is_some());
-        affected.all(|case| primary(&trial.decide(&case.node, case), Family::of(ip)).is_some())
+        let remedy =
+            |goal| Remedy { amendment: amendments.get(&key(goal)).cloned(), to_keep: to_keep.get(&key(goal)).cloned() };
+        goals.iter().map(remedy).collect()
     }
 
-    /// A `prefer` line that gives this Node `ip`, and disturbs no Node.
-    fn preference_for(&mut self, case: &Case<'_>, ip: IpAddr) -> Option<PolicyLine> {
-        let selector = self.selectors.widest_for(case, ip)?;
-        if !self.harmless.contains_key(&selector) {
-            self.harmless.insert(selector.clone(), self.harmless_trial(&selector));
-        }
-        let trial = self.harmless.get(&selector)?.as_ref()?;
-        trial.always_chooses(case, ip).then(|| PolicyLine::Prefer(vec![selector]))
+    /// A `prefer` under which new Nodes get what these have now.
+    fn keep(&self, goals: &[&Goal]) -> Option<Found> {
+        let present = primaries(goals, |goal| goal.present);
+        let found = self.verify(Line::Prefer, &self.selectors_of(&present), &present)?;
+        found.amendment.moves.is_empty().then_some(found)
     }
 
-    fn harmless_trial(&self, selector: &str) -> Option<Trial<'a>> {
-        let trial = self.trial_preferring(selector)?;
-        let disturbs_a_node = self.cases.iter().any(|case| trial.disturbs(case));
-        (!disturbs_a_node).then_some(trial)
-    }
-
-    fn trial_preferring(&self, selectors: &str) -> Option<Trial<'a>> {
-        Some(Trial { policy: (self.policies.preferring)(selectors)?, fleet: self.fleet })
-    }
-
-    fn suggest_from_pins(&self) -> Option<(Suggestion, Trial<'a>)> {
-        let pinned: Vec<&Case<'_>> = self.cases.iter().filter(|case| pins_on_nics(case).next().is_some()).collect();
-        let selectors = self.most_pinned_first(&pinned);
-        if selectors.is_empty() {
-            return None;
-        }
-        let trial = self.trial_preferring(&selectors.join(","))?;
-        let moved = self.cases.iter().filter(|case| trial.adds_a_move(case));
-        let suggestion = Suggestion {
-            policy: PolicyLine::Prefer(selectors),
-            pinned_nodes: pinned.len(),
-            reproduced: pinned.iter().filter(|case| trial.reproduces_pins(case)).count(),
-            moves: moved.map(|case| case.node.name.to_owned()).collect(),
-        };
-        Some((suggestion, trial))
-    }
-
-    /// The selectors of the pins' networks, by how many Nodes use each.
-    fn most_pinned_first(&self, pinned: &[&Case<'_>]) -> Vec<String> {
-        let mut uses: BTreeMap<String, usize> = BTreeMap::new();
-        for case in pinned {
-            // A dual-stack Node with both pins on one network counts once.
-            let own: HashSet<String> =
-                pins_on_nics(case).filter_map(|pin| self.selectors.widest_for(case, pin)).collect();
-            for selector in own {
-                *uses.entry(selector).or_default() += 1;
+    fn prefer(&self, wanted: &ByPrimary<IpAddr>) -> Option<Found> {
+        let selectors = self.selectors_of(wanted);
+        let mut best: Option<Found> = None;
+        let attempts: [&dyn Fn() -> Vec<Selector>; 4] = [
+            &|| Vec::from_iter(covering_range(&selectors).filter(|_| selectors.len() > FEW_RANGES)),
+            &|| selectors.clone(),
+            &|| self.with_better_networks(&selectors, wanted),
+            &|| self.harmless_of(Line::Prefer, &selectors, wanted),
+        ];
+        for attempt in attempts {
+            keep_better(&mut best, self.verify(Line::Prefer, &attempt(), wanted));
+            if best.as_ref().is_some_and(|best| best.mended.len() == wanted.len()) {
+                break;
             }
         }
-        let mut selectors: Vec<String> = uses.keys().cloned().collect();
-        selectors.sort_by_key(|selector| Reverse(uses[selector]));
-        selectors
+        best
+    }
+
+    fn exclude(&self, goals: &[&Goal]) -> Option<Found> {
+        let wanted = primaries(goals, |goal| goal.wanted);
+        let ips: BTreeSet<IpAddr> = goals.iter().map(|goal| goal.present).collect();
+        let addresses: Vec<Selector> = ips.iter().map(|&ip| Selector::Range(ip.into())).collect();
+        let networks = self.selectors_of(&primaries(goals, |goal| goal.present));
+        let is_tight = |range: &Selector| matches!(range, Selector::Range(range) if size(range) <= EXCLUDED_RANGE_SLACK * ips.len() as u128);
+        let range = Vec::from_iter(covering_range(&addresses).filter(is_tight));
+        for wide in [networks, range] {
+            let found = self.verify(Line::ExcludeWidely, &wide, &wanted);
+            if found.as_ref().is_some_and(|found| found.mended.len() == wanted.len()) {
+                return found;
+            }
+        }
+        self.verify(Line::ExcludeAddresses, &self.harmless_of(Line::ExcludeAddresses, &addresses, &wanted), &wanted)
+    }
+
+    /// The selectors of these addresses' networks, the one with the best standing first.
+    fn selectors_of(&self, addresses: &ByPrimary<IpAddr>) -> Vec<Selector> {
+        let selector =
+            |(&(case, _), &ip): (&(usize, Family), &IpAddr)| self.selectors.widest_for(&self.testbed.cases[case], ip);
+        self.by_standing(addresses.iter().filter_map(selector).collect())
+    }
+
+    /// A healthy Node may have one of the wanted networks besides its own, which must then come first.
+    fn with_better_networks(&self, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Vec<Selector> {
+        let mut all: BTreeSet<String> = selectors.iter().map(Selector::to_string).collect();
+        for (key, choice) in self.testbed.peers_choices {
+            let machine = self.testbed.cases[key.0].machine;
+            if !wanted.contains_key(key) && selectors.iter().any(|selector| selector.matches_machine(machine)) {
+                all.insert(choice.selector.clone());
+            }
+        }
+        if all.len() > selectors.len() { self.by_standing(all) } else { Vec::new() }
+    }
+
+    fn by_standing(&self, selectors: BTreeSet<String>) -> Vec<Selector> {
+        let mut standings = BTreeMap::new();
+        for choice in self.testbed.peers_choices.values() {
+            let best = standings.entry(choice.selector.as_str()).or_insert(choice.standing);
+            *best = choice.standing.max(*best);
+        }
+        let mut sorted = Vec::from_iter(selectors);
+        sorted.sort_by_key(|selector| Reverse(standings.get(selector.as_str()).copied()));
+        sorted.iter().filter_map(|text| Selector::parse(text).ok()).collect()
+    }
+
+    /// Those of `selectors` that each mend some Node and harm none.
+    fn harmless_of(&self, line: Line, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Vec<Selector> {
+        let is_harmless = |selector: &&Selector| {
+            let policy = self.amended(line, std::slice::from_ref(selector));
+            let trial = Trial { policy: &policy, wanted, only: Some(selector), must_keep_lists: false };
+            self.testbed.run(&trial).is_some_and(|effect| !effect.mended.is_empty())
+        };
+        if selectors.len() > MOST_SELECTORS {
+            Vec::new()
+        } else {
+            selectors.iter().filter(is_harmless).cloned().collect()
+        }
+    }
+
+    fn verify(&self, line: Line, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Option<Found> {
+        if selectors.is_empty() || selectors.len() > MOST_SELECTORS {
+            return None;
+        }
+        let policy = self.amended(line, selectors);
+        let trial = Trial { policy: &policy, wanted, only: None, must_keep_lists: line == Line::ExcludeWidely };
+        let effect = self.testbed.run(&trial).filter(|effect| !effect.mended.is_empty())?;
+        let amendment = Amendment {
+            line: if line == Line::Prefer { policy.prefer_line()? } else { policy.exclude_line()? },
+            file: policy.file_text(),
+            replaces_flag: line == Line::Prefer && self.policy.prefers_by_flag(),
+            moves: effect.moved.iter().map(|&case| self.testbed.cases[case].node.name.to_owned()).collect(),
+        };
+        Some(Found { amendment: Rc::new(amendment), mended: effect.mended })
+    }
+
+    /// What the operator already prefers stays first.
+    fn amended(&self, line: Line, selectors: &[Selector]) -> Policy {
+        let added = selectors.iter().cloned();
+        if line != Line::Prefer {
+            return self.policy.excluding(added);
+        }
+        let earlier = self.policy.preferred();
+        self.policy.preferring(earlier.iter().cloned().chain(added.filter(|selector| !earlier.contains(selector))))
     }
 }
 
-/// A policy that is being tried on the cluster.
-struct Trial<'a> {
-    policy: Policy,
-    fleet: &'a Fleet,
+fn key(goal: &Goal) -> (usize, Family) {
+    (goal.case, Family::of(goal.present))
 }
 
-impl Trial<'_> {
-    fn decide(&self, node: &Node<'_>, case: &Case<'_>) -> Decision {
-        decide(node, case.machine, &self.policy, self.fleet)
-    }
+fn primaries(goals: &[&Goal], address: fn(&Goal) -> IpAddr) -> ByPrimary<IpAddr> {
+    goals.iter().map(|goal| (key(goal), address(goal))).collect()
+}
 
-    fn chooses(&self, node: &Node<'_>, case: &Case<'_>, ip: IpAddr) -> bool {
-        primary(&self.decide(node, case), Family::of(ip)) == Some(ip)
-    }
-
-    /// Whether both the Node as it is and a new one on its machine get this primary.
-    fn always_chooses(&self, case: &Case<'_>, ip: IpAddr) -> bool {
-        self.chooses(&case.node, case, ip) && self.chooses(&as_new(&case.node), case, ip)
-    }
-
-    /// Whether it gives the Node, or a new one like it, a primary that neither gets now.
-    fn disturbs(&self, case: &Case<'_>) -> bool {
-        [case.node, as_new(&case.node)].iter().any(|node| has_unforeseen_primary(&self.decide(node, case), case))
-    }
-
-    /// Whether a new Node with no `--node-ip` gets the addresses that this one is pinned to.
-    fn reproduces_pins(&self, case: &Case<'_>) -> bool {
-        let unpinned = Node { pin: None, ..as_new(&case.node) };
-        pins_on_nics(case).all(|pin| self.chooses(&unpinned, case, pin))
-    }
-
-    /// Whether it moves the Node in a way that the present policy does not.
-    fn adds_a_move(&self, case: &Case<'_>) -> bool {
-        let is_planned_anyway = |to| case.planned.moves.iter().any(|planned| planned.to == to);
-        self.decide(&case.node, case).moves.iter().any(|moved| !is_planned_anyway(moved.to))
+fn note(found: Option<Found>, amendments: &mut ByPrimary<Rc<Amendment>>) {
+    if let Some(Found { amendment, mended }) = found {
+        amendments.extend(mended.into_iter().map(|key| (key, amendment.clone())));
     }
 }
 
-fn has_unforeseen_primary(decision: &Decision, case: &Case<'_>) -> bool {
-    Family::BOTH.into_iter().any(|family| {
-        let chosen = primary(decision, family);
-        chosen != primary(&case.planned, family) && chosen != primary(&case.fresh, family)
-    })
+/// The earlier one is the shorter, and stands unless the other mends more.
+fn keep_better(best: &mut Option<Found>, other: Option<Found>) {
+    let mended = |found: &Option<Found>| found.as_ref().map_or(0, |found| found.mended.len());
+    if mended(&other) > mended(best) {
+        *best = other;
+    }
 }
 
-/// The primaries that come from kubelet's `--node-ip`, and that the provider lists on a NIC.
-fn pins_on_nics(case: &Case<'_>) -> impl Iterator<Item = IpAddr> {
-    let pinned = case.planned.candidates.iter().filter(|each| each.reason == Reason::Pinned);
-    pinned.filter(|each| each.verdict == Verdict::Primary && each.nic.is_some()).map(|each| each.ip)
+/// The smallest range that holds them all, if all are ranges of one family.
+fn covering_range(selectors: &[Selector]) -> Option<Selector> {
+    let mut covering: Option<IpNet> = None;
+    for selector in selectors {
+        let Selector::Range(range) = selector else { return None };
+        let mut widened = covering.unwrap_or(*range);
+        while !widened.contains(range) {
+            widened = widened.supernet()?;
+        }
+        covering = Some(widened);
+    }
+    covering.map(Selector::Range)
+}
+
+fn size(range: &IpNet) -> u128 {
+    1_u128.checked_shl((range.max_prefix_len() - range.prefix_len()).into()).unwrap_or(u128::MAX)
 }

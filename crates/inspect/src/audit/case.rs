@@ -13,6 +13,8 @@ pub(super) type ServicesByAddress = HashMap<IpAddr, String>;
 pub(super) struct Case<'a> {
     pub node: Node<'a>,
     pub machine: &'a Machine,
+    /// The selector of its pool in the policy.
+    pub pool: Option<String>,
     /// What Mooring would do now.
     pub planned: Decision,
     /// What it would give a new Node on this machine.
@@ -53,7 +55,8 @@ impl<'a> Case<'a> {
             fresh_knowing_services = Some(decide(&as_new(&node), machine, policy, fleet));
             fleet.set_api_endpoints(api_endpoints.to_vec());
         }
-        Self { node, machine, planned, fresh, fresh_knowing_services }
+        let pool = policy.pool_for(&node, Some(machine)).map(ToString::to_string);
+        Self { node, machine, pool, planned, fresh, fresh_knowing_services }
     }
 
     /// What a new Node should get, by all that the audit knows.
@@ -66,12 +69,6 @@ impl<'a> Case<'a> {
         let nic = self.machine.nics.get(position)?;
         let address = nic.addresses.iter().find(|address| address.ip == ip)?;
         Some(Place { position, nic, address })
-    }
-
-    /// The name of an address's network, else its id.
-    pub fn network(&self, ip: IpAddr) -> Option<&'a str> {
-        let label = self.place(ip)?.nic.network.as_ref()?.label();
-        (!label.is_empty()).then_some(label)
     }
 }
 

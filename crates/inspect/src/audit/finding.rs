@@ -3,37 +3,68 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use mooring_core::{Hold, Move, MoveCause, Reason, Refusal, Suspicion, Warning};
+use mooring_core::{Hold, Move, MoveCause, Reason, Refusal, Warning};
 
-use super::remedy::{MoveBy, PolicyLine, Remedy};
+use super::goal::Misplacement;
+use super::kubelet_finding::KubeletFinding;
+use super::remedy::{Aim, Amendment, Remedy};
 use super::service_finding::ServiceFinding;
 use super::severity::Severity;
 use crate::Absence;
-use crate::words::FirstFew;
+use crate::snapshot::Condition;
+use crate::words::{FirstFew, short_age};
 
 /// A Node that is younger may simply not have had its turn.
-const STUCK_AFTER: Duration = Duration::from_secs(60);
+pub const STUCK_AFTER: Duration = Duration::from_secs(60);
 const SEE_EXPLAIN: &str = "see mooring explain NODE";
+/// Reasons of the `AddressProblem` condition, each with a fix. The condition's own message has the details.
+const KNOWN_ONLY_TO_THE_CONTROLLER: [(&str, &str); 4] = [
+    ("AddressConflict", "leave the Node's addresses to one controller"),
+    ("NewAddressUnreachable", "make the new address reachable, or change the policy back"),
+    ("MoveHalted", "mend the Node that halted the moves, or change the policy back"),
+    ("MoveFailed", "see mooring status, and the controller's log"),
+];
 
-/// In each variant, `primary` is the address that the Node has and Mooring would keep, and `better` is the one that a
-/// new Node would get.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
-    Uninitialised { age: Duration, cause: Blocker },
+    Uninitialised {
+        age: Duration,
+        cause: Blocker,
+    },
     Absent(Absence),
     NoProviderId,
     NoAddress,
     Refused(Refusal),
     Held(Hold),
-    Guessed(Warning),
+    Warned(Warning),
     WouldMove(Move),
-    LooksLikeVip { primary: IpAddr, suspicion: Suspicion, better: IpAddr, move_by: MoveBy },
-    IsServiceAddress { primary: IpAddr, service: String, better: IpAddr, move_by: MoveBy },
-    DiffersFromFresh { primary: IpAddr, better: IpAddr, difference: Difference, remedy: Remedy },
-    Duplicate { ip: IpAddr, is_primary: bool, other_nodes: FirstFew },
-    CertificateDenied { request: String },
-    CertificatePending { request: String },
+    /// Mooring would keep `present`, although `wanted` is better.
+    Misplaced {
+        present: IpAddr,
+        wanted: IpAddr,
+        why: Misplacement,
+        remedy: Remedy,
+    },
+    Duplicate {
+        ip: IpAddr,
+        is_primary: bool,
+        other_nodes: FirstFew,
+    },
+    CertificateDenied {
+        request: String,
+    },
+    CertificatePending {
+        request: String,
+    },
+    /// What the running controller says on the Node.
+    Reported {
+        code: &'static str,
+        message: String,
+        fix: &'static str,
+    },
+    Kubelet(KubeletFinding),
     Service(ServiceFinding),
+    Cluster(ClusterFinding),
 }
 
 /// Why a Node is still uninitialised.
@@ -48,15 +79,13 @@ pub enum Blocker {
     },
 }
 
-/// What tells a Node's primary from the one that a new Node would get.
+/// A fault of the policy or of the controller's deployment.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Difference {
-    Networks {
-        present: String,
-        better: String,
-    },
-    /// They are on one network, or on unnamed ones. This is why the better one wins.
-    Reason(Reason),
+pub struct ClusterFinding {
+    pub severity: Severity,
+    pub code: &'static str,
+    pub message: String,
+    pub fix: String,
 }
 
 impl Finding {
@@ -77,13 +106,14 @@ impl Finding {
             Self::NoProviderId
             | Self::Refused(_)
             | Self::Held(_)
-            | Self::Guessed(_)
+            | Self::Warned(_)
             | Self::WouldMove(_)
-            | Self::LooksLikeVip { .. }
-            | Self::IsServiceAddress { .. }
-            | Self::DiffersFromFresh { .. }
+            | Self::Misplaced { .. }
+            | Self::Reported { .. }
             | Self::Duplicate { is_primary: false, .. } => Severity::Warning,
             Self::Service(finding) => finding.severity(),
+            Self::Kubelet(finding) => finding.severity(),
+            Self::Cluster(finding) => finding.severity,
         }
     }
 
@@ -96,15 +126,16 @@ impl Finding {
             Self::NoAddress => "NoAddress",
             Self::Refused(refusal) => refusal.code(),
             Self::Held(hold) => hold.code(),
-            Self::Guessed(warning) => warning.code(),
+            Self::Warned(warning) => warning.code(),
             Self::WouldMove(_) => "PrimaryWouldMove",
-            Self::LooksLikeVip { .. } => "PrimaryLooksLikeVIP",
-            Self::IsServiceAddress { .. } => "PrimaryIsServiceAddress",
-            Self::DiffersFromFresh { .. } => "PrimaryDiffersFromFresh",
+            Self::Misplaced { why, .. } => why.code(),
             Self::Duplicate { .. } => "DuplicateAddress",
             Self::CertificateDenied { .. } => "ServingCertificateDenied",
             Self::CertificatePending { .. } => "ServingCertificatePending",
             Self::Service(finding) => finding.code(),
+            Self::Reported { code, .. } => code,
+            Self::Kubelet(finding) => finding.code(),
+            Self::Cluster(finding) => finding.code,
         }
     }
 
@@ -116,30 +147,18 @@ impl Finding {
             Self::NoAddress => "It has no IP address, so the API server cannot reach its kubelet".to_owned(),
             Self::Refused(refusal) => refusal.problem(),
             Self::Held(hold) => hold.problem(),
-            Self::Guessed(warning) => warning.problem(),
+            Self::Warned(warning) => warning.problem(),
             Self::WouldMove(moved) => describe_move(moved),
-            Self::LooksLikeVip { primary, suspicion, better, .. } => {
-                format!("The primary {primary} looks like a VIP ({suspicion}), and the machine also has {better}")
-            }
-            Self::IsServiceAddress { primary, service, better, .. } => {
-                format!(
-                    "The primary {primary} is an address of the Service {service}, and the machine also has {better}"
-                )
-            }
-            Self::DiffersFromFresh { primary, better, difference, .. } => match difference {
-                Difference::Networks { present: old, better: new } => {
-                    format!("It leads with {primary} ({old}), but a new Node would get {better} ({new})")
-                }
-                Difference::Reason(reason) => {
-                    format!("It leads with {primary}, but a new Node would get {better}: {reason}")
-                }
-            },
+            Self::Misplaced { present, wanted, why, .. } => why.message(*present, *wanted),
             Self::Duplicate { ip, is_primary, other_nodes } => {
                 format!("Its {} {ip} is also on {other_nodes}", if *is_primary { "primary" } else { "address" })
             }
             Self::CertificateDenied { request } => describe_request(request, "was refused"),
             Self::CertificatePending { request } => describe_request(request, "waits for approval"),
             Self::Service(finding) => finding.message(),
+            Self::Reported { message, .. } => message.clone(),
+            Self::Kubelet(finding) => finding.message(),
+            Self::Cluster(finding) => finding.message.clone(),
         }
     }
 
@@ -153,16 +172,9 @@ impl Finding {
             Self::NoAddress => "let Mooring take over; mooring explain NODE shows what it would publish".into(),
             Self::Refused(refusal) => refusal.fix(),
             Self::Held(hold) => hold.fix().unwrap_or_else(|| SEE_EXPLAIN.into()),
-            Self::Guessed(warning) => warning.fix().unwrap_or_else(|| SEE_EXPLAIN.into()),
-            Self::WouldMove(Move { cause: MoveCause::LeftMachine, .. }) => {
-                "let Mooring take over, then restart the Node's host-network pods".into()
-            }
-            Self::WouldMove(_) => {
-                "if that is meant, drain the Node before takeover; if not, change the policy or kubelet's --node-ip"
-                    .into()
-            }
-            Self::LooksLikeVip { move_by, .. } | Self::IsServiceAddress { move_by, .. } => move_by.to_string(),
-            Self::DiffersFromFresh { remedy, .. } => remedy.to_string(),
+            Self::Warned(warning) => warning.fix().unwrap_or_else(|| SEE_EXPLAIN.into()),
+            Self::WouldMove(moved) => fix_for_move(moved).into(),
+            Self::Misplaced { present, wanted, why, remedy } => remedy.describe(aim(why, *present, *wanted, true)),
             Self::Duplicate { .. } => {
                 "delete a Node that is left over from an old machine; add a VIP to the policy's exclude".into()
             }
@@ -174,16 +186,66 @@ impl Finding {
                     .into()
             }
             Self::Service(finding) => finding.fix().into(),
+            Self::Reported { fix, .. } => (*fix).into(),
+            Self::Kubelet(finding) => finding.fix().into(),
+            Self::Cluster(finding) => finding.fix.clone(),
+        }
+    }
+
+    /// The fix without what is particular to one Node, so that it is the same for all with this cause.
+    pub(super) fn shared_fix(&self) -> String {
+        match self {
+            Self::Misplaced { present, wanted, why, remedy } => remedy.describe(aim(why, *present, *wanted, false)),
+            Self::Refused(Refusal::PinNotOnMachine { .. })
+            | Self::Uninitialised { cause: Blocker::Refused(Refusal::PinNotOnMachine { .. }), .. } => {
+                "set --node-ip to one of the machine's addresses, or add a range that the provider cannot see to \
+                 trustNodeIPs"
+                    .into()
+            }
+            Self::Held(Hold::Partial { .. }) => {
+                "if an address is gone for good, detach its NIC or add it to the policy's exclude".into()
+            }
+            Self::Held(Hold::PrimaryTaken { .. }) => {
+                "correct each machine's address in the cloud or the inventory, or delete the Node that is left over"
+                    .into()
+            }
+            _ => self.fix(),
         }
     }
 
     /// The line of a policy file that the fix recommends.
-    pub fn policy_line(&self) -> Option<&PolicyLine> {
+    pub fn amendment(&self) -> Option<&Amendment> {
         match self {
-            Self::LooksLikeVip { move_by, .. } | Self::IsServiceAddress { move_by, .. } => move_by.policy_line(),
-            Self::DiffersFromFresh { remedy, .. } => remedy.policy_line(),
+            Self::Misplaced { remedy, .. } => remedy.amendment.as_deref(),
             _ => None,
         }
+    }
+
+    /// `None` for a condition whose cause the audit finds by itself.
+    pub(super) fn of_condition(condition: Condition<'_>) -> Option<Self> {
+        let &(code, fix) = KNOWN_ONLY_TO_THE_CONTROLLER.iter().find(|(code, _)| *code == condition.reason)?;
+        Some(Self::Reported { code, message: condition.message.to_owned(), fix })
+    }
+}
+
+fn aim(why: &Misplacement, present: IpAddr, wanted: IpAddr, names_address: bool) -> Aim {
+    let address = names_address.then_some(wanted);
+    if present == wanted {
+        Aim::Keep
+    } else if why.is_vip() {
+        Aim::LeaveVip(address)
+    } else {
+        Aim::Move(address)
+    }
+}
+
+fn fix_for_move(moved: &Move) -> &'static str {
+    match &moved.cause {
+        MoveCause::LeftMachine => "let Mooring move it, then restart the Node's host-network pods",
+        MoveCause::Chosen { reason: Reason::Pinned | Reason::PinnedUnseen { .. }, .. } => {
+            "if that is meant, drain the Node first; if not, correct kubelet's --node-ip"
+        }
+        _ => "if that is meant, see the rollout with mooring plan; if not, change the policy",
     }
 }
 
@@ -219,25 +281,15 @@ fn describe_move(Move { from, to, cause, .. }: &Move) -> String {
     match cause {
         MoveCause::LeftMachine => format!("Its primary {from} has left the machine, so Mooring would {action}"),
         MoveCause::Chosen { ip, reason } if ip == from => {
-            format!("It leads with {from}, but {reason}, so Mooring would {action}")
+            format!("Its primary is {from}, but {reason}, so Mooring would {action}")
         }
-        MoveCause::Chosen { reason, .. } => format!("It leads with {from}, but Mooring would {action}: {reason}"),
+        MoveCause::Chosen { reason, .. } => format!("Its primary is {from}, but Mooring would {action}: {reason}"),
         _ => format!(
-            "It leads with {from}, but Mooring would {action}: kubelet's --node-ip or the policy puts that IP family first"
+            "Its primary is {from}, but Mooring would {action}: kubelet's --node-ip or the policy puts that IP family first"
         ),
     }
 }
 
 fn describe_request(name: &str, state: &str) -> String {
     format!("Kubelet's certificate request {name} {state}, so kubectl logs and exec may fail")
-}
-
-/// In its largest unit, as kubectl shows an age.
-fn short_age(age: Duration) -> String {
-    match age.as_secs() {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::advisor::Suggestion;
+use super::causes::{Cause, group};
 use super::finding::Finding;
+use super::pins::Suggestion;
 use super::service_finding::ServiceFinding;
 use crate::words::{FirstFew, count};
 
@@ -13,6 +14,8 @@ pub struct Report {
     pub nodes: BTreeMap<String, Vec<Finding>>,
     /// Only the Services with findings, as `namespace/name`.
     pub services: BTreeMap<String, Vec<Finding>>,
+    /// Those about no single Node or Service.
+    pub cluster: Vec<Finding>,
     pub skipped: Vec<Skipped>,
     pub suggested_policy: Option<Suggestion>,
 }
@@ -33,6 +36,13 @@ pub enum Check {
     ServingCertificates,
     LoadBalancers,
     OrphanedLoadBalancers,
+    Policy,
+    /// With the Nodes whose check rests on them.
+    Ports(FirstFew),
+    Guesses,
+    NicOrder,
+    RunningSettings,
+    Migration,
 }
 
 impl Report {
@@ -41,7 +51,12 @@ impl Report {
     }
 
     pub fn has_findings(&self) -> bool {
-        self.nodes.values().chain(self.services.values()).any(|findings| !findings.is_empty())
+        self.nodes.values().chain(self.services.values()).chain([&self.cluster]).any(|findings| !findings.is_empty())
+    }
+
+    /// Each cause once, the worst and then the most widespread first.
+    pub fn causes(&self) -> Vec<Cause<'_>> {
+        group(&self.cluster, &self.nodes, &self.services)
     }
 
     /// A finding about a Node that is not being audited is dropped.
@@ -55,7 +70,7 @@ impl Report {
         insert_worst_first(self.services.entry(service.to_owned()).or_default(), Finding::Service(finding));
     }
 
-    pub(super) fn skip(&mut self, check: Check, reason: &str) {
+    pub fn skip(&mut self, check: Check, reason: &str) {
         self.skipped.push(Skipped { check, reason: reason.to_owned() });
     }
 }
@@ -75,6 +90,12 @@ impl Check {
             Self::ServingCertificates => "serving-certificates",
             Self::LoadBalancers => "load-balancers",
             Self::OrphanedLoadBalancers => "orphaned-load-balancers",
+            Self::Policy => "policy",
+            Self::Ports(_) => "ports",
+            Self::Guesses => "guesses",
+            Self::NicOrder => "nic-order",
+            Self::RunningSettings => "running-settings",
+            Self::Migration => "migration",
         }
     }
 
@@ -82,11 +103,18 @@ impl Check {
     pub fn subject(&self) -> String {
         match self {
             Self::ForeignNodes(names) => format!("the machines of {} ({names})", count(names.total(), "Node")),
-            Self::ApiEndpoint => "whether a primary is the API server's VIP".to_owned(),
-            Self::Services => "Services' addresses and load balancers".to_owned(),
-            Self::ServingCertificates => "kubelet serving certificates".to_owned(),
+            Self::ApiEndpoint => "the API server's VIP".to_owned(),
+            Self::Services => "Services".to_owned(),
+            Self::ServingCertificates => "serving certificates".to_owned(),
             Self::LoadBalancers => "load balancers".to_owned(),
             Self::OrphanedLoadBalancers => "load balancers with no Service".to_owned(),
+            Self::Policy => "rules and pools that match nothing".to_owned(),
+            Self::Ports(names) if names.total() == 0 => "subports and address pairs".to_owned(),
+            Self::Ports(names) => format!("subports and address pairs, and so the primary of {names}"),
+            Self::Guesses => "guesses among one network's addresses".to_owned(),
+            Self::NicOrder => "whether each primary is on the right network".to_owned(),
+            Self::RunningSettings => "the running controller's settings".to_owned(),
+            Self::Migration => "the stock controller's arguments".to_owned(),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 
 use super::severity::Severity;
-use crate::snapshot::{Member, Notice, Obstacle};
+use crate::snapshot::{Member, MemberMove, Notice, Obstacle};
+use crate::words::{FirstFew, count};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ServiceFinding {
@@ -17,6 +18,7 @@ pub enum ServiceFinding {
         wrong: IpAddr,
         member: Member,
     },
+    MembersWouldMove(Vec<MemberMove>),
     AddressMoves {
         address: IpAddr,
     },
@@ -50,6 +52,7 @@ impl ServiceFinding {
             Self::Obstacle(Obstacle::Refused(_)) => "LoadBalancerRefused",
             Self::WrongMember { member, .. } if member.on_wrong_network => "MemberOnWrongNetwork",
             Self::WrongMember { .. } => "MemberStale",
+            Self::MembersWouldMove(_) => "MembersWouldMove",
             Self::AddressMoves { .. } => "LoadBalancerAddressMoves",
             Self::Busy { .. } => "LoadBalancerBusy",
             Self::Differs { .. } => "LoadBalancerDiffers",
@@ -69,6 +72,13 @@ impl ServiceFinding {
                 notice.problem.clone()
             }
             Self::WrongMember { wrong, member } => describe_member(*wrong, member),
+            Self::MembersWouldMove(moves) => {
+                format!(
+                    "{} would follow the Nodes' new addresses: {}",
+                    count(moves.len(), "member"),
+                    FirstFew::at_most(2, moves)
+                )
+            }
             Self::AddressMoves { address } => {
                 format!("Mooring would take the address {address} from this Service, as its settings ask")
             }
@@ -95,6 +105,9 @@ impl ServiceFinding {
             }
             Self::AddressMoves { .. } => {
                 "to keep it, check loadBalancerIP and whether the Service is meant to be internal"
+            }
+            Self::MembersWouldMove(_) => {
+                "check that the load balancer reaches the new addresses; mooring plan lists them all"
             }
             Self::Busy { .. } => "audit again shortly",
             Self::Orphaned { .. } => {

@@ -5,11 +5,19 @@ use super::service_finding::ServiceFinding;
 use crate::snapshot::{LoadBalancerPlan, LoadBalancers, Member, Orphan, Service, ServicePlan};
 
 pub(super) fn check(services: &[Service], load_balancers: &LoadBalancers, report: &mut Report) {
-    let LoadBalancers::Managed { plans, orphans } = load_balancers else {
-        for service in services.iter().filter(|service| service.is_served_by_cloud_controller()) {
-            report.add_for_service(&service.key(), ServiceFinding::NeedsStockController);
+    let mut served = services.iter().filter(|service| service.is_served_by_cloud_controller());
+    let (plans, orphans) = match load_balancers {
+        LoadBalancers::Managed { plans, orphans } => (plans, orphans),
+        LoadBalancers::LeftToAnother(why) => {
+            if served.next().is_some() {
+                report.skip(Check::LoadBalancers, why);
+            }
+            return;
         }
-        return;
+        LoadBalancers::NotManaged => {
+            return served
+                .for_each(|service| report.add_for_service(&service.key(), ServiceFinding::NeedsStockController));
+        }
     };
     match plans {
         Ok(plans) => check_plans(plans, report),
@@ -46,6 +54,9 @@ fn plan_findings(plan: &LoadBalancerPlan) -> Vec<ServiceFinding> {
     let changes_are_explained = plan.only_members_change && !findings.is_empty();
     if !plan.changes.is_empty() && !changes_are_explained {
         findings.push(ServiceFinding::Differs { changes: plan.changes.clone() });
+    }
+    if !plan.member_moves.is_empty() {
+        findings.push(ServiceFinding::MembersWouldMove(plan.member_moves.clone()));
     }
     findings.extend(plan.warnings.iter().cloned().map(ServiceFinding::Warning));
     findings

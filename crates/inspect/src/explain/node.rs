@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
 use mooring_core::{
-    Decision, Family, Fleet, Labels, Machine, Node, Policy, Verdict, decide, decide_in_stages, parse_ip,
+    Decision, Family, Fleet, Labels, Machine, Node, Policy, Verdict, decide, decide_in_stages, parse_ip, primary_of,
 };
 
 use super::explanation::{Explanation, WhatIf};
@@ -115,6 +115,11 @@ impl<'a> NodeQuestion<'a> {
         }
         if let Err(why) = &snapshot.api_endpoints {
             notes.push(Note::ApiEndpointUnread { why: why.clone() });
+        }
+        let is_unlisted = |ip: IpAddr| candidate(decision, ip).is_none();
+        let mut own_addresses = pins(&self.node()).into_iter().chain(primary_of(real.addresses, None));
+        if snapshot.gaps().ports && own_addresses.any(is_unlisted) {
+            notes.push(Note::PortsUnlisted);
         }
         let would_change = real.initialised && decision.addresses().is_some_and(|planned| planned != real.addresses);
         if would_change && !self.policy_is_given && !supposes_node_ip {

@@ -5,6 +5,9 @@ use std::net::IpAddr;
 
 use mooring_core::{Reason, When};
 
+use crate::snapshot::MemberMove;
+use crate::words::{FirstFew, count};
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
     SupposesNodeIp {
@@ -26,6 +29,16 @@ pub enum Note {
     },
     /// The addresses would change, and the cause may be that the controller's policy was not given.
     DefaultPolicy,
+    SettingsUnread {
+        why: String,
+    },
+    /// The listing may lack the address that the Node has.
+    PortsUnlisted,
+    /// The Services whose load balancers would follow, each with its member's move.
+    MembersFollow(Vec<(String, MemberMove)>),
+    MembersUnread {
+        why: String,
+    },
 }
 
 impl fmt::Display for Note {
@@ -53,11 +66,20 @@ impl fmt::Display for Note {
                 f.write_str("You may not list Nodes, so the other Nodes' addresses and pins were not considered")
             }
             Self::ApiEndpointUnread { why } => {
-                write!(f, "The cluster's API endpoint was not considered as a VIP, because {why}")
+                write!(f, "The cluster's API endpoints were not considered as VIPs, because {why}")
             }
             Self::DefaultPolicy => {
                 f.write_str("This is the default policy. If the controller has another, pass the same flags here")
             }
+            Self::SettingsUnread { why } => write!(f, "The running controller's settings are unknown, because {why}"),
+            Self::PortsUnlisted => f.write_str(
+                "The listing lacks subports and allowed address pairs, so this is wrong if the Node's address is one",
+            ),
+            Self::MembersFollow(moves) => {
+                let each = moves.iter().map(|(service, moved)| format!("{service} ({moved})"));
+                write!(f, "Its member would change in {}: {}", count(moves.len(), "load balancer"), FirstFew::of(each))
+            }
+            Self::MembersUnread { why } => write!(f, "Its load balancer members were not considered, because {why}"),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct CertificateRequest {
     metadata: Metadata,
@@ -10,7 +10,7 @@ pub struct CertificateRequest {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
@@ -19,19 +19,19 @@ struct Metadata {
     resource_version: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Spec {
     username: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Status {
     conditions: Vec<Condition>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Condition {
     #[serde(rename = "type")]
     kind: String,

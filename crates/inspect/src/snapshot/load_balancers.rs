@@ -1,10 +1,13 @@
 //! What the service controller would do to each load balancer.
 
+use std::fmt;
 use std::net::IpAddr;
 
 pub enum LoadBalancers {
     /// Mooring manages none with this provider and config.
     NotManaged,
+    /// Another controller keeps them, as these words say after "because".
+    LeftToAnother(String),
     /// Each list, or why it could not be read.
     Managed { plans: Result<Vec<ServicePlan>, String>, orphans: Result<Vec<Orphan>, String> },
 }
@@ -28,6 +31,26 @@ pub struct LoadBalancerPlan {
     pub changes: Vec<String>,
     pub only_members_change: bool,
     pub warnings: Vec<Notice>,
+    /// The members that would follow their Nodes, once those have the addresses that the policy gives them.
+    pub member_moves: Vec<MemberMove>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct MemberMove {
+    pub node: String,
+    /// `None` if it is no member.
+    pub from: Option<IpAddr>,
+    pub to: Option<IpAddr>,
+}
+
+impl fmt::Display for MemberMove {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.from, self.to) {
+            (Some(from), Some(to)) => write!(f, "{} from {from} to {to}", self.node),
+            (None, Some(to)) => write!(f, "{} joins with {to}", self.node),
+            (_, None) => write!(f, "{} leaves", self.node),
+        }
+    }
 }
 
 /// What keeps a load balancer from being as its Service asks.

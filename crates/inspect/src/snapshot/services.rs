@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Service {
     metadata: Metadata,
@@ -15,7 +15,7 @@ pub struct Service {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Metadata {
     namespace: String,
@@ -23,7 +23,7 @@ struct Metadata {
     finalizers: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Spec {
     #[serde(rename = "externalIPs")]
@@ -34,26 +34,26 @@ struct Spec {
     class: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     load_balancer: LoadBalancer,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct LoadBalancer {
     ingress: Vec<Ingress>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Ingress {
     ip: Option<String>,
 }
 
 impl Service {
     /// `namespace/name`.
-    pub(crate) fn key(&self) -> String {
+    pub fn key(&self) -> String {
         format!("{}/{}", self.metadata.namespace, self.metadata.name)
     }
 

@@ -66,7 +66,7 @@ fn a_missing_provider_id_matters_only_where_nodes_are_deleted() {
     let mut nodes = [node("a", "10.1.0.5", TWO_NICS)];
     nodes[0].node.provider_id = None;
     for (deletes_nodes, expected) in [(true, &[Finding::NoProviderId][..]), (false, &[])] {
-        let snapshot = Snapshot { provider: Provider { deletes_nodes, region: None }, ..snapshot(&nodes) };
+        let snapshot = Snapshot { provider: Provider { deletes_nodes, ..Provider::default() }, ..snapshot(&nodes) };
         assert_eq!(audit_under(&snapshot, "").nodes["a"], expected);
     }
 }
@@ -78,8 +78,8 @@ fn deletion_is_advised_only_where_the_machine_cannot_be_elsewhere() {
     let not_ready = || NodeEntry { ready: false, ..missing.entry() };
     let mut unnamed = not_ready();
     unnamed.node.provider_id = None;
-    let east = Provider { deletes_nodes: true, region: Some("east".into()) };
-    let regionless = Provider { deletes_nodes: true, region: None };
+    let east = Provider { deletes_nodes: true, region: Some("east".into()), saved: None };
+    let regionless = Provider { deletes_nodes: true, ..Provider::default() };
     for (entry, provider, fix) in [
         (missing.entry(), &east, CheckConfig),
         (not_ready(), &Provider::default(), RelistOrDelete),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mooring_core::{Address, AddressType, Machine, Named, Nic, Node, NodeAddress, Policy, parse_range};
 use mooring_input::Source;
-use mooring_inspect::audit::{Policies, Report, audit};
+use mooring_inspect::audit::{Report, audit};
 use mooring_inspect::snapshot::{Lookup, NodeEntry, Snapshot};
 
 pub const TWO_NICS: &[&str] = &["workers 10.1.0.5/24", "storage 172.20.0.5/24"];
@@ -70,12 +70,8 @@ impl TestNode {
     }
 
     pub fn entry(&self) -> NodeEntry<'_> {
-        NodeEntry {
-            node: Node { addresses: &self.addresses, ..self.node },
-            ready: self.ready,
-            region: None,
-            machine: self.lookup.clone().unwrap_or(Lookup::Found(&self.machine)),
-        }
+        let machine = self.lookup.clone().unwrap_or(Lookup::Found(&self.machine));
+        NodeEntry { ready: self.ready, ..NodeEntry::new(Node { addresses: &self.addresses, ..self.node }, machine) }
     }
 }
 
@@ -90,12 +86,7 @@ pub fn snapshot(nodes: &[TestNode]) -> Snapshot<'_> {
 }
 
 pub fn audit_under(snapshot: &Snapshot<'_>, yaml: &str) -> Report {
-    let preferring = |selectors: &str| {
-        let mut policy = policy(yaml);
-        policy.add_prefer_flag("--node-ips", selectors).ok()?;
-        Some(policy)
-    };
-    audit(snapshot, &Policies { effective: &policy(yaml), flag_overrides_prefer: false, preferring: &preferring })
+    audit(snapshot, &policy(yaml))
 }
 
 /// Each finding as `NAME SEVERITY CODE`.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::settings::{ElectionSettings, HAS_LED_ANNOTATION};
+use crate::leader::{LEADER_KEY, LeaderReport};
 
 /// The Lease as last read or written.
 pub(super) struct Observed {
@@ -29,7 +30,7 @@ pub(super) fn holder(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
 }
 
-fn duration(lease: &Value) -> Option<Duration> {
+pub(super) fn duration(lease: &Value) -> Option<Duration> {
     let seconds = u32::try_from(lease["spec"]["leaseDurationSeconds"].as_u64()?).ok()?;
     Some(Duration::from_secs(seconds.into()))
 }
@@ -38,7 +39,8 @@ fn duration(lease: &Value) -> Option<Duration> {
 pub(super) fn is_well_formed(lease: &Value) -> bool {
     let is_map = |value: &Value| value.is_object() || value.is_null();
     let metadata = &lease["metadata"];
-    metadata["resourceVersion"].is_string() && is_map(&metadata["annotations"]) && is_map(&lease["spec"])
+    metadata["resourceVersion"].is_string()
+        && [&metadata["annotations"], &metadata["labels"], &lease["spec"]].into_iter().all(is_map)
 }
 
 /// The Lease as taken or renewed by `identity`. `None` gives a new one.
@@ -57,6 +59,18 @@ pub(super) fn claimed(lease: Option<Value>, identity: &str, settings: &ElectionS
     spec["leaseTransitions"] = transitions.into();
     spec["renewTime"] = time.into();
     lease
+}
+
+/// The report of the last holder, unless that was another program.
+pub(super) fn last_report(lease: &Value) -> Option<LeaderReport> {
+    let report = LeaderReport::parse(lease["metadata"]["annotations"][LEADER_KEY].as_str()?)?;
+    ["", &report.identity].contains(&holder(lease)).then_some(report)
+}
+
+pub(super) fn publish(lease: &mut Value, report: LeaderReport) {
+    let metadata = &mut lease["metadata"];
+    metadata["annotations"][LEADER_KEY] = report.into_annotation().unwrap_or_default().into();
+    metadata["labels"][LEADER_KEY] = "true".into();
 }
 
 fn transitions_after_claim(lease: &Value, identity: &str) -> i64 {

@@ -5,13 +5,34 @@ use std::collections::BTreeMap;
 use mooring_inspect::audit;
 use serde::Serialize;
 
+use super::migration::Migration;
+use super::read::Audit;
+use crate::settings::SettingsSource;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
+    settings: &'a SettingsSource,
+    causes: Vec<Cause<'a>>,
     nodes: Vec<Subject<'a>>,
     services: Vec<Subject<'a>>,
     skipped: Vec<Skipped<'a>>,
     suggested_policy: Option<Suggestion<'a>>,
+    migration: Option<&'a Migration>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Cause<'a> {
+    /// The message is that of the first Node or Service, and the fix is for all.
+    #[serde(flatten)]
+    finding: Finding,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy_file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy_moves: Option<&'a [String]>,
+    nodes: Vec<&'a str>,
+    services: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -45,12 +66,27 @@ struct Suggestion<'a> {
     moves: &'a [String],
 }
 
-pub(super) fn report(report: &audit::Report) -> Report<'_> {
+pub(super) fn report<'a>(audit: &'a Audit<'_>) -> Report<'a> {
+    let report = &audit.report;
     Report {
+        settings: &audit.settings.source,
+        causes: report.causes().into_iter().map(cause).collect(),
+        migration: audit.migration.as_ref(),
         nodes: subjects(&report.nodes),
         services: subjects(&report.services),
         skipped: report.skipped.iter().map(|each| Skipped { check: each.check.code(), reason: &each.reason }).collect(),
         suggested_policy: report.suggested_policy.as_ref().map(suggestion),
+    }
+}
+
+fn cause(audit::Cause { example, fix, nodes, services, .. }: audit::Cause<'_>) -> Cause<'_> {
+    let amendment = example.amendment();
+    Cause {
+        finding: Finding { fix, ..finding(example) },
+        policy_file: amendment.map(|amendment| amendment.file.as_str()),
+        policy_moves: amendment.map(|amendment| amendment.moves.as_slice()),
+        nodes,
+        services,
     }
 }
 
@@ -64,7 +100,7 @@ fn finding(finding: &audit::Finding) -> Finding {
         code: finding.code(),
         message: finding.message(),
         fix: finding.fix(),
-        policy: finding.policy_line().map(ToString::to_string),
+        policy: finding.amendment().map(|amendment| amendment.line.clone()),
     }
 }
 

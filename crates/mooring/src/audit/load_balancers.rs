@@ -1,40 +1,59 @@
 //! Reads what the service controller would do, for an audit's snapshot.
 
 use mooring_cloud::load_balancer;
-use mooring_controller::preview::{self, ServicePreview};
-use mooring_inspect::snapshot::{LoadBalancerPlan, LoadBalancers, Member, Notice, Obstacle, Orphan, ServicePlan};
+use mooring_controller::preview::{self, Forecast, ServiceForecast, ServicePreview};
+use mooring_inspect::snapshot::{
+    LoadBalancerPlan, LoadBalancers, Member, Notice, Obstacle, Orphan, Reading, ServicePlan,
+};
+use mooring_k8s::Cluster;
 
-use crate::live::{Live, Progress};
+use crate::changes;
+use crate::sources::{Answers, Sources};
 
-/// `fault` is what is wrong with the cloud config's load balancer settings.
-pub(super) async fn read(live: &Live, fault: Option<anyhow::Error>, progress: Progress) -> LoadBalancers {
-    let in_words = |error: anyhow::Error| format!("{error:#}");
-    if let Some(fault) = fault {
-        return LoadBalancers::Managed { plans: Err(in_words(fault)), orphans: Ok(Vec::new()) };
+/// What the audit checks, and the forecasts that it is made from.
+pub(super) async fn read(
+    sources: &Sources,
+    answers: &Answers,
+    nodes: &Forecast,
+) -> (LoadBalancers, Vec<ServiceForecast>) {
+    let unread = |why: String| (LoadBalancers::Managed { plans: Err(why), orphans: Ok(Vec::new()) }, Vec::new());
+    if let Some(why) = &sources.settings.load_balancers_left {
+        return (LoadBalancers::LeftToAnother(why.clone()), Vec::new());
     }
-    if live.cloud.load_balancers.is_none() {
-        return LoadBalancers::NotManaged;
+    if let Some(why) = sources.load_balancers_unread() {
+        return unread(why.to_owned());
     }
-    let plans = progress.during("Reading load balancers", read_plans(live)).await;
-    let orphans = progress.during("Looking for load balancers with no Service", read_orphans(live)).await;
-    LoadBalancers::Managed { plans: plans.map_err(in_words), orphans: orphans.map_err(in_words) }
+    // A fault in the load balancer settings alone must not hide what is wrong with the Nodes.
+    if let Some(fault) = &sources.cloud.load_balancer_fault {
+        return unread(fault.to_string());
+    }
+    let Some(cluster) = sources.cluster().filter(|_| sources.cloud.load_balancers.is_some()) else {
+        return (LoadBalancers::NotManaged, Vec::new());
+    };
+    let forecasts = changes::services(sources, cluster, None, answers, changes::planned_addresses(nodes)).await;
+    let plans = match &forecasts {
+        Ok(forecasts) => Ok(forecasts.iter().filter_map(service_plan).collect()),
+        Err(error) => Err(error.to_string()),
+    };
+    let orphans =
+        sources.progress().during("Looking for load balancers with no Service", read_orphans(sources, cluster)).await;
+    (LoadBalancers::Managed { plans, orphans }, forecasts.unwrap_or_default())
 }
 
-async fn read_plans(live: &Live) -> anyhow::Result<Vec<ServicePlan>> {
-    let mut plans = Vec::new();
-    for (service, found) in preview::services(&live.cluster, &live.cloud, &live.cluster_name, None).await? {
-        let plan = match found {
-            ServicePreview::Unmanaged(_) => continue,
-            ServicePreview::Planned(report) => Ok(plan(*report)),
-            ServicePreview::Unknown(trouble) => Err(trouble.to_string()),
-        };
-        plans.push(ServicePlan { service, plan });
-    }
-    Ok(plans)
+fn service_plan(forecast: &ServiceForecast) -> Option<ServicePlan> {
+    let plan = match &forecast.before {
+        ServicePreview::Unmanaged(_) => return None,
+        ServicePreview::Planned(report) => {
+            Ok(LoadBalancerPlan { member_moves: changes::member_moves(forecast), ..plan((**report).clone()) })
+        }
+        ServicePreview::Unknown(trouble) => Err(trouble.in_full()),
+    };
+    Some(ServicePlan { service: forecast.service.clone(), plan })
 }
 
-async fn read_orphans(live: &Live) -> anyhow::Result<Vec<Orphan>> {
-    let found = preview::orphans(&live.cluster, &live.cloud, &live.cluster_name).await??;
+async fn read_orphans(sources: &Sources, cluster: &Cluster) -> Reading<Vec<Orphan>> {
+    let read = preview::orphans(cluster, &sources.cloud, &sources.settings.cluster_name).await;
+    let found = read.map_err(|error| error.to_string())?.map_err(|trouble| trouble.in_full())?;
     Ok(found.into_iter().map(|orphan| Orphan { id: orphan.id, service: orphan.service }).collect())
 }
 
@@ -47,6 +66,7 @@ fn plan(report: load_balancer::Report) -> LoadBalancerPlan {
         changes: report.changes,
         only_members_change: report.only_members_change,
         warnings: report.warnings.into_iter().map(notice).collect(),
+        member_moves: Vec::new(),
     }
 }
 

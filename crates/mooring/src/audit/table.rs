@@ -1,71 +1,90 @@
 //! An audit's result for people to read.
 
-use std::collections::HashMap;
-
-use mooring_inspect::audit::{Finding, Report, Severity, Skipped, Suggestion};
+use anstyle::Style;
+use mooring_inspect::audit::{Cause, Report, Severity, Suggestion};
 use mooring_inspect::words::{FirstFew, count};
 
-use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, paint};
+use super::migration::Migration;
+use super::read::Audit;
+use super::words;
+use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, labelled, paint, sentence};
+use crate::plan;
 
-struct Row<'a> {
-    /// As `node/NAME` or `service/NAMESPACE/NAME`.
-    object: String,
-    finding: &'a Finding,
-}
+/// Names can be long, and three causes must fit one screen.
+const OTHERS_NAMED: usize = 2;
 
-pub(super) fn render(report: &Report) -> String {
-    let rows = worst_first(report);
-    let skipped: String = report.skipped.iter().map(skipped_line).collect();
+/// Each cause once.
+pub(super) fn render(audit: &Audit<'_>) -> String {
+    let causes = audit.report.causes();
+    // The pins add nothing if a cause recommends the same line.
+    let is_recommended = |suggestion: &&Suggestion| {
+        causes
+            .iter()
+            .any(|cause| cause.example.amendment().is_some_and(|amendment| amendment.line == suggestion.policy))
+    };
+    let suggested = audit.report.suggested_policy.as_ref().filter(|suggestion| !is_recommended(suggestion));
     output::sections([
-        findings_and_fixes(&rows),
-        report.suggested_policy.as_ref().map(suggestion).unwrap_or_default(),
-        skipped + &summary(report, &rows),
+        audit.settings.source.render(),
+        output::sections(causes.iter().map(cause)),
+        suggested.map(suggestion).unwrap_or_default(),
+        audit.migration.as_ref().map(migration).unwrap_or_default(),
+        ending(audit, &causes),
     ])
 }
 
-fn worst_first(report: &Report) -> Vec<Row<'_>> {
-    let mut rows = Vec::new();
-    for (kind, subjects) in [("node", &report.nodes), ("service", &report.services)] {
-        for (name, findings) in subjects {
-            rows.extend(findings.iter().map(|finding| Row { object: format!("{kind}/{name}"), finding }));
+/// Each cause, and under it every Node or Service with its own message.
+pub(super) fn render_wide(audit: &Audit<'_>) -> String {
+    let causes = audit.report.causes();
+    let in_full = |cause: &Cause<'_>| {
+        let mut table = Table::new(&[]);
+        for (name, finding) in &cause.findings {
+            table.push([(BOLD, (*name).to_owned()), (PLAIN, finding.message())]);
         }
-    }
-    rows.sort_by_key(|row| row.finding.severity());
-    rows
+        let body = if cause.findings.is_empty() { paragraph(&cause.example.message()) } else { table.render("  ") };
+        heading(cause) + &body + &fix(cause)
+    };
+    output::sections([
+        audit.settings.source.render(),
+        output::sections(causes.iter().map(in_full)),
+        audit.report.suggested_policy.as_ref().map(suggestion).unwrap_or_default(),
+        audit.migration.as_ref().map(migration_in_full).unwrap_or_default(),
+        ending(audit, &causes),
+    ])
 }
 
-/// Many Nodes tend to share one fix, so each is numbered and printed once.
-fn findings_and_fixes(rows: &[Row<'_>]) -> String {
-    if rows.is_empty() {
-        return String::new();
-    }
-    let mut table = Table::new(&["SEVERITY", "OBJECT", "FIX", "FINDING"]);
-    let mut fixes = format!("{}\n", paint(BOLD, "Fixes:"));
-    let mut labels: HashMap<String, String> = HashMap::new();
-    for Row { object, finding } in rows {
-        let fix = finding.fix();
-        if !labels.contains_key(&fix) {
-            let label = format!("[{}]", labels.len() + 1);
-            // The fixes are not wrapped, so that a policy line can be copied.
-            fixes += &format!("  {} {}\n", paint(INFO, &label), paint(PLAIN, sentence(&fix)));
-            labels.insert(fix.clone(), label);
-        }
-        let severity = finding.severity();
-        table.push([
-            (if severity == Severity::Error { BAD } else { CAUTION }, severity.name().to_owned()),
-            (BOLD, object.clone()),
-            (INFO, labels[&fix].clone()),
-            (PLAIN, finding.message()),
-        ]);
-    }
-    format!("{}\n{fixes}", table.render(""))
+fn cause(cause: &Cause<'_>) -> String {
+    let message = sentence(&cause.example.message());
+    let text = match cause.subjects() {
+        [] => message,
+        [only] => format!("{only}: {message}"),
+        [first, others @ ..] => format!("{first}: {message} Likewise {}.", FirstFew::at_most(OTHERS_NAMED, others)),
+    };
+    heading(cause) + &paragraph(&text) + &fix(cause)
 }
 
-/// Starts the text with a capital, and ends it with one full stop unless it is a question.
-fn sentence(text: &str) -> String {
-    let mut rest = text.trim_end_matches('.').chars();
-    let first: String = rest.next().into_iter().flat_map(char::to_uppercase).collect();
-    format!("{first}{}{}", rest.as_str(), if text.ends_with('?') { "" } else { "." })
+fn heading(cause: &Cause<'_>) -> String {
+    let severity = cause.example.severity();
+    let reach = words::reach(cause).map(|reach| format!(", {reach}")).unwrap_or_default();
+    format!(
+        "{} {}{reach}\n",
+        paint(style(severity), format!("{}:", severity.name())),
+        paint(BOLD, cause.example.code())
+    )
+}
+
+fn paragraph(text: &str) -> String {
+    let mut table = Table::new(&[]);
+    table.push([(PLAIN, text.to_owned())]);
+    table.render("  ")
+}
+
+/// It is not wrapped, so that a policy line can be copied.
+fn fix(cause: &Cause<'_>) -> String {
+    format!("  {} {}\n", paint(INFO, "Fix:"), paint(PLAIN, sentence(&cause.fix)))
+}
+
+fn style(severity: Severity) -> Style {
+    if severity == Severity::Error { BAD } else { CAUTION }
 }
 
 fn suggestion(Suggestion { policy, pinned_nodes, reproduced, moves }: &Suggestion) -> String {
@@ -78,36 +97,39 @@ fn suggestion(Suggestion { policy, pinned_nodes, reproduced, moves }: &Suggestio
     format!("{}\n  {}\n  {}\n", paint(BOLD, "The policy that the pins imply:"), paint(INFO, policy), paint(DIM, effect))
 }
 
-fn skipped_line(Skipped { check, reason }: &Skipped) -> String {
-    format!("{} {}.\n", paint(CAUTION, "Skipped:"), paint(PLAIN, format!("{}, because {reason}", check.subject())))
-}
-
-fn summary(report: &Report, rows: &[Row<'_>]) -> String {
-    let nodes = count(report.nodes.len(), "Node");
-    let mut text = if rows.is_empty() {
-        format!("{} on {nodes}.", paint(GOOD, "No findings"))
-    } else {
-        let flagged = report.nodes.values().filter(|findings| !findings.is_empty()).count();
-        let services = match report.services.len() {
-            0 => String::new(),
-            services => format!(" and {}", count(services, "Service")),
-        };
-        format!("{}, on {flagged} of {nodes}{services}.", tally(rows))
-    };
-    if !report.skipped.is_empty() {
-        text += &format!(" {} skipped.", count(report.skipped.len(), "check"));
+fn migration(migration: &Migration) -> String {
+    let mut table = Table::new(&[]);
+    for (topic, text) in migration.overview() {
+        table.push([(DIM, topic.to_owned()), (PLAIN, text)]);
     }
-    text + "\n"
+    let style = if migration.swap_is_enough == Some(true) { GOOD } else { CAUTION };
+    labelled(style, "Migration:", migration.verdict()) + &table.render("  ")
 }
 
-/// `2 errors and 1 warning`.
-fn tally(rows: &[Row<'_>]) -> String {
-    let mut parts = Vec::new();
-    for (severity, style) in [(Severity::Error, BAD), (Severity::Warning, CAUTION)] {
-        let number = rows.iter().filter(|row| row.finding.severity() == severity).count();
-        if number > 0 {
-            parts.push(paint(style, count(number, severity.name())));
+fn migration_in_full(all: &Migration) -> String {
+    let mut changes = Table::new(&[]);
+    for load_balancer in &all.load_balancers {
+        let members = load_balancer.members.iter().map(|member| format!("member {member}"));
+        for change in load_balancer.changes.iter().cloned().chain(members) {
+            changes.push([(PLAIN, load_balancer.service.clone()), (PLAIN, change)]);
         }
     }
-    parts.join(" and ")
+    let load_balancers =
+        if all.load_balancers.is_empty() { String::new() } else { changes.render_titled("Load balancers:") };
+    output::sections([migration(all), plan::table::moves(&all.moves), plan::table::lists(&all.lists), load_balancers])
+}
+
+fn ending(audit: &Audit<'_>, causes: &[Cause<'_>]) -> String {
+    let skipped = words::skipped(&audit.report).into_iter().map(|text| labelled(CAUTION, "Skipped:", text));
+    let notes = words::notes(audit).into_iter().map(|text| labelled(INFO, "Note:", text));
+    let summary = paint(summary_style(&audit.report, causes), words::summary(audit, causes));
+    skipped.chain(notes).collect::<String>() + &summary + "\n"
+}
+
+fn summary_style(report: &Report, causes: &[Cause<'_>]) -> Style {
+    match causes.first() {
+        Some(worst) => style(worst.example.severity()),
+        None if report.skipped.is_empty() => GOOD,
+        None => PLAIN,
+    }
 }

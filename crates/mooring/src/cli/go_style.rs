@@ -39,7 +39,7 @@ fn plain_version_flag(arg: OsString) -> Option<OsString> {
     }
 }
 
-fn is_binary_path(arg: &str) -> bool {
+pub fn is_binary_path(arg: &str) -> bool {
     !arg.starts_with('-')
         && (arg.ends_with(STOCK_SUFFIX)
             || Path::new(arg).ends_with("mooring")

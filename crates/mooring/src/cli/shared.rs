@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mooring_cloud::ReadFiles;
 use mooring_core::{POLICY_SIZE_LIMIT, Policy, Publish};
 use mooring_input::{Diagnostic, Source};
+use mooring_k8s::leader::PolicySettings;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Address policy")]
@@ -37,13 +38,13 @@ impl PolicyArgs {
         self.lay_over(self.load_file(files)?)
     }
 
-    pub fn load_file(&self, files: &ReadFiles) -> Result<Policy, Diagnostic> {
+    fn load_file(&self, files: &ReadFiles) -> Result<Policy, Diagnostic> {
         self.policy
             .as_ref()
             .map_or_else(|| Ok(Policy::default()), |path| Policy::parse(&files.read(path, POLICY_SIZE_LIMIT)?))
     }
 
-    pub fn lay_over(&self, mut policy: Policy) -> Result<Policy, Diagnostic> {
+    fn lay_over(&self, mut policy: Policy) -> Result<Policy, Diagnostic> {
         for selectors in &self.node_ips {
             policy.add_prefer_flag("--node-ips", selectors)?;
         }
@@ -53,27 +54,55 @@ impl PolicyArgs {
         Ok(policy)
     }
 
-    /// As [`Self::lay_over`], with `selectors` in place of what the file and `--node-ips` prefer.
-    pub fn lay_over_preferring(&self, policy: Policy, selectors: &str) -> Result<Policy, Diagnostic> {
-        let exclusions = self.selectors().filter(|item| item.starts_with('!'));
-        Self { node_ips: exclusions.chain([selectors]).map(str::to_owned).collect(), ..self.clone() }.lay_over(policy)
+    /// Reads the file now, which may be a pipe, to lay it over a running controller's settings later.
+    pub fn read_once(&self) -> Result<GivenPolicy<'_>, Diagnostic> {
+        let file = self.load_file(&ReadFiles::default())?;
+        self.lay_over(file.clone())?;
+        Ok(GivenPolicy { flags: self, file: self.has_file().then_some(file) })
+    }
+
+    /// What the controller publishes of these flags. `file` is the text of its policy.
+    pub fn to_settings(&self, file: Option<String>) -> PolicySettings {
+        PolicySettings {
+            file: file.filter(|_| self.has_file()),
+            node_ips: self.node_ips.clone(),
+            publish: self.publish.map(|mode| Publish::NAMES[mode as usize].to_owned()),
+            cloud_config: Vec::new(),
+        }
     }
 
     pub fn has_file(&self) -> bool {
         self.policy.is_some()
     }
 
-    pub fn is_given(&self) -> bool {
-        self.has_file() || !self.node_ips.is_empty() || self.publish.is_some()
+    /// The flags that were given.
+    pub fn given(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [
+            ("--policy", self.has_file()),
+            ("--node-ips", !self.node_ips.is_empty()),
+            ("--publish", self.publish.is_some()),
+        ];
+        flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag))
     }
+}
 
-    /// Whether `--node-ips` overrides the file's `prefer`.
-    pub fn prefers(&self) -> bool {
-        self.selectors().any(|item| !item.starts_with('!'))
-    }
+/// The policy flags, with their file read and found valid.
+pub struct GivenPolicy<'a> {
+    pub flags: &'a PolicyArgs,
+    file: Option<Policy>,
+}
 
-    fn selectors(&self) -> impl Iterator<Item = &str> {
-        self.node_ips.iter().flat_map(|list| mooring_input::split_list(list))
+impl GivenPolicy<'_> {
+    /// With the running controller's setting for each flag that is not given.
+    pub fn over(&self, running: &PolicySettings) -> Result<Policy, Diagnostic> {
+        let file = match (&self.file, &running.file) {
+            (Some(given), _) => given.clone(),
+            (None, Some(text)) => Policy::parse(&Source::new("the running controller's policy", text))?,
+            (None, None) => Policy::default(),
+        };
+        let node_ips = if self.flags.node_ips.is_empty() { &running.node_ips } else { &self.flags.node_ips };
+        let publish = self.flags.publish.or_else(|| Publish::parse(running.publish.as_deref()?));
+        PolicyArgs { policy: None, node_ips: node_ips.clone(), publish }.lay_over(file)
     }
 }
 

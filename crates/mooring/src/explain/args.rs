@@ -1,28 +1,22 @@
 //! The arguments of `explain`.
 
-use std::path::PathBuf;
-
 use mooring_core::{AddressType, NodeAddress, parse_ip};
 use mooring_inspect::explain::WhatIf;
 
-use crate::cli::shared::{Format, PolicyArgs};
+use crate::cli::shared::Format;
 use crate::cli::values;
-use crate::live::LiveArgs;
+use crate::sources::SourceArgs;
 
 #[derive(clap::Args)]
-#[command(override_usage = "mooring explain [OPTIONS] <NODE>\n       mooring explain [OPTIONS] --from <FILE>")]
+#[command(override_usage = "mooring explain [OPTIONS] <NODE>\n       mooring explain [OPTIONS] [NODE] --from <FILE>")]
 pub struct ExplainArgs {
     /// A Node's name, node/NAME, or service/NAME for a load balancer
-    #[arg(value_name = "NODE", required_unless_present = "from", conflicts_with_all = ["from", "machine", "current"], value_parser = target)]
+    #[arg(value_name = "NODE", required_unless_present = "from", conflicts_with_all = ["machine", "current"], value_parser = target)]
     pub(super) target: Option<Target>,
 
     /// The Service's namespace
     #[arg(short, long, value_name = "NAME", conflicts_with = "from")]
     pub(super) namespace: Option<String>,
-
-    /// A saved cloud reply, the output of `ip addr`, or an inventory; - reads standard input. Repeatable
-    #[arg(long, value_name = "FILE")]
-    pub(super) from: Vec<PathBuf>,
 
     /// Show only this machine of the files, by name or id
     #[arg(long, value_name = "NAME")]
@@ -45,10 +39,7 @@ pub struct ExplainArgs {
     pub(super) output: Format,
 
     #[command(flatten)]
-    pub(super) live: LiveArgs,
-
-    #[command(flatten)]
-    pub(super) policy: PolicyArgs,
+    pub(super) sources: SourceArgs,
 }
 
 #[derive(Clone, Debug, PartialEq)]

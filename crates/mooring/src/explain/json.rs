@@ -1,5 +1,6 @@
 //! An explanation as JSON. Fields may be added, but none renamed or removed.
 
+use mooring_controller::preview::MoveHold;
 use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome};
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeExplanation};
@@ -7,7 +8,8 @@ use mooring_k8s::NodeRecord;
 use mooring_k8s::node::moves::MoveRecord;
 use serde::Serialize;
 
-use super::networks::{network_of, subnet_of};
+use crate::candidates::{network_of, subnet_of};
+use crate::settings::SettingsSource;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +45,11 @@ pub(super) struct NodeReport<'a> {
     held_move: Option<Note<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_move: Option<&'a MoveRecord>,
+    /// The Node's `AddressProblem` condition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<Note<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settings: Option<&'a SettingsSource>,
 }
 
 #[derive(Serialize)]
@@ -87,13 +94,20 @@ pub(super) fn report<'a>(explanation: &'a Explanation<'a>) -> Report<'a> {
     }
 }
 
-pub(super) fn node_report<'a>(node: &'a NodeExplanation<'a>, record: &'a NodeRecord) -> NodeReport<'a> {
+pub(super) fn node_report<'a>(
+    node: &'a NodeExplanation<'a>,
+    record: &'a NodeRecord,
+    settings: &'a SettingsSource,
+) -> NodeReport<'a> {
+    let problem = || record.problem().map(|problem| Note { code: &problem.reason, message: problem.message.clone() });
     NodeReport {
         report: report(&node.explanation),
         initialised: node.initialised,
         fresh: node.fresh.addresses().unwrap_or_default(),
         notes: node.notes.iter().map(ToString::to_string).collect(),
-        held_move: record.problem().map(|problem| Note { code: &problem.reason, message: problem.message.clone() }),
+        held_move: problem().filter(|problem| MoveHold::is_code(problem.code)),
+        problem: problem(),
+        settings: Some(settings),
         last_move: record.last_move(),
     }
 }
@@ -113,6 +127,8 @@ pub(super) fn absence<'a>(node: &Node<'a>, absence: &Absence) -> NodeReport<'a> 
         notes: Vec::new(),
         held_move: None,
         last_move: None,
+        problem: None,
+        settings: None,
     }
 }
 

@@ -1,106 +1,86 @@
-//! `explain NODE`: one Node of a running cluster.
+//! `explain NODE`: one Node of a cluster.
 
-use std::path::Path;
-use std::slice;
+use std::collections::BTreeMap;
 
-use anyhow::{Context, anyhow};
-use mooring_cloud::{Answer, ReadFiles};
+use anyhow::Context;
 use mooring_core::Node;
 use mooring_inspect::Absence;
-use mooring_inspect::explain::NodeQuestion;
-use mooring_inspect::snapshot::{Lookup, NodeEntry};
+use mooring_inspect::explain::{Explanation, NodeQuestion, Note};
 use mooring_inspect::words::count;
-use mooring_k8s::{ApiError, Cluster, NodeRecord};
 
 use super::args::ExplainArgs;
 use super::{json, table};
 use crate::cli::shared::Format;
-use crate::live::{self, Live, Progress};
-use crate::{Exit, output};
+use crate::live::{Progress, lacking};
+use crate::sources::{Answers, Sources};
+use crate::{Exit, changes, output};
 
-struct Listing {
-    nodes: Vec<NodeRecord>,
-    /// False for a user who may not list Nodes, and so has only the one.
-    is_complete: bool,
-}
-
-pub(super) async fn explain(args: &ExplainArgs, name: &str) -> anyhow::Result<Exit> {
-    let policy = args.policy.load(&ReadFiles::default())?;
-    let cluster = args.live.cluster().await?;
-    let listed = Progress::default().during("Listing Nodes", read_nodes(&cluster, name)).await;
-    let listing = listed.map_err(live::nodes_unreadable)?;
-    let nodes = &listing.nodes;
-    let record = nodes.iter().find(|node| &*node.name == name).ok_or_else(|| no_such_node(name, nodes))?;
-
-    // In a cluster of several providers, the Node's own providerID still names one.
-    let infer_from = |nodes| args.live.provider(nodes, args.policy.has_file());
-    let provider = infer_from(slice::from_ref(record)).or_else(|_| infer_from(nodes))?;
-    let live = args.live.open(&cluster, provider, false)?;
-    let what_if = args.what_if();
-    let question = NodeQuestion::new(record.facts(), &what_if, &policy, args.policy.is_given());
-    live.closing_after(answer(&question, record, &listing, &live, args.output)).await
-}
-
-async fn read_nodes(cluster: &Cluster, name: &str) -> Result<Listing, ApiError> {
-    match live::nodes(cluster).await {
-        Err(error) if error.code() == Some(403) => {}
-        listed => return Ok(Listing { nodes: listed?, is_complete: true }),
-    }
-    let nodes = match cluster.node(name).await {
-        Err(error) if error.code() == Some(404) => Vec::new(),
-        reply => vec![reply?],
-    };
-    Ok(Listing { nodes, is_complete: false })
-}
-
-fn no_such_node(name: &str, nodes: &[NodeRecord]) -> anyhow::Error {
-    if Path::new(name).is_file() {
-        return anyhow!("the cluster has no Node {name:?}. Fix: to read the file of that name, put --from before it");
-    }
-    live::no_such_node(name, nodes)
+pub(super) async fn explain(args: &ExplainArgs, sources: &Sources, name: &str) -> anyhow::Result<Exit> {
+    let position = sources.nodes.iter().position(|node| &*node.name == name).context("the Node has gone")?;
+    let (what_if, settings) = (args.what_if(), &sources.settings);
+    let node = sources.nodes[position].facts_at(sources.time);
+    let question = NodeQuestion::new(node, &what_if, &settings.policy, settings.is_policy_known);
+    sources.closing_after(answer(&question, position, sources, args.output)).await
 }
 
 async fn answer(
     question: &NodeQuestion<'_>,
-    record: &NodeRecord,
-    listing: &Listing,
-    live: &Live,
+    position: usize,
+    sources: &Sources,
     format: Format,
 ) -> anyhow::Result<Exit> {
-    let mut entry = live.entry(record, question.node());
-    let (own_answer, api_endpoints) = tokio::join!(read_machine(live, record, &entry), live.api_endpoints());
-    let own_answer = own_answer?;
-    if let Some(answer) = &own_answer {
-        entry.machine = live::lookup_of(answer);
-    }
-    let Lookup::Found(machine) = entry.machine else {
+    let record = &sources.nodes[position];
+    let mut answers = sources.no_answers();
+    let own = Vec::from_iter(sources.entry(record, question.node(), None).is_managed().then_some(position));
+    let read = Progress::default().during("Reading the machine", sources.read_machines(&own, &mut answers));
+    let (read, api_endpoints) = tokio::join!(read, sources.api_endpoints());
+    read?;
+    let own_answer = answers[position].clone();
+    let entry = sources.entry(record, question.node(), own_answer.as_ref());
+    let Some(machine) = entry.found() else {
         let absence =
-            Absence::of(&entry, &live.provider_facts()).context("the provider gave no answer for the Node")?;
+            Absence::of(&entry, &sources.provider_facts()).context("the provider gave no answer for the Node")?;
         return print_absence(&entry.node, &absence, format);
     };
 
-    let mut snapshot = live.snapshot(&listing.nodes);
-    snapshot.has_all_nodes = listing.is_complete;
-    snapshot.api_endpoints = api_endpoints;
-    let others = question.others_that_matter(&snapshot, machine);
+    let others = question.others_that_matter(&sources.snapshot(&answers), machine);
     let step = format!("Reading {}", count(others.len(), "other machine"));
-    let answers = Progress::default().during(&step, live.machines(&live::pick(&listing.nodes, &others))).await?;
-    live::record_answers(&mut snapshot, &others, &answers);
+    Progress::default().during(&step, sources.read_machines(&others, &mut answers)).await?;
+    let mut snapshot = sources.snapshot(&answers);
+    snapshot.api_endpoints = api_endpoints;
 
-    let explained = question.explain(&snapshot, machine);
+    let mut explained = question.explain(&snapshot, machine);
+    explained.notes.extend(members_note(&explained.explanation, sources, &answers).await);
+    let unknown = sources.running.leases_unread.as_ref();
+    explained.notes.extend(unknown.map(|why| Note::SettingsUnread { why: why.clone() }));
+    let settings = &sources.settings.source;
     match format {
-        Format::Table => output::print(&table::render_node(&explained, record))?,
-        Format::Json => output::print_json(&json::node_report(&explained, record))?,
+        Format::Table => output::print(&output::sections([settings.render(), table::render_node(&explained, record)]))?,
+        Format::Json => output::print_json(&json::node_report(&explained, record, settings))?,
     }
     Ok(Exit::flagged_if(explained.explanation.leaves_node_alone()))
 }
 
-/// `None` for a Node that the controller would not manage.
-async fn read_machine(live: &Live, record: &NodeRecord, entry: &NodeEntry<'_>) -> anyhow::Result<Option<Answer>> {
-    if !entry.is_managed() {
-        return Ok(None);
+/// Load balancers are read only if the Node's primary would move.
+async fn members_note(explanation: &Explanation<'_>, sources: &Sources, answers: &Answers) -> Option<Note> {
+    let addresses = explanation.decision.addresses().filter(|_| !explanation.decision.moves.is_empty())?;
+    if let Some(why) = sources.load_balancers_unread() {
+        return Some(Note::MembersUnread { why: why.to_owned() });
     }
-    Ok(Progress::default().during("Reading the machine", live.machines(&[record])).await?.pop())
+    let cluster = sources.cluster().filter(|_| sources.cloud.load_balancers.is_some() && sources.has_all_nodes)?;
+    let planned = BTreeMap::from([(explanation.name, addresses)]);
+    let services = match changes::services(sources, cluster, None, answers, planned).await {
+        Ok(services) => services,
+        Err(error) => return Some(Note::MembersUnread { why: lacking("list services", &error) }),
+    };
+    if let Some(unread) = services.iter().find(|service| changes::final_report(service).is_none()) {
+        return Some(Note::MembersUnread { why: format!("the load balancer of {} cannot be read", unread.service) });
+    }
+    let mut moves = Vec::new();
+    for service in &services {
+        moves.extend(changes::member_moves(service).into_iter().map(|moved| (service.service.clone(), moved)));
+    }
+    (!moves.is_empty()).then_some(Note::MembersFollow(moves))
 }
 
 fn print_absence(node: &Node<'_>, absence: &Absence, format: Format) -> anyhow::Result<Exit> {

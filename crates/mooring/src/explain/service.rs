@@ -2,28 +2,67 @@
 
 use anyhow::{Context, bail};
 use mooring_cloud::load_balancer::{Member, Notice, Report};
-use mooring_controller::preview::{self, ServicePreview};
+use mooring_controller::preview::ServicePreview;
+use mooring_inspect::snapshot::MemberMove;
 use serde_json::{Value, json};
 
-use crate::Exit;
+use super::args::ExplainArgs;
 use crate::cli::shared::Format;
-use crate::live::Live;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Table, paint};
+use crate::sources::{Sources, Subject};
+use crate::{Exit, changes};
 
-pub(super) async fn explain(live: &Live, namespace: &str, name: &str, format: Format) -> anyhow::Result<Exit> {
-    let mut found = preview::services(&live.cluster, &live.cloud, &live.cluster_name, Some((namespace, name))).await?;
-    let (key, inspection) =
-        found.pop().with_context(|| format!("there is no Service {name} in the namespace {namespace}"))?;
-    let report = match inspection {
+pub(super) async fn explain(args: &ExplainArgs, namespace: &str, name: &str) -> anyhow::Result<Exit> {
+    let sources = args.sources.open(Subject::Service).await?;
+    if let Some(fault) = &sources.cloud.load_balancer_fault {
+        return Err(fault.clone().into());
+    }
+    sources.closing_after(answer(&sources, namespace, name, args.output)).await
+}
+
+async fn answer(sources: &Sources, namespace: &str, name: &str, format: Format) -> anyhow::Result<Exit> {
+    let cluster = sources.cluster().context("a load balancer cannot be read from files. Fix: leave out --from")?;
+    let has_load_balancers = sources.cloud.load_balancers.is_some();
+    // Machines that cannot be read are each given as a member's reason.
+    let answers = if has_load_balancers { sources.read_managed_machines().await.ok() } else { None };
+    let answers = answers.unwrap_or_else(|| sources.no_answers());
+    let mut snapshot = sources.snapshot(&answers);
+    snapshot.api_endpoints = sources.api_endpoints().await;
+    let nodes = changes::forecast(sources, &snapshot);
+    let mut found =
+        changes::services(sources, cluster, Some((namespace, name)), &answers, changes::planned_addresses(&nodes))
+            .await?;
+    let forecast = found.pop().with_context(|| format!("there is no Service {name} in the namespace {namespace}"))?;
+    let (key, moves) = (&forecast.service, changes::member_moves(&forecast));
+    let report = match &forecast.before {
         ServicePreview::Planned(report) => report,
         ServicePreview::Unmanaged(why) => bail!("Mooring has no load balancer for the Service {key}: {why}"),
-        ServicePreview::Unknown(trouble) => bail!("the load balancer of the Service {key} cannot be read: {trouble}"),
+        ServicePreview::Unknown(trouble) => {
+            bail!("the load balancer of the Service {key} cannot be read: {}", trouble.in_full())
+        }
     };
+    let settings = &sources.settings.source;
     match format {
-        Format::Table => output::print(&render(&key, &report))?,
-        Format::Json => output::print_json(&to_json(&key, &report))?,
+        Format::Table => {
+            output::print(&output::sections([settings.render(), render(key, report), later_moves(&moves)]))?
+        }
+        Format::Json => {
+            let mut json = to_json(key, report);
+            json["memberMoves"] = json!(moves);
+            json["settings"] = json!(settings);
+            output::print_json(&json)?;
+        }
     }
     Ok(Exit::flagged_if(report.obstacle.is_some()))
+}
+
+fn later_moves(moves: &[MemberMove]) -> String {
+    if moves.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new(&[]);
+    moves.iter().for_each(|moved| table.push([(PLAIN, moved.to_string())]));
+    table.render_titled("Once the Nodes have the addresses that the policy gives them:")
 }
 
 fn render(key: &str, report: &Report) -> String {

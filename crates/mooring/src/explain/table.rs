@@ -1,11 +1,12 @@
 //! An explanation for people to read.
 
-use mooring_core::{AddressType, Candidate, Decision, Machine, Node, NodeAddress, Outcome, Verdict};
+use mooring_controller::preview::MoveHold;
+use mooring_core::{Candidate, Decision, Machine, Node, NodeAddress, Outcome, Verdict};
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeExplanation};
 use mooring_k8s::NodeRecord;
 
-use super::networks::{network_of, subnet_of};
+use crate::candidates;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, joined, labelled, paint};
 
 pub(super) fn render(explanation: &Explanation<'_>) -> String {
@@ -28,8 +29,10 @@ pub(super) fn render_node(node: &NodeExplanation<'_>, record: &NodeRecord) -> St
 
 /// What the running controller has written on the Node.
 fn moves(node: &NodeRecord) -> String {
-    let held =
-        node.problem().map(|problem| labelled(CAUTION, "Held:", format!("{} ({})", problem.message, problem.reason)));
+    let held = node.problem().map(|problem| {
+        let label = if MoveHold::is_code(&problem.reason) { "Held:" } else { "The controller says:" };
+        labelled(CAUTION, label, format!("{} ({})", problem.message, problem.reason))
+    });
     let last = node.last_move().map(|moved| {
         let (from, to) = (joined(&moved.from), joined(&moved.to));
         labelled(INFO, "Last move:", format!("From {from} to {to} at {:.0}, because of {}", moved.time, moved.cause))
@@ -87,53 +90,23 @@ pub fn candidates(candidates: &[Candidate], machine: &Machine) -> String {
     if candidates.is_empty() {
         return String::new();
     }
-    let by_subnet = only_subnets_differ(candidates, machine);
-    let mut table = Table::new(&["ADDRESS", "NIC", if by_subnet { "SUBNET" } else { "NETWORK" }, "VERDICT", "REASON"]);
-    for candidate in candidates {
-        let network = if by_subnet { subnet_of(candidate, machine) } else { network_of(candidate, machine) };
+    let (headings, rows) = candidates::rows(candidates, machine);
+    let mut table = Table::new(&headings);
+    for (candidate, [address, nic, network, verdict, reason]) in candidates.iter().zip(rows) {
         let (text_style, verdict_style) = match candidate.verdict {
             Verdict::Primary => (BOLD, GOOD),
             Verdict::Secondary | Verdict::External => (PLAIN, INFO),
             Verdict::Unpublished | Verdict::Excluded => (DIM, DIM),
         };
         table.push([
-            (text_style, address_cell(candidate)),
-            (text_style, nic_cell(candidate, machine)),
-            (text_style, network.unwrap_or("-").to_owned()),
-            (verdict_style, verdict_cell(candidate)),
-            (text_style, candidate.reason.to_string()),
+            (text_style, address),
+            (text_style, nic),
+            (text_style, network),
+            (verdict_style, verdict),
+            (text_style, reason),
         ]);
     }
     table.render("  ")
-}
-
-fn address_cell(candidate: &Candidate) -> String {
-    match candidate.prefix_len {
-        Some(length) => format!("{}/{length}", candidate.ip),
-        None => candidate.ip.to_string(),
-    }
-}
-
-fn nic_cell(candidate: &Candidate, machine: &Machine) -> String {
-    let Some(position) = candidate.nic else { return "-".to_owned() };
-    let name = machine.nics.get(position).map_or("", |nic| &nic.name);
-    format!("{position} {name}").trim_end().to_owned()
-}
-
-fn verdict_cell(Candidate { verdict, types, .. }: &Candidate) -> String {
-    let also_external = *verdict != Verdict::External && types.contains(&AddressType::ExternalIP);
-    format!("{}{}", verdict.name(), if also_external { ", external" } else { "" })
-}
-
-/// As in a VPC, where the network's name would be the same on every row.
-fn only_subnets_differ(candidates: &[Candidate], machine: &Machine) -> bool {
-    let mut with_subnet = candidates.iter().filter(|each| subnet_of(each, machine).is_some());
-    let Some(first) = with_subnet.next() else { return false };
-    let mut networks = candidates.iter().filter_map(|each| network_of(each, machine));
-    let has_one_network = networks.all(|network| Some(network) == network_of(first, machine));
-    let is_elsewhere =
-        |other: &Candidate| other.nic != first.nic && subnet_of(other, machine) != subnet_of(first, machine);
-    has_one_network && with_subnet.any(is_elsewhere)
 }
 
 fn outcome(present: Option<&[NodeAddress]>, planned: &[NodeAddress]) -> String {

@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use mooring_core::{Cause, NodeAddress};
 use mooring_input::{Diagnostic, MIB, Source};
+use mooring_inspect::snapshot::MemberMove;
 use serde::{Deserialize, Serialize};
+
+use crate::settings::SettingsSource;
 
 pub const KIND: &str = "MooringPlan";
 pub const VERSION: u32 = 1;
@@ -18,6 +21,7 @@ pub struct Plan {
     pub kind: &'static str,
     pub version: u32,
     pub time: Timestamp,
+    pub settings: SettingsSource,
     /// How many Nodes the controller manages.
     pub nodes: usize,
     pub budget: usize,
@@ -86,17 +90,9 @@ pub struct Finding {
 pub struct LoadBalancer {
     /// `namespace/name`.
     pub service: String,
-    pub members: Vec<MemberChange>,
+    pub members: Vec<MemberMove>,
     /// Why the members are unknown, or would not follow.
     pub problem: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct MemberChange {
-    pub node: String,
-    /// `None` if it is no member.
-    pub from: Option<IpAddr>,
-    pub to: Option<IpAddr>,
 }
 
 impl Plan {

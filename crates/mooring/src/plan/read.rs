@@ -1,81 +1,77 @@
-//! Reads the cluster and its cloud, and has the controllers say what they would do.
+//! Makes a plan of what the controllers say they would do.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use mooring_cloud::Answer;
+use anyhow::anyhow;
 use mooring_controller::preview::{self, Forecast, NodeForecast, ServiceForecast, ServicePreview, Timing};
-use mooring_core::{Cause, NodeAddress, Policy, primaries_of};
-use mooring_inspect::audit::check_provider;
-use mooring_inspect::snapshot::{Lookup, Snapshot};
-use mooring_inspect::words::count;
+use mooring_core::{Cause, NodeAddress, primaries_of};
+use mooring_inspect::audit::policy_findings;
+use mooring_inspect::snapshot::Snapshot;
 use mooring_inspect::{Absence, explain};
 use mooring_k8s::NodeRecord;
 
-use super::document::{Finding, KIND, ListChange, LoadBalancer, MemberChange, Move, Note, Plan, VERSION};
-use crate::live::{self, Live, Progress};
+use super::document::{Finding, KIND, ListChange, LoadBalancer, Move, Note, Plan, VERSION};
+use crate::sources::{Answers, Sources};
+use crate::{changes, live};
 
-pub(super) async fn plan(live: &Live, nodes: Vec<NodeRecord>, policy: Policy) -> anyhow::Result<Plan> {
-    let progress = Progress::for_cluster_of(nodes.len());
-    let mut snapshot = live.snapshot(&nodes);
-    check_provider(&snapshot.nodes)?;
-    // A Node outside `--node-selector` is a member of the load balancers all the same.
-    let has_load_balancers = live.cloud.load_balancers.is_some();
-    let is_read = |position: &usize| {
-        snapshot.nodes[*position].is_managed()
-            || (has_load_balancers && live.cloud.provider.owns(&nodes[*position].query()))
-    };
-    let read: Vec<usize> = (0..nodes.len()).filter(is_read).collect();
-    let step = format!("Reading {}", count(read.len(), "machine"));
-    let answers = progress.during(&step, live.machines(&live::pick(&nodes, &read))).await?;
-    let mut machines: Vec<(Arc<NodeRecord>, Option<Answer>)> =
-        nodes.iter().map(|node| (Arc::new(node.clone()), None)).collect();
-    let mut managed = Vec::new();
-    for (&position, answer) in read.iter().zip(&answers) {
-        machines[position].1 = Some(answer.clone());
-        if snapshot.nodes[position].is_managed() {
-            snapshot.nodes[position].machine = live::lookup_of(answer);
-            let machine = if let Lookup::Found(machine) = live::lookup_of(answer) { Some(machine) } else { None };
-            managed.push((machines[position].0.clone(), machine));
-        }
+pub(super) async fn plan(sources: &Sources, snapshot: &Snapshot<'_>, answers: &Answers) -> anyhow::Result<Plan> {
+    let forecast = changes::forecast(sources, snapshot);
+    let mut services = Vec::new();
+    if let Some(cluster) = sources.cluster()
+        && sources.cloud.load_balancers.is_some()
+        && !forecast.changes.is_empty()
+    {
+        let read = changes::services(sources, cluster, None, answers, changes::planned_addresses(&forecast)).await;
+        let unplanned =
+            |error| anyhow!("load balancer members cannot be planned: {}", live::lacking("list services", &error));
+        services = read.map_err(unplanned)?;
     }
-
-    let mut notes = Vec::new();
-    let api_endpoints = live.api_endpoints().await.unwrap_or_else(|why| {
-        notes.push(explain::Note::ApiEndpointUnread { why }.to_string());
-        Vec::new()
+    let policy = &sources.settings.policy;
+    let managed = snapshot.nodes.iter().filter(|entry| entry.is_managed()).count();
+    let of_policy = policy_findings(snapshot, policy).unwrap_or_default().into_iter().map(|finding| Finding {
+        note: Note { code: finding.code.to_owned(), message: format!("{}. Fix: {}", finding.message, finding.fix) },
+        nodes: Vec::new(),
     });
-    let (time, policy) = (Timestamp::now(), Arc::new(policy));
-    let all_nodes: Vec<_> = machines.iter().map(|(node, _)| node.clone()).collect();
-    let forecast = preview::forecast(&all_nodes, &managed, &policy, api_endpoints, time);
-
-    let mut load_balancers = Vec::new();
-    if has_load_balancers && !forecast.changes.is_empty() {
-        let services =
-            preview::forecast_services(&live.cluster, &live.cloud, &live.cluster_name, &machines, &forecast.changes);
-        match progress.during("Reading load balancers", services).await {
-            Ok(services) => load_balancers.extend(services.into_iter().filter_map(load_balancer)),
-            Err(error) => {
-                anyhow::bail!("load balancer members cannot be planned: {}", live::lacking("list services", &error))
-            }
-        }
-    }
-    snapshot.provider = live.provider_facts();
     Ok(Plan {
         kind: KIND,
         version: VERSION,
-        time,
-        nodes: managed.len(),
-        budget: policy.guards().budget(managed.len()),
+        time: sources.time,
+        settings: sources.settings.source.clone(),
+        nodes: managed,
+        budget: policy.guards().budget(managed),
         interval_seconds: policy.guards().interval.as_secs(),
-        moves: forecast.changes.iter().filter_map(|change| Some(planned_move(change, change.cause?))).collect(),
+        moves: moves(&forecast),
         lists: list_changes(&forecast),
-        left_alone: left_alone(&forecast, &snapshot),
-        warnings: findings(forecast.warnings),
-        load_balancers,
-        notes,
+        left_alone: left_alone(&forecast, snapshot),
+        load_balancers: services.iter().filter_map(load_balancer).collect(),
+        notes: notes(sources, snapshot, &forecast),
+        warnings: of_policy.chain(findings(forecast.warnings)).collect(),
     })
+}
+
+fn notes(sources: &Sources, snapshot: &Snapshot<'_>, forecast: &Forecast) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Err(why) = &snapshot.api_endpoints {
+        notes.push(explain::Note::ApiEndpointUnread { why: why.clone() }.to_string());
+    }
+    if let Some(why) = &sources.running.leases_unread {
+        notes.push(format!("The running controller's settings are unknown, because {why}"));
+    }
+    if let Some(why) = sources.load_balancers_unread().filter(|_| !forecast.changes.is_empty()) {
+        notes.push(format!("Load balancers are not shown, because {why}"));
+    }
+    if sources.gaps.is_some_and(|gaps| gaps.ports) {
+        notes
+            .push("The listing lacks subports and address pairs, so the plan is wrong for a Node that uses one".into());
+    }
+    if !sources.settings.is_policy_known {
+        notes.push("This is the default policy. To plan for another, pass --policy".to_owned());
+    }
+    notes
+}
+
+pub fn moves(forecast: &Forecast) -> Vec<Move> {
+    forecast.changes.iter().filter_map(|change| Some(planned_move(change, change.cause?))).collect()
 }
 
 fn planned_move(change: &NodeForecast, cause: Cause) -> Move {
@@ -109,7 +105,7 @@ fn planned_move(change: &NodeForecast, cause: Cause) -> Move {
     planned
 }
 
-fn list_changes(forecast: &Forecast) -> Vec<ListChange> {
+pub fn list_changes(forecast: &Forecast) -> Vec<ListChange> {
     let list_change = |node: &NodeRecord, addresses: &[NodeAddress]| ListChange {
         node: node.name.to_string(),
         initialised: node.is_initialised(),
@@ -146,22 +142,16 @@ fn findings(by_cause: preview::NodesByCause) -> Vec<Finding> {
 }
 
 /// `None` if the change of addresses leaves it as it would be anyway.
-fn load_balancer(ServiceForecast { service, before, after }: ServiceForecast) -> Option<LoadBalancer> {
-    let (before, after) = match (before, after) {
-        (ServicePreview::Planned(before), ServicePreview::Planned(after)) => (before, after),
-        (ServicePreview::Unknown(trouble), _) | (_, ServicePreview::Unknown(trouble)) => {
-            return Some(LoadBalancer { service, members: Vec::new(), problem: Some(trouble.to_string()) });
-        }
-        _ => return None,
+fn load_balancer(forecast: &ServiceForecast) -> Option<LoadBalancer> {
+    let problem = match (&forecast.before, forecast.after.as_ref()?) {
+        (ServicePreview::Unknown(trouble), _) | (_, ServicePreview::Unknown(trouble)) => Some(trouble.in_full()),
+        (_, ServicePreview::Planned(after)) => after.obstacle.as_ref().map(ToString::to_string),
+        (_, ServicePreview::Unmanaged(_)) => None,
     };
-    let earlier: BTreeMap<_, _> = before.members.iter().map(|member| (&member.name, member.address)).collect();
-    let mut members = Vec::new();
-    for member in &after.members {
-        let from = earlier.get(&member.name).copied().flatten();
-        if from != member.address {
-            members.push(MemberChange { node: member.name.clone(), from, to: member.address });
-        }
-    }
-    let problem = after.obstacle.as_ref().map(ToString::to_string);
-    (!members.is_empty() || problem.is_some()).then_some(LoadBalancer { service, members, problem })
+    let members = changes::member_moves(forecast);
+    (!members.is_empty() || problem.is_some()).then(|| LoadBalancer {
+        service: forecast.service.clone(),
+        members,
+        problem,
+    })
 }

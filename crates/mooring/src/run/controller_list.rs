@@ -18,7 +18,9 @@ const CONTROLLERS: [Controller; 5] = [
     Controller { name: "tagging-controller", alias: "tagging" },
 ];
 
-#[derive(Default)]
+const OURS: [&str; 3] = ["cloud-node", "cloud-node-lifecycle", "service"];
+
+#[derive(Clone, Default)]
 pub struct ControllerList {
     /// Whether each controller that is named is turned on, by its alias.
     named: BTreeMap<&'static str, bool>,
@@ -51,6 +53,11 @@ impl ControllerList {
         self.named.get(alias).copied().unwrap_or(self.has_star)
     }
 
+    /// Those that run and that Mooring has, by their short names.
+    pub fn of_mooring(&self) -> Vec<String> {
+        OURS.into_iter().filter(|alias| self.runs(alias)).map(str::to_owned).collect()
+    }
+
     pub fn asks_by_name_for(&self, alias: &str) -> bool {
         self.named.get(alias) == Some(&true)
     }
@@ -59,7 +66,7 @@ impl ControllerList {
 /// The fix for a controller that Mooring lacks.
 pub fn leave_to_stock(controller: &str) -> String {
     format!(
-        "Fix: leave {controller} out of --controllers, as in --controllers=*,-{controller}, and run the stock \
+        "leave {controller} out of --controllers, as in --controllers=*,-{controller}, and run the stock \
          controller beside Mooring with --controllers={controller} and a Lease and port of its own"
     )
 }

@@ -40,6 +40,12 @@ pub struct ElectionFlags {
 }
 
 impl ElectionFlags {
+    /// `namespace/name`, if there is an election.
+    pub fn lease(&self) -> Option<String> {
+        self.leader_elect
+            .then(|| format!("{}/{}", self.leader_elect_resource_namespace, self.leader_elect_resource_name))
+    }
+
     /// `None` if there is no election.
     pub fn settings(&self) -> anyhow::Result<Option<ElectionSettings>> {
         if !self.leader_elect {

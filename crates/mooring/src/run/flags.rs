@@ -10,7 +10,7 @@ use mooring_controller::{LifecycleSettings, NodeSettings, ServiceSettings, Setti
 use mooring_core::{LabelSelector, is_reserved_label};
 use mooring_k8s::ClusterOptions;
 
-use super::controller_list::{ControllerList, leave_to_stock};
+use super::controller_list::ControllerList;
 use super::election::ElectionFlags;
 use super::inert_flags::InertFlags;
 use super::serving::ServingFlags;
@@ -42,7 +42,7 @@ pub struct Flags {
 
     /// Manage only the Nodes that match this label selector
     #[arg(long, value_name = "SELECTOR", value_parser = values::label_selector)]
-    node_selector: Option<LabelSelector>,
+    pub(super) node_selector: Option<LabelSelector>,
 
     /// Labels for every new Node
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = values::label)]
@@ -66,7 +66,7 @@ pub struct Flags {
 
     /// Part of every load balancer's name
     #[arg(long, value_name = "NAME", default_value = "kubernetes")]
-    cluster_name: String,
+    pub(super) cluster_name: String,
 
     /// Load balancers changed at once
     #[arg(long, value_name = "N")]
@@ -163,9 +163,6 @@ impl Flags {
                 "--node-labels: {key} lies in Kubernetes' own namespace. Fix: use a key outside kubernetes.io and k8s.io"
             );
         }
-        if ControllerList::parse(&self.controllers)?.asks_by_name_for("tagging") {
-            bail!("--controllers: Mooring has no tagging controller. {}", leave_to_stock("tagging"));
-        }
         let has_balancers = self.cloud_provider.descriptor().has_load_balancers();
         Ok(Settings {
             report_unserved: self.runs("service")? && !has_balancers,
@@ -189,6 +186,10 @@ impl Flags {
     }
 
     pub(super) fn runs(&self, alias: &str) -> anyhow::Result<bool> {
-        Ok(ControllerList::parse(&self.controllers)?.runs(alias))
+        Ok(self.controllers()?.runs(alias))
+    }
+
+    pub(super) fn controllers(&self) -> anyhow::Result<ControllerList> {
+        ControllerList::parse(&self.controllers)
     }
 }

@@ -38,7 +38,7 @@ fn options() -> BTreeSet<&'static str> {
 }
 
 /// The names of those that were given.
-pub struct InertFlags(Vec<&'static str>);
+pub struct InertFlags(pub Vec<&'static str>);
 
 impl InertFlags {
     pub fn log(&self) {

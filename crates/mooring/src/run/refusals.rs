@@ -1,5 +1,7 @@
 //! Jobs that a stock controller would do with these flags, and that Mooring cannot. It does not start without them.
 
+use std::fmt;
+
 use anyhow::bail;
 use mooring_cloud::Connection;
 use mooring_k8s::{Cluster, ElectionSettings};
@@ -9,22 +11,59 @@ use super::flags::Flags;
 
 const SERVICES_NAMED: usize = 5;
 
-pub fn check_routes(flags: &Flags, cloud: &Connection) -> anyhow::Result<()> {
+/// A job that the flags ask for.
+pub struct MissingJob {
+    /// The controller's short name.
+    pub controller: &'static str,
+    pub problem: String,
+    pub fix: String,
+}
+
+impl fmt::Display for MissingJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. Fix: {}", self.problem, self.fix)
+    }
+}
+
+pub fn tagging(flags: &Flags) -> anyhow::Result<Option<MissingJob>> {
+    Ok(flags.controllers()?.asks_by_name_for("tagging").then(|| MissingJob {
+        controller: "tagging",
+        problem: "--controllers: Mooring has no tagging controller".to_owned(),
+        fix: leave_to_stock("tagging"),
+    }))
+}
+
+pub fn routes(flags: &Flags, cloud: &Connection) -> anyhow::Result<Option<MissingJob>> {
     if !flags.configure_cloud_routes || !flags.runs("route")? {
-        return Ok(());
+        return Ok(None);
     }
     let has_cluster_cidr = flags.cluster_cidr.as_deref().is_some_and(|cidr| !cidr.trim().is_empty());
     let stock = flags.cloud_provider.descriptor().stock_controller();
     let cause = match cloud.route_setting.clone()? {
         Some(setting) => setting,
         None if has_cluster_cidr && stock.routes_follow_cluster_cidr => "--cluster-cidr",
-        None => return Ok(()),
+        None => return Ok(None),
     };
-    bail!(
-        "with {cause}, the stock controller would manage routes, and Mooring does not. {}. \
-         If the pod network needs no cloud routes, pass --configure-cloud-routes=false instead",
-        leave_to_stock("route")
-    )
+    Ok(Some(MissingJob {
+        controller: "route",
+        problem: format!("with {cause}, the stock controller would manage routes, and Mooring does not"),
+        fix: format!(
+            "{}. If the pod network needs no cloud routes, pass --configure-cloud-routes=false instead",
+            leave_to_stock("route")
+        ),
+    }))
+}
+
+/// A dry run takes no job from anyone, so it only says that a real one would not start.
+pub fn refuse(complaint: Option<impl fmt::Display>, is_dry_run: bool) -> anyhow::Result<()> {
+    match complaint {
+        Some(complaint) if is_dry_run => {
+            tracing::warn!("Without --dry-run, Mooring would refuse to start: {complaint}")
+        }
+        Some(complaint) => bail!("{complaint}"),
+        None => {}
+    }
+    Ok(())
 }
 
 /// For a provider with no load balancer controller. It waits for the API server.
@@ -41,7 +80,7 @@ pub async fn check_services(cluster: &Cluster, lease: Option<&ElectionSettings>)
     }
     let complaint = format!(
         "Mooring has no load balancer controller for this provider, and a stock controller made the load balancers \
-         of these Services: {}. {}",
+         of these Services: {}. Fix: {}",
         services.join(", "),
         leave_to_stock("service")
     );
@@ -51,5 +90,5 @@ pub async fn check_services(cluster: &Cluster, lease: Option<&ElectionSettings>)
         tracing::warn!("{complaint}");
         return Ok(());
     }
-    bail!(complaint)
+    refuse(Some(complaint), cluster.is_dry_run())
 }

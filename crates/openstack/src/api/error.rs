@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{Origin, Trouble, TroubleKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -36,7 +36,8 @@ impl CallError {
         };
         // A gateway's 5xx says nothing of what the service did, and the service's own may come after the write.
         let may_have_landed = status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
-        Self { trouble: Trouble::new(kind, message), status: Some(status.as_u16()), body, may_have_landed }
+        let trouble = Trouble::new(kind, message).with_origin(Origin::of(reply));
+        Self { trouble, status: Some(status.as_u16()), body, may_have_landed }
     }
 
     /// The request was sent, or may have been, and no usable reply came.
@@ -44,10 +45,11 @@ impl CallError {
         Self { may_have_landed: true, ..trouble.into() }
     }
 
-    pub(crate) fn unreadable(call: &str, error: &serde_json::Error) -> Self {
+    pub(crate) fn unreadable(call: &str, reply: &Response<Bytes>, error: &serde_json::Error) -> Self {
         // serde's own message can quote the reply, which may hold a token.
         let fault = if error.is_eof() { "is cut short" } else { "is not the JSON that OpenStack sends" };
-        Self::unanswered(Trouble::new(TroubleKind::BadReply, format!("the reply to {call} {fault}")))
+        let trouble = Trouble::new(TroubleKind::BadReply, format!("the reply to {call} {fault}"));
+        Self::unanswered(trouble.with_origin(Origin::of(reply)))
     }
 
     /// Whether a write may have taken effect, or may yet: it timed out, its connection broke, its reply cannot be

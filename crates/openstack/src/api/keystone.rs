@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use mooring_cloud::{Authenticator, Http, Refusals, Trouble, TroubleKind, lock};
+use mooring_cloud::{Authenticator, Http, Origin, Refusals, Trouble, TroubleKind, lock};
 use mooring_input::Record;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -160,8 +160,9 @@ async fn request_token(http: &Http, credentials: &Credentials) -> Result<Token, 
     struct V2Token {
         id: String,
     }
-    let body =
-        serde_json::from_slice::<Reply>(reply.body()).map_err(|error| CallError::unreadable(CALL, &error))?.token;
+    let body = serde_json::from_slice::<Reply>(reply.body())
+        .map_err(|error| CallError::unreadable(CALL, &reply, &error))?
+        .token;
     let in_body = || HeaderValue::try_from(body.token?.id).ok();
     let value = reply.headers().get("x-subject-token").cloned().or_else(in_body).filter(|value| !value.is_empty());
     let mut value = value.ok_or_else(|| Trouble::new(TroubleKind::BadReply, "Keystone's reply holds no token"))?;
@@ -187,7 +188,7 @@ fn refusal(reply: &Response<Bytes>, credentials: &Credentials) -> Trouble {
         _ if blames_credentials => (TroubleKind::Denied, format!(": check {what}")),
         _ => (TroubleKind::BadReply, ": check that auth-url is Keystone's own URL".to_owned()),
     };
-    Trouble::new(kind, format!("the login to Keystone got {status}{advice}"))
+    Trouble::new(kind, format!("the login to Keystone got {status}{advice}")).with_origin(Origin::of(reply))
 }
 
 fn request(credentials: &Credentials) -> Result<Request<Bytes>, Trouble> {

@@ -3,6 +3,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use bytes::Bytes;
+use http::Response;
 use mooring_cloud::{PageBudget, Trouble, TroubleKind};
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -46,9 +47,9 @@ impl<'a> Pages<'a> {
     }
 
     /// The next page, which must go to [`Self::read`] before the one after it is known.
-    pub async fn fetch(&mut self) -> Result<Option<Bytes>, CallError> {
+    pub async fn fetch(&mut self) -> Result<Option<Response<Bytes>>, CallError> {
         match self.next.take() {
-            Some(call) => self.session.send(&call).await.map(Some),
+            Some(call) => self.session.reply_to(&call).await.map(Some),
             None => Ok(None),
         }
     }
@@ -59,7 +60,7 @@ impl<'a> Pages<'a> {
 
     pub fn read<'de, T: Deserialize<'de>>(
         &mut self,
-        page: &'de [u8],
+        page: &'de Response<Bytes>,
         mut each: impl FnMut(T),
     ) -> Result<(), CallError> {
         let name = self.first.name;
@@ -68,10 +69,10 @@ impl<'a> Pages<'a> {
             count += 1;
             each(item);
         };
-        let mut json = serde_json::Deserializer::from_slice(page);
+        let mut json = serde_json::Deserializer::from_slice(page.body());
         let visitor = Page { collection: self.collection, items: Items { each, item: PhantomData } };
         let links = de::Deserializer::deserialize_map(&mut json, visitor).and_then(|links| json.end().map(|()| links));
-        let links = links.map_err(|error| CallError::unreadable(name, &error))?;
+        let links = links.map_err(|error| CallError::unreadable(name, page, &error))?;
         let Some(next) = links.iter().find(|link| link.rel == "next") else { return Ok(()) };
         self.budget.count_page(count)?;
 

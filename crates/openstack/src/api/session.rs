@@ -52,6 +52,10 @@ impl Session {
     /// A GET is tried again after a passing fault. Other methods are repeated only after a 401, which is given before
     /// the service sees the request. See [`CallError::may_have_landed`].
     pub async fn send(&self, call: &Call) -> Result<Bytes, CallError> {
+        self.reply_to(call).await.map(Response::into_body)
+    }
+
+    pub(super) async fn reply_to(&self, call: &Call) -> Result<Response<Bytes>, CallError> {
         let mut token = self.token_for(call.service).await?;
         let mut reply = self.send_with(call, &token).await?;
         if reply.status() == StatusCode::UNAUTHORIZED && self.0.discard(&token) {
@@ -62,14 +66,15 @@ impl Session {
             }
         }
         match call.is_answered_by(reply.status()) {
-            true => Ok(reply.into_body()),
+            true => Ok(reply),
             false => Err(CallError::refused(call.name, &reply, &String::from_utf8_lossy(token.value.as_bytes()))),
         }
     }
 
     /// A 2xx reply, read as JSON.
     pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, CallError> {
-        serde_json::from_slice(&self.send(call).await?).map_err(|error| CallError::unreadable(call.name, &error))
+        let reply = self.reply_to(call).await?;
+        serde_json::from_slice(reply.body()).map_err(|error| CallError::unreadable(call.name, &reply, &error))
     }
 
     async fn send_with(&self, call: &Call, token: &Arc<Token>) -> Result<Response<Bytes>, CallError> {

@@ -14,7 +14,7 @@ use crate::server::ServerRecord;
 /// An error names this many of the servers that share a name.
 const NAMED_MATCHES: usize = 5;
 
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub node: &'a str,
     /// The providerID's server, or the system UUID in each byte order. In lower case.
     pub ids: Vec<Cow<'a, str>>,
@@ -44,7 +44,7 @@ pub(super) fn lowercase(text: &str) -> Cow<'_, str> {
 }
 
 /// A name up to its first dot.
-pub(super) fn short(name: &str) -> &str {
+pub(crate) fn short(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 

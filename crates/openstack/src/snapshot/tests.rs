@@ -1,6 +1,10 @@
 use std::collections::BTreeMap;
 
+use mooring_core::parse_ip;
+
+use super::fields::FLOATING_NOTE;
 use super::*;
+use crate::read_snapshot;
 
 fn read(text: &str) -> Option<Result<Vec<Machine>, Diagnostic>> {
     read_snapshot(&Source::new("saved.json", text), &Context::default())
@@ -91,6 +95,9 @@ fn a_damaged_file_gives_its_line() {
             "{\"servers\": [\n{\"id\": \"a\", \"name\": \"b\"}]}".to_owned(),
             "saved.json:2: this server has no addresses",
         ),
+        (r#"[{"ID": "a", "Name": "b"}]"#.to_owned(), "this server has no addresses, as in a listing narrowed by -c"),
+        (r#"[{"Name": "b", "Networks": {}}]"#.to_owned(), "this server has no id, as in a listing narrowed by -c"),
+        (r#"[{"ID": "a", "Networks": {}}]"#.to_owned(), "this server has no status"),
         ("{\"servers\": []}".to_owned(), "saved.json:1: it lists no server"),
     ] {
         let error = read(&text).unwrap().unwrap_err().to_string();
@@ -134,4 +141,20 @@ fn the_client_s_yaml_reads_once_it_is_json() {
     let machine = read(text).unwrap().unwrap().remove(0);
     assert_eq!(layout(&machine), ["machines 10.21.0.17", "storage 172.23.0.17"]);
     assert_eq!((machine.zone.as_deref(), machine.instance_type.as_deref()), (Some("nova"), Some("m1.small")));
+}
+
+#[test]
+fn one_server_that_is_not_in_order_shows_that_the_client_keeps_the_order_of_all() {
+    let server = |[first, second]: [&str; 2]| {
+        format!(
+            r#"{{"ID": "{first}", "Status": "ACTIVE", "Networks": {{"{first}": ["10.0.0.1"], "{second}": ["10.1.0.1"]}}}}"#
+        )
+    };
+    let listing = |text: String| read_listing(&Source::new("f", text), &Context::default()).unwrap().unwrap();
+    assert!(listing(format!("[{}]", server(["a", "b"]))).gaps.nic_order);
+    let both = listing(format!("[{}, {}]", server(["a", "b"]), server(["b", "a"])));
+    assert!(!both.gaps.nic_order && both.gaps.address_kinds && both.machines[0].0.notes.is_empty());
+
+    let page = format!(r#"{{"servers": [{}], "servers_links": [{{"rel": "next"}}]}}"#, server(["a", "b"]));
+    assert_eq!((listing(page).incomplete, both.incomplete), (Some(ONE_PAGE), None));
 }

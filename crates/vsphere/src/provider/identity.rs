@@ -8,7 +8,7 @@ use crate::vcenter::Key;
 use crate::vm::PROVIDER_ID_PREFIX;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Identity {
+pub(crate) enum Identity {
     /// It settles the matter, so no other key is tried.
     ProviderId(Uuid),
     SystemUuid(Uuid),
@@ -17,7 +17,7 @@ pub(super) enum Identity {
 
 /// The kinds of key, in the order in which they are tried.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum By {
+pub(crate) enum By {
     Uuid,
     Name,
     Ip,
@@ -33,7 +33,7 @@ fn without_prefix(id: &str) -> Option<&str> {
 }
 
 /// The stock controller also takes a bare UUID as a providerID.
-pub(super) fn is_ours(node: &NodeQuery) -> bool {
+pub(crate) fn is_ours(node: &NodeQuery) -> bool {
     provider_id(node).is_none_or(|id| without_prefix(id).is_some() || Uuid::parse(id).is_some())
 }
 

@@ -3,21 +3,30 @@
 use std::borrow::Cow;
 
 use http::StatusCode;
-use mooring_cloud::{Trouble, TroubleKind};
+use mooring_cloud::{Origin, Trouble, TroubleKind};
 
 use super::xml::{self, Element};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("vCenter answered {method} with the fault {kind}{detail}")]
-    Fault { method: &'static str, kind: String, object: Option<String>, detail: String },
+    Fault { method: &'static str, kind: String, object: Option<String>, detail: String, origin: Option<Box<Origin>> },
     #[error(transparent)]
     Other(#[from] Trouble),
 }
 
 impl Error {
     pub fn fault(method: &'static str, kind: &str) -> Self {
-        Self::Fault { method, kind: kind.to_owned(), object: None, detail: String::new() }
+        Self::Fault { method, kind: kind.to_owned(), object: None, detail: String::new(), origin: None }
+    }
+
+    /// Notes which vCenter it came from.
+    pub fn at(mut self, authority: &str) -> Self {
+        match &mut self {
+            Self::Fault { origin, .. } => *origin = Some(Box::new(Origin::at(authority))),
+            Self::Other(trouble) => *trouble = trouble.clone().with_origin(Some(Origin::at(authority))),
+        }
+        self
     }
 
     pub fn is(&self, fault: &str) -> bool {
@@ -27,12 +36,12 @@ impl Error {
 
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
+        let is_denied = error.is("NoPermission") || error.is("NotAuthenticated");
+        let kind = if is_denied { TroubleKind::Denied } else { TroubleKind::Unreachable };
+        let message = error.to_string();
         match error {
             Error::Other(trouble) => trouble,
-            _ if error.is("NoPermission") || error.is("NotAuthenticated") => {
-                Self::new(TroubleKind::Denied, error.to_string())
-            }
-            _ => Self::new(TroubleKind::Unreachable, error.to_string()),
+            Error::Fault { origin, .. } => Self::new(kind, message).with_origin(origin.map(|origin| *origin)),
         }
     }
 }
@@ -44,7 +53,7 @@ pub(crate) fn bad_reply(method: &str, why: impl std::fmt::Display) -> Trouble {
 /// An HTTP status that came without an answer of the API's own.
 pub(crate) fn bad_status(call: &str, authority: &str, status: StatusCode) -> Trouble {
     let message = format!("{call} to {authority} failed with HTTP status {}", status.as_u16());
-    Trouble::new(TroubleKind::of_status(status), message)
+    Trouble::new(TroubleKind::of_status(status), message).with_origin(Some(Origin::at(authority)))
 }
 
 /// Calls `visit` with each object of a retrieval or an update, then `finish` with the rest of the response element.
@@ -85,6 +94,7 @@ fn read_fault(method: &'static str, fault: Element<'_>) -> Error {
         kind: printable(kind.as_deref().unwrap_or("ServerFault")),
         object: cause.and_then(|cause| cause.child("obj")).map(|object| object.text().into_owned()),
         detail: text.map(|text| format!(": {}", printable(&text))).unwrap_or_default(),
+        origin: None,
     }
 }
 

@@ -52,14 +52,15 @@ impl Api for Client {
 
     async fn log_in(&self, credential: &Credential) -> Result<Option<Session>, Trouble> {
         let call = Call::new("RetrieveServiceContent", &Ref::new("ServiceInstance", "ServiceInstance"));
-        let services = read_reply(call.method, self.send(&call, None).await?.body(), |_| (), Services::read)?;
+        let services = read_reply(call.method, self.send(&call, None).await?.body(), |_| (), Services::read);
+        let services = services.map_err(|error| error.at(&self.authority))?;
         let services = services.ok_or_else(|| bad_reply(call.method, "a service is missing"))?;
 
         let call = Call::login(&services.session_manager, &credential.user, credential.password.expose_secret());
         let reply = self.send(&call, None).await?;
         match read_reply(call.method, reply.body(), |_| (), |_| ()) {
             Err(error) if error.is("InvalidLogin") || error.is("NoPermission") => return Ok(None),
-            result => result?,
+            result => result.map_err(|error| error.at(&self.authority))?,
         }
         let cookies = reply.headers().get_all(header::SET_COOKIE).iter();
         let cookies: Vec<&str> = cookies.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()).collect();
@@ -90,7 +91,7 @@ impl Session {
         if result.as_ref().is_err_and(|error| error.is("NotAuthenticated")) {
             self.expired.send_replace(true);
         }
-        result
+        result.map_err(|error| error.at(&self.client.authority))
     }
 
     /// Whether any call has found that the server no longer knows this session.

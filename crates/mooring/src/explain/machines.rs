@@ -1,32 +1,26 @@
-//! `explain --from`: machines from files, with no cluster and no credentials.
+//! `explain --from`: machines from files, with no Nodes.
 
-mod formats;
-
-use anyhow::bail;
-use mooring_input::{Diagnostic, MIB};
+use anyhow::ensure;
+use mooring_cloud::ReadFiles;
+use mooring_input::Diagnostic;
 use mooring_inspect::Snapshot;
 use mooring_inspect::explain::{Explanation, NoSuchMachine, explain_machines};
 
 use super::args::ExplainArgs;
 use super::{json, table};
-use crate::cli::shared::{Format, read_file_or_stdin};
-use crate::{Exit, output, providers};
+use crate::cli::shared::Format;
+use crate::saved::{self, MachineFile};
+use crate::{Exit, output};
 
-const SIZE_LIMIT: usize = 256 * MIB;
-
-pub(super) fn explain(args: &ExplainArgs) -> anyhow::Result<Exit> {
-    let context = providers::context(args.live.cloud_config());
-    let policy = args.policy.load(&context.files)?;
+pub(super) fn explain(args: &ExplainArgs, files: Vec<MachineFile>) -> anyhow::Result<Exit> {
+    ensure!(!files.is_empty(), "--from: the files list no machine. Fix: give {}", saved::listing_commands());
+    let policy = args.sources.policy.load(&ReadFiles::default())?;
+    let file_names: Vec<String> = files.iter().map(|file| file.name.clone()).collect();
     let mut machines = Vec::new();
-    let mut file_names = Vec::new();
-    for path in &args.from {
-        let source = read_file_or_stdin(path, SIZE_LIMIT)?;
-        let listed = formats::machines(&source, &context)?;
-        if listed.is_empty() {
-            bail!(source.error("it lists no machine", "check the filter of the command that made it"));
-        }
+    for file in files {
+        let (listed, gaps) = file.into_machines()?;
+        gaps.check_policy(&policy, listed.iter())?;
         machines.extend(listed);
-        file_names.push(source.name().to_owned());
     }
     let snapshot = Snapshot::of_machines(&machines);
     let explanations = explain_machines(&snapshot, args.machine.as_deref(), &args.current, &args.what_if(), &policy)

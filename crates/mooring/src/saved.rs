@@ -1,0 +1,129 @@
+//! The files of `--from`: Kubernetes objects and listings of machines, in any order.
+
+mod formats;
+mod objects;
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use jiff::Timestamp;
+use mooring_cloud::{Connection, Context, Listing};
+use mooring_core::Machine;
+use mooring_input::{Diagnostic, MIB, Source};
+use mooring_inspect::snapshot::Gaps;
+
+use self::formats::Content;
+pub use self::formats::{NODES_COMMAND, listing_commands};
+pub use self::objects::SavedObjects;
+use crate::cli::shared::read_file_or_stdin;
+use crate::providers::ProviderName;
+
+/// 15,000 Nodes with their images take about 300 MiB.
+const SIZE_LIMIT: usize = 1024 * MIB;
+
+pub struct Saved {
+    pub objects: SavedObjects,
+    pub machine_files: Vec<MachineFile>,
+    /// When the Nodes were saved, which their ages are counted to.
+    pub time: Timestamp,
+}
+
+pub struct MachineFile {
+    pub name: String,
+    machines: Machines,
+}
+
+enum Machines {
+    Listing(ProviderName, Listing),
+    Inventory(Source),
+    /// The interfaces of one host, which does not say what Node it is.
+    Host(Vec<Machine>),
+}
+
+/// A cloud that is known only from files.
+pub struct SavedCloud {
+    pub provider: ProviderName,
+    pub connection: Connection,
+    /// `None` for an inventory, which is all that the controller knows too.
+    pub gaps: Option<Gaps>,
+    /// For telling which rules the listing can answer.
+    pub machines: Vec<Machine>,
+}
+
+impl Saved {
+    pub fn read(paths: &[PathBuf], context: &Context) -> Result<Self, Diagnostic> {
+        let mut saved = Self { objects: SavedObjects::default(), machine_files: Vec::new(), time: Timestamp::now() };
+        for path in paths {
+            let source = read_file_or_stdin(path, SIZE_LIMIT)?;
+            let nodes_before = saved.objects.nodes.len();
+            let machines = match formats::read(&source, context, &mut saved.objects)? {
+                Content::Objects => None,
+                Content::Listing(provider, listing) => Some(Machines::Listing(provider, listing)),
+                Content::Inventory => Some(Machines::Inventory(source.clone())),
+                Content::Host(machines) => Some(Machines::Host(machines)),
+            };
+            saved.machine_files.extend(machines.map(|machines| MachineFile { name: source.name().into(), machines }));
+            let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+            if let Some(time) = modified.and_then(|time| Timestamp::try_from(time).ok())
+                && saved.objects.nodes.len() > nodes_before
+            {
+                saved.time = saved.time.min(time);
+            }
+        }
+        saved.objects.sort_nodes();
+        Ok(saved)
+    }
+}
+
+impl MachineFile {
+    /// Every machine, to be explained by itself, and what the file does not tell.
+    pub fn into_machines(self) -> Result<(Vec<Machine>, Gaps), Diagnostic> {
+        let named = Source::new(self.name, "");
+        let (machines, gaps) = match self.machines {
+            Machines::Listing(_, listing) => {
+                let gaps = gaps_of(&listing);
+                (listing.into_machines(&named)?, gaps)
+            }
+            Machines::Inventory(source) => (mooring_metal::read_inventory(&source)?, Gaps::default()),
+            Machines::Host(machines) => (machines, Gaps::default()),
+        };
+        if machines.is_empty() {
+            return Err(named.error("it lists no machine", "check the filter of the command that made it"));
+        }
+        Ok((machines, gaps))
+    }
+}
+
+/// Joins the files, which must be of one provider. `None` if there are none.
+pub fn cloud_of(files: Vec<MachineFile>) -> anyhow::Result<Option<SavedCloud>> {
+    let has_several = files.len() > 1;
+    let mut joined: Option<(ProviderName, Listing)> = None;
+    for MachineFile { name, machines } in files {
+        match (machines, &mut joined) {
+            (Machines::Listing(provider, listing), None) => joined = Some((provider, listing)),
+            (Machines::Listing(provider, listing), Some((first, all))) if provider == *first => all.append(listing),
+            (Machines::Inventory(source), _) if !has_several => {
+                let provider = ProviderName::named(mooring_metal::DESCRIPTOR.name()).expect("metal is a provider");
+                let connection = mooring_metal::connect_to_inventory(&source)?;
+                return Ok(Some(SavedCloud { provider, connection, gaps: None, machines: Vec::new() }));
+            }
+            (Machines::Host(_), _) => {
+                let fix = format!("give {}; or explain this file without the Nodes", listing_commands());
+                bail!(Diagnostic::new(name, "this is one host's interfaces, which name no Node", fix));
+            }
+            _ => {
+                let problem = "it cannot be joined with the other files of machines";
+                bail!(Diagnostic::new(name, problem, "give the listings of one cloud, or one inventory"));
+            }
+        }
+    }
+    let Some((provider, listing)) = joined else { return Ok(None) };
+    let format = provider.descriptor().saved_format().expect("its format has read the listing");
+    let gaps = gaps_of(&listing);
+    let machines = listing.machines.iter().filter(|_| gaps.ports).map(|(machine, _)| machine.clone()).collect();
+    Ok(Some(SavedCloud { provider, connection: format.connect(listing), gaps: Some(gaps), machines }))
+}
+
+fn gaps_of(listing: &Listing) -> Gaps {
+    Gaps { ports: listing.gaps.ports, address_kinds: listing.gaps.address_kinds, nic_order: listing.gaps.nic_order }
+}
