@@ -97,7 +97,7 @@ serviceAccount:
 
 rbac:
   create: true
-  # A ClusterRole that allows `mooring audit` and `mooring explain`, and whom to bind it to.
+  # A ClusterRole that allows `mooring audit`, `explain`, `plan` and `status`, and whom to bind it to.
   viewer:
     create: false
     subjects: []

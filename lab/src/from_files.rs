@@ -20,7 +20,8 @@ pub async fn run(scope: &Scope, args: &[&str], nodes_format: &str, listing: &str
     Launch::new(args).with(files).run().await
 }
 
-/// Panics unless both audits give the scope's Nodes the same findings, messages and fixes.
+/// Panics unless both audits give the scope's Nodes the same findings, messages and fixes. Only the live one can tell
+/// whether a missing machine was deleted.
 ///
 /// Returns the causes' codes, and the checks that only the audit from files skips.
 pub async fn assert_same_audit(scope: &Scope, cloud: Launch, listing: &str) -> [Vec<String>; 2] {
@@ -29,10 +30,16 @@ pub async fn assert_same_audit(scope: &Scope, cloud: Launch, listing: &str) -> [
     let mut saved = Value::Null;
     for format in ["yaml", "json"] {
         saved = run(scope, &args, format, listing).await.expect_code(1).json();
-        assert!(saved["nodes"] == live["nodes"], "from {format}: {:#}\nlive: {:#}", saved["nodes"], live["nodes"]);
+        assert_eq!(items(&saved["nodes"]).count(), items(&live["nodes"]).count());
+        for (from_files, live) in items(&saved["nodes"]).zip(items(&live["nodes"])) {
+            let [saved_code, live_code] = [from_files, live].map(|node| node["findings"][0]["code"].as_str());
+            let is_missing =
+                saved_code == Some("MachineNotFound") && matches!(live_code, Some("MachineNotFound" | "MachineGone"));
+            assert!(from_files == live || is_missing, "from {format}: {from_files:#}\nlive: {live:#}");
+        }
     }
-    let column = |list: &Value, field: &str| items(list).iter().map(|each| text(&each[field]).to_owned()).collect();
+    let column = |list: &Value, field: &str| items(list).map(|each| text(&each[field]).to_owned()).collect();
     let mut skipped: Vec<String> = column(&saved["skipped"], "check");
-    skipped.retain(|check| items(&live["skipped"]).iter().all(|each| each["check"] != *check));
+    skipped.retain(|check| items(&live["skipped"]).all(|each| each["check"] != *check));
     [column(&saved["causes"], "code"), skipped]
 }

@@ -201,7 +201,7 @@ async fn empty(api: &Api) -> Result<()> {
     }
     // The tools would take their settings from a controller of an earlier test.
     let led = api.try_call(Method::GET, &format!("{LEASE_API}/leases?labelSelector={LEADER_LABEL}"), None).await?;
-    for metadata in items(&led["items"]).iter().map(|lease| &lease["metadata"]) {
+    for metadata in items(&led["items"]).map(|lease| &lease["metadata"]) {
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         api.send(Method::DELETE, &format!("{LEASE_API}/namespaces/{namespace}/leases/{name}"), None).await?;
     }

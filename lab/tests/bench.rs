@@ -43,3 +43,11 @@ async fn a_wrong_path_is_refused_before_any_work() {
         assert!(output.stderr.starts_with(&format!("error: {flag}: ")), "{output:?}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn an_audit_from_files_with_three_causes_fits_one_screen() {
+    let table = bench().args(["--files", "--clouds=openstack"]).run().await.expect_code(0).stdout;
+    let rows = table.split_once("| 100 | openstack |").unwrap().1.rsplit('|').nth(1).unwrap();
+    assert!((10..24).contains(&rows.trim().parse::<u8>().unwrap()), "{table}");
+}

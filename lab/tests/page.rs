@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 const VISIBLE_TILES: &str = "[...document.querySelectorAll('.group a')].filter((a) => a.checkVisibility()).length";
 const FITS_THE_WIDTH: &str = "document.documentElement.scrollWidth <= innerWidth";
-const POLICY: &str = "pools: [{nodeSelector: pool=database}]";
+const POOL_POLICY: &str = "pools: [{nodeSelector: pool=database}]";
 
 /// Of each 100 Nodes, 4 have drifted to `storage`, 1 has its first NIC there, and 1 is stuck on a wrong `--node-ip`.
 fn fleet(size: usize, storage: &str) -> Launch {
@@ -28,13 +28,15 @@ fn fleet(size: usize, storage: &str) -> Launch {
             .provider_id(&format!("metal://{name}"))
             .label("pool", if number % 7 == 0 { "database" } else { "general" })
             .label("topology.kubernetes.io/zone", ["zone-a", "zone-b", "zone-c"][number % 3]);
-        nodes
-            .push(if oddity == 5 { node.pin("10.9.9.9") } else { node.untainted().addresses(&[&present]) }.into_json());
+        let mut node =
+            if oddity == 5 { node.pin("10.9.9.9") } else { node.untainted().addresses(&[&present]) }.into_json();
+        node["metadata"]["creationTimestamp"] = json!(jiff::Timestamp::now() - jiff::SignedDuration::from_mins(150));
+        nodes.push(node);
     }
     Launch::new(["-o", "html", "--from=nodes.json", "--from=inventory.json", "--policy=policy.yaml"])
         .file("nodes.json", json!({"apiVersion": "v1", "kind": "List", "items": nodes}).to_string())
         .file("inventory.json", json!({"machines": machines}).to_string())
-        .file("policy.yaml", POLICY)
+        .file("policy.yaml", "{}")
 }
 
 async fn open(command: &str, fleet: Launch) -> Browser {
@@ -87,7 +89,7 @@ async fn five_thousand_nodes_can_be_filtered_and_a_tile_leads_to_its_explanation
     assert_eq!(browser.evaluate(VISIBLE_TILES), 5000);
     keep_picture(&mut browser, "audit-5000");
 
-    for (text, expected) in [("Storage zone-a", 84), ("172.20.0.10", 1), ("nowhere", 0)] {
+    for (text, expected) in [("Storage zone-a", 82), ("172.20.24.110", 1), ("nowhere", 0)] {
         type_filter(&mut browser, text);
         assert_eq!(browser.evaluate(VISIBLE_TILES), expected, "{text}");
         assert_eq!(browser.evaluate("document.getElementById('shown').value"), format!("{expected} of 5000 Nodes"));
@@ -144,8 +146,12 @@ async fn a_plan_shows_who_moves_and_names_from_the_cloud_stay_text() {
     for (command, flags, marked) in
         [("audit", &[][..], "a.warning"), ("plan", &["--node-ips=network=workers"], "a.move")]
     {
-        let mut browser = open(command, fleet(100, name).args(flags)).await;
+        let mut browser = open(command, fleet(100, name).args(flags).file("policy.yaml", POOL_POLICY)).await;
         assert_eq!(browser.evaluate(&format!("document.querySelectorAll('{marked}').length")), 5);
+        assert_eq!(
+            browser.evaluate("document.getElementById('fleet').innerText.includes('pool=database · zone-a')"),
+            true
+        );
         assert_eq!(browser.evaluate("[document.images.length, document.scripts.length]"), json!([0, 1]));
         for section in ["fleet", "causes"] {
             let shown = browser.evaluate(&format!("document.getElementById('{section}').innerText"));

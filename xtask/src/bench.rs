@@ -4,6 +4,7 @@ mod audit;
 mod chart;
 mod cold;
 mod dense;
+mod files;
 mod report;
 mod results;
 mod stage;
@@ -53,7 +54,11 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["nodes", "clouds", "rounds", "peer", "chart"])]
     dense: bool,
 
-    /// Only check that the benchmark works, with debug builds and, except under --dense, 20 Nodes
+    /// Run only the audit of 5,000 Nodes from files, which otherwise ends a run
+    #[arg(long, conflicts_with_all = ["nodes", "rounds", "peer", "chart", "dense"])]
+    files: bool,
+
+    /// Only check that the benchmark works, with debug builds and, except under --dense, few Nodes
     #[arg(long, conflicts_with_all = ["nodes", "rounds"])]
     quick: bool,
 }
@@ -77,6 +82,10 @@ pub async fn run(args: Args) -> Result<()> {
     if args.dense {
         return dense::measure(&programs, args.quick).await;
     }
+    let clouds = if args.clouds.is_empty() { Cloud::value_variants() } else { &args.clouds };
+    if args.files {
+        return files::measure(&programs, clouds, args.quick).await;
+    }
 
     let mut results = Results::default();
     let plan = plan(&args);
@@ -93,11 +102,15 @@ pub async fn run(args: Args) -> Result<()> {
     outcome?;
     std::fs::write(&chart, chart::svg(&results))?;
     eprintln!("The chart is in {}", chart.display());
-    if !args.quick && (args.clouds.is_empty() || args.clouds.contains(&Cloud::Aws)) {
+    if args.quick {
+        return Ok(());
+    }
+    if clouds.contains(&Cloud::Aws) {
         println!();
         dense::measure(&programs, false).await?;
     }
-    Ok(())
+    println!();
+    files::measure(&programs, clouds, false).await
 }
 
 fn check_writable(path: &Path) -> std::io::Result<()> {

@@ -162,7 +162,7 @@ impl Failure {
 
     pub(crate) fn of_reply(action: &str, reply: &Response<Bytes>, secrets: &[&str]) -> Self {
         let status = reply.status();
-        let [code, mut message] =
+        let ErrorReply { error: [code, mut message], request_id } =
             Xml::open(reply.body()).and_then(|(mut xml, _)| read_error(&mut xml)).unwrap_or_default();
         let code = brief(code.trim_start_matches("Client."));
         let kind = match &*code {
@@ -177,7 +177,8 @@ impl Failure {
             true => format!("{action} got HTTP {status}, in a reply that is not the API's own"),
             false => format!("{action} failed with {code}: {}", brief(&message)),
         };
-        Self { code, trouble: Trouble::new(kind, text).with_origin(Origin::of(reply)), is_too_large: false }
+        let origin = Origin::of(reply).map(|origin| origin.with_request_id(&request_id));
+        Self { code, trouble: Trouble::new(kind, text).with_origin(origin), is_too_large: false }
     }
 }
 
@@ -187,12 +188,20 @@ impl From<Trouble> for Failure {
     }
 }
 
+#[derive(Default)]
+struct ErrorReply {
+    /// The code and the message.
+    error: [String; 2],
+    request_id: String,
+}
+
 /// EC2 puts the error in `Errors/Error`, and STS in `Error`.
-fn read_error(xml: &mut Xml) -> Parsed<[String; 2]> {
-    xml.record(|error: &mut [String; 2], xml, name| {
+fn read_error(xml: &mut Xml) -> Parsed<ErrorReply> {
+    xml.record(|reply: &mut ErrorReply, xml, name| {
         match name {
-            "Errors" => *error = xml.list(|xml| xml.fields(["Code", "Message"]))?.pop().unwrap_or_default(),
-            "Error" => *error = xml.fields(["Code", "Message"])?,
+            "Errors" => reply.error = xml.list(|xml| xml.fields(["Code", "Message"]))?.pop().unwrap_or_default(),
+            "Error" => reply.error = xml.fields(["Code", "Message"])?,
+            "RequestID" | "RequestId" => reply.request_id = xml.text()?,
             _ => {}
         }
         Ok(())

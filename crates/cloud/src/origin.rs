@@ -28,8 +28,16 @@ impl Origin {
     /// `None` for a reply that did not come through [`Http`](crate::Http).
     pub fn of<B>(reply: &Response<B>) -> Option<Self> {
         let header = REQUEST_ID_HEADERS.iter().find_map(|name| reply.headers().get(*name)?.to_str().ok());
-        let request_id = header.filter(|id| id.len() <= LONGEST_REQUEST_ID).map(|id| printable(id).into_owned());
-        Some(Self { request_id, ..reply.extensions().get::<Self>()?.clone() })
+        Some(reply.extensions().get::<Self>()?.clone().with_request_id(header.unwrap_or_default()))
+    }
+
+    /// An empty or overlong id changes nothing.
+    #[must_use]
+    pub fn with_request_id(mut self, id: &str) -> Self {
+        if (1..=LONGEST_REQUEST_ID).contains(&id.len()) {
+            self.request_id = Some(printable(id).into_owned());
+        }
+        self
     }
 }
 

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use wildmatch::WildMatch;
 
-use crate::{Address, Family, Machine, Named, Nic, parse_range};
+use crate::{Address, Family, Named, Nic, parse_range};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
@@ -89,15 +89,6 @@ impl Selector {
             }
             _ => place.nic.is_some_and(|(position, nic)| self.matches_nic(position, nic)),
         }
-    }
-
-    /// Whether it matches any NIC or address of the machine.
-    pub fn matches_machine(&self, machine: &Machine) -> bool {
-        let on_a_nic = machine.nics.iter().enumerate().any(|(position, nic)| {
-            let matches = |address| self.matches(Place { nic: Some((position, nic)), address });
-            self.matches_nic(position, nic) || nic.addresses.iter().any(matches)
-        });
-        on_a_nic || machine.public_addresses.iter().any(|&ip| self.matches_ip(ip))
     }
 
     /// Whether it matches an address that is on no known NIC.

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::reason::join;
 use crate::{Family, Selector};
 
 /// The weakest layer of policy. A provider fills it in from its config file.
@@ -34,7 +33,8 @@ impl StockRules {
         ];
         let mut settings: Vec<String> = lists.into_iter().flatten().map(Rule::to_string).collect();
         if !self.families.is_empty() && !self.families_give_way {
-            settings.push(format!("IP families: {}", join(&self.families)));
+            let families: Vec<String> = self.families.iter().map(Family::to_string).collect();
+            settings.push(format!("IP families: {}", families.join(", ")));
         }
         settings
     }

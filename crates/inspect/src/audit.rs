@@ -45,6 +45,9 @@ pub fn audit(snapshot: &Snapshot<'_>, policy: &Policy) -> Report {
     skip_if_unread(&snapshot.api_endpoints, Check::ApiEndpoint, &mut report);
     skip_if_unread(&snapshot.services, Check::Services, &mut report);
     skip_if_unread(&snapshot.certificate_requests, Check::ServingCertificates, &mut report);
+    if snapshot.provider.saved.is_some() && snapshot.nodes.iter().any(|entry| entry.machine == Lookup::NotFound) {
+        report.skip(Check::Deletions, "a listing does not tell");
+    }
 
     for entry in &snapshot.nodes {
         if let Some(finding) = machine_finding(entry, snapshot) {

@@ -24,7 +24,7 @@ const FIX: &str = "save the whole output of govc vm.info -json again";
 const LEFT_OUT: &str = "the listing lacks it, unless it is one of the VMs that cannot be read";
 
 pub(crate) fn format() -> SavedFormat {
-    SavedFormat::new("govc vm.info -json", read_listing, search_for, keys_of)
+    SavedFormat::new("govc vm.info -json '*'", read_listing, search_for, keys_of)
 }
 
 fn search_for(node: &NodeQuery, _region: Option<&str>) -> Search {

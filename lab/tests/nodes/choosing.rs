@@ -79,7 +79,9 @@ async fn a_pin_that_the_provider_cannot_see_needs_trust_and_must_be_no_other_nod
         assert!(refusal.kind == "Warning" && refusal.message.contains(part), "{part}: {refusal:?}");
     }
     refreshes(&controller, 3).await;
-    assert_eq!((scope.node(&maple).await, scope.events(&maple).await.len()), (before, 1));
+    let refused = scope.node(&maple).await;
+    assert_eq!((refused.addresses(), &refused["spec"]), (before.addresses(), &before["spec"]));
+    assert_eq!((refused.address_problem(), scope.events(&maple).await.len()), (Some("NodeIPRefused"), 1));
 
     controller.write_file("policy.yaml", "trustNodeIPs: [10.50.0.0/24]");
     assert_eq!(scope.wait_initialised(&maple).await.ips(), ["InternalIP 10.50.0.44", "ExternalIP 198.51.100.44"]);

@@ -53,7 +53,9 @@ async fn a_second_writer_is_answered_a_few_times_and_then_reported() {
     assert!(event.kind == "Warning" && event.message.contains("-cloud-node"), "{event:?}");
     refreshes(&controller, 5).await;
     assert_eq!(scope.node(&name).await.primary(), Some("10.32.9.5"));
-    assert_eq!(controller.node_writes().iter().filter(|write| write.code == 200).count(), 3);
+    assert_eq!(scope.node(&name).await.address_problem(), Some("AddressConflict"));
+    let writes = controller.node_writes().iter().filter(|write| write.code == 200).count();
+    assert_eq!(writes, 3 + 1, "three answers and the condition");
 }
 
 #[tokio::test]

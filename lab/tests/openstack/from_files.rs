@@ -32,9 +32,15 @@ async fn the_clients_listing_gives_the_live_audit_and_a_narrowed_one_is_refused(
     };
     let listing = from_files::as_in_manual("openstack server list --long -f json", client).await;
     let cloud = mooring_lab::openstack::launch(&project.config());
-    let [causes, skipped] = from_files::assert_same_audit(&scope, cloud, &listing).await;
+    let [causes, skipped] = from_files::assert_same_audit(&scope, cloud.clone(), &listing).await;
     assert_eq!(causes, ["MachineNotFound", "NodeIPRefused", "PrimaryDiffersFromFresh", "PrimaryDiffersFromPeers"]);
-    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates", "ports", "guesses"]);
+    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates", "deletions", "ports", "guesses"]);
+
+    let catalog = client(&["catalog", "show", "compute", "-f", "json"]).run().await.expect_code(0).json();
+    let url = format!("{}/servers/detail", catalog["endpoints"][0]["url"].as_str().unwrap());
+    let reply = mooring_lab::tls::client(None).get(url).header("X-Auth-Token", project.token()).send().await.unwrap();
+    let from_nova = from_files::assert_same_audit(&scope, cloud, &reply.text().await.unwrap()).await;
+    assert_eq!(from_nova, [causes, skipped[..skipped.len() - 1].to_vec()]);
 
     let narrowed = client(&["server", "list", "-c", "ID", "-c", "Name", "-f", "json"]).run().await.expect_code(0);
     let refusal = from_files::run(&scope, &["audit"], "json", &narrowed.stdout).await.expect_code(2).stderr;

@@ -55,7 +55,7 @@ async fn a_check_that_lacks_its_right_says_that_it_was_skipped() {
     assert_snapshot("audit-skipped.txt", &site.run(lister(site.launch("audit"))).await.expect_code(0).stdout);
     let report = site.run(lister(site.launch("audit -o json"))).await.expect_code(0).json();
     let skipped: Vec<&str> = items(&report["skipped"]).map(|each| text(&each["check"])).collect();
-    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates"]);
+    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates", "running-settings", "migration"]);
 
     let getter = site.with_rights(json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}])).await;
     assert_snapshot("explain-few-rights.txt", &site.run(getter(site.launch("explain a"))).await.expect_code(0).stdout);

@@ -170,8 +170,8 @@ async fn a_policy_on_trial_shows_each_node_that_it_would_move() {
     site.add(settled("stays", &["172.20.0.11"])).await;
     site.add(settled("moves", &["10.1.0.12"])).await;
     for (flag, words) in [
-        ("network=storage", "It leads with 10.1.0.12, but Mooring would replace it with 172.20.0.12: it matches"),
-        ("!network=workers", "It leads with 10.1.0.12, but it is ruled out by"),
+        ("network=storage", "Its primary is 10.1.0.12, but Mooring would replace it with 172.20.0.12: it matches"),
+        ("!network=workers", "Its primary is 10.1.0.12, but it is ruled out by"),
     ] {
         let report = site.mooring(&format!("audit -o json --node-ips={flag}")).await.expect_code(1).json();
         assert_eq!(findings(&report), ["moves warning PrimaryWouldMove"]);
@@ -228,7 +228,7 @@ async fn a_large_cluster_is_read_in_pages_with_progress_and_one_fix_for_all() {
     .await;
     let output = site.mooring("audit").await.expect_code(1);
     assert_has(&output.stderr, "Reading 260 machines...\n");
-    assert!(output.stdout.ends_with("26 warnings, on 26 of 260 Nodes.\n"), "{}", output.stdout);
+    assert!(output.stdout.ends_with("1 warning, on 26 of 260 Nodes.\n"), "{}", output.stdout);
     assert_eq!(output.stdout.matches("prefer: [network=workers]").count(), 1, "{}", output.stdout);
 }
 

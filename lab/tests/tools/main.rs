@@ -37,8 +37,9 @@ fn assert_snapshot(name: &str, text: &str) {
 /// The manual shows real output.
 #[track_caller]
 fn assert_in_manual(text: &str) {
-    let manual = fs::read_to_string(repository().join("docs/tasks/explain-and-audit.md")).unwrap();
-    assert!(manual.contains(text), "docs/tasks/explain-and-audit.md lacks:\n{text}");
+    let read = |name| fs::read_to_string(repository().join(format!("docs/{name}.md"))).unwrap();
+    let pages = ["tasks/explain-and-audit", "get-started/migrating", "tasks/status"];
+    assert!(pages.map(read).iter().any(|page| page.contains(text)), "{pages:?} lack:\n{text}");
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -41,7 +41,7 @@ async fn the_line_for_a_drifted_node_moves_that_node_and_no_other() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
-async fn no_line_is_offered_that_would_move_a_healthy_node() {
+async fn the_line_for_a_node_whose_peers_agree_with_it_moves_none() {
     let mut site = Site::new().await;
     site.usual_machine("drifted", 11);
     site.machine("storage-first", &["storage 172.20.0.12/24", "workers 10.1.0.12/24"]);
@@ -49,8 +49,8 @@ async fn no_line_is_offered_that_would_move_a_healthy_node() {
     site.add(settled("storage-first", &["172.20.0.12"])).await;
     let report = site.mooring("audit -o json").await.expect_code(1).json();
     let line = text(&first_finding(&report, "drifted")["policy"]);
-    assert_eq!(line, "exclude: [172.20.0.11]");
-    assert_mends(&site, line, &[("drifted", "10.1.0.11"), ("storage-first", "172.20.0.12")]).await;
+    assert_eq!(line, "prefer: [network=storage]");
+    assert_mends(&site, line, &[("drifted", "172.20.0.11"), ("storage-first", "172.20.0.12")]).await;
 }
 
 #[tokio::test]
@@ -84,10 +84,10 @@ async fn the_policy_that_the_pins_imply_does_what_it_claims() {
     let policy = "prefer: [network=storage]";
     let claim = json!({"policy": policy, "pinnedNodes": 1, "reproduced": 1, "moves": ["differs"]});
     assert_eq!(report["suggestedPolicy"], claim);
-    assert_has(text(&first_finding(&report, "agrees")["fix"]), "the pinned Nodes agree with the present address");
+    assert_has(text(&first_finding(&report, "agrees")["fix"]), "its peers agree with the present address");
 
     // The block is pasted as it is printed, with its indent and its comment.
-    let table = site.mooring("audit").await.stdout;
+    let table = site.mooring("audit -o wide").await.stdout;
     let block = table.split_once("imply:\n").unwrap().1.split_once("\n\n").unwrap().0;
     let recorder = site.record().await;
     site.add(NodeSpec::new("new")).await;

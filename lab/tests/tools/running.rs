@@ -108,7 +108,7 @@ async fn an_outage_names_its_endpoint_and_request_and_the_datas_age_outlives_the
         <RequestID>req-7f3a</RequestID></Response>";
     ec2.server().inject(Rule::new(Fault::Reply(503, "text/xml", error.to_owned())));
     let line = first.wait_log("The cloud cannot be read").await;
-    assert!(line.contains(&ec2.server().url()) && line.contains("req-7f3a"), "{line}");
+    assert!(line.contains(&format!("127.0.0.1:{}", ec2.server().port())) && line.contains("req-7f3a"), "{line}");
     let age = |seen: &Value| seen["cloud"]["dataAgeSeconds"].as_u64().unwrap_or(0);
     let before = wait_status(&site, "the data to age", |seen| age(seen) >= 8).await;
     assert_has(text(&before["cloud"]["trouble"]), "req-7f3a");

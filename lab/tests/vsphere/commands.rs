@@ -61,6 +61,7 @@ async fn what_govc_lists_gives_the_live_audit() {
         let node = vm.node().provider_id(&vm.provider_id()).untainted().addresses(&[&format!("InternalIP {present}")]);
         scope.add(if name == "mispinned" { node.pin("10.9.9.9") } else { node }).await;
         if name == "destroyed" {
+            vcenter.power_off(&vm).await;
             vcenter.destroy(&vm).await;
         }
     }
@@ -68,5 +69,5 @@ async fn what_govc_lists_gives_the_live_audit() {
     let [causes, skipped] = from_files::assert_same_audit(&scope, vcenter.launch(&vcenter.section()), &listing).await;
     let misplaced = ["PrimaryDiffersFromFresh", "PrimaryDiffersFromPeers", "PrimaryLooksLikeVIP"];
     assert_eq!(causes, [&["MachineNotFound", "NodeIPRefused"][..], &misplaced].concat());
-    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates"]);
+    assert_eq!(skipped, ["api-endpoint", "services", "serving-certificates", "deletions"]);
 }

@@ -2,6 +2,7 @@
 
 use super::layers::{Layer, Policy};
 use crate::plan::LabelsOnceInitialised;
+use crate::selector::Place;
 use crate::{LabelSelector, Labels, Machine, Node, Rule, Selector};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +45,17 @@ impl Policy {
             unused.extend(unmatched(layer, &machines).map(|rule| Unused::Rule { rule, pool: Some(selector.clone()) }));
         }
         unused
+    }
+}
+
+impl Selector {
+    /// Whether it matches any NIC or address of the machine.
+    pub fn matches_machine(&self, machine: &Machine) -> bool {
+        let on_a_nic = machine.nics.iter().enumerate().any(|(position, nic)| {
+            let matches = |address| self.matches(Place { nic: Some((position, nic)), address });
+            self.matches_nic(position, nic) || nic.addresses.iter().any(matches)
+        });
+        on_a_nic || machine.public_addresses.iter().any(|&ip| self.matches_ip(ip))
     }
 }
 

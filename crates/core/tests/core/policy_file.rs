@@ -105,7 +105,7 @@ fn the_fingerprint_follows_every_setting_and_nothing_else() {
 fn a_policy_written_out_reads_back_the_same_without_its_comments() {
     let full = r#"
         # token: hunter2
-        prefer: [network=a, "network=b, \"c\" #d", "2001:db8::/64", "!subnet=x", nic=1]
+        prefer: [network=a, "network=b: \"c\" #d", "2001:db8::/64", "!subnet=x", nic=1]
         internal: [10.0.0.0/8, nic=eth*]
         external: []
         exclude: [10.0.0.9]

@@ -186,7 +186,8 @@ fn misplacement(
     let fresh = primary(decision, Family::of(kept))?;
     let network = |ip| case.machine.network_of(ip);
     if fresh == kept {
-        let peers = peers.filter(|peers| peers.ip != kept && peers.standing.leading_nodes > 0)?;
+        // Of two Nodes that differ, either may be the odd one.
+        let peers = peers.filter(|peers| peers.ip != kept && peers.standing.leading_nodes > 1)?;
         let why = Misplacement::DiffersFromPeers {
             network: network(kept)?,
             peers_network: network(peers.ip)?,

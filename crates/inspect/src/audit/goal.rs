@@ -69,9 +69,10 @@ impl Misplacement {
                 format!("Its primary is {present}, but a new Node would get {fresh}: {reason}")
             }
             Self::DiffersFromPeers { network, peers_network, peers } => {
-                let peers =
-                    if *peers == 1 { "1 peer has its".to_owned() } else { format!("{peers} peers have theirs") };
-                format!("Its primary is {present} ({network}), but {peers} on {peers_network}, where it has {wanted}")
+                format!(
+                    "Its primary is {present} ({network}), but {peers} peers have theirs on {peers_network}, \
+                     where it has {wanted}"
+                )
             }
         }
     }

@@ -40,6 +40,8 @@ pub enum Check {
     /// With the Nodes whose check rests on them.
     Ports(FirstFew),
     Guesses,
+    /// Whether a machine that is not found is gone.
+    Deletions,
     NicOrder,
     RunningSettings,
     Migration,
@@ -93,6 +95,7 @@ impl Check {
             Self::Policy => "policy",
             Self::Ports(_) => "ports",
             Self::Guesses => "guesses",
+            Self::Deletions => "deletions",
             Self::NicOrder => "nic-order",
             Self::RunningSettings => "running-settings",
             Self::Migration => "migration",
@@ -112,6 +115,7 @@ impl Check {
             Self::Ports(names) if names.total() == 0 => "subports and address pairs".to_owned(),
             Self::Ports(names) => format!("subports and address pairs, and so the primary of {names}"),
             Self::Guesses => "guesses among one network's addresses".to_owned(),
+            Self::Deletions => "whether missing machines were deleted".to_owned(),
             Self::NicOrder => "whether each primary is on the right network".to_owned(),
             Self::RunningSettings => "the running controller's settings".to_owned(),
             Self::Migration => "the stock controller's arguments".to_owned(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use mooring_core::{Family, Fleet, Policy, decide, primary_of};
-use mooring_inspect::audit::{Report, audit};
+use mooring_inspect::audit::{Finding, Report, audit};
 
 use crate::fixtures::*;
 use crate::fleets::{Member, fleet};
@@ -56,7 +56,9 @@ fn each_recommended_policy_mends_its_nodes_and_moves_only_flagged_ones_that_it_n
                 let remains = after.nodes[*name].iter().any(|left| left.message() == finding.message());
                 assert!(!remains, "{case}: {name} is not mended");
             }
-            let harmed = after.nodes.iter().find(|(name, found)| is_clean(&before, name) && !found.is_empty());
+            // Mended Nodes vote too, so they may show up another as the odd one.
+            let is_harm = |finding: &Finding| finding.code() != "PrimaryDiffersFromPeers";
+            let harmed = after.nodes.iter().find(|(name, found)| is_clean(&before, name) && found.iter().any(is_harm));
             assert_eq!(harmed, None, "{case}");
             tried += 1;
         }

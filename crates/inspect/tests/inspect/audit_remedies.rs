@@ -12,7 +12,7 @@ fn a_line_is_recommended_only_if_it_harms_no_other_node() {
     let with_vip = || node("a", "10.1.0.5", &["workers 10.1.0.5/32 10.1.0.6/24"]);
     let cases = [
         (vec![drifted()], Some("prefer: [network=workers]")),
-        (vec![drifted(), storage_first()], Some("exclude: [172.20.0.5]")),
+        (vec![drifted(), storage_first()], Some("prefer: [network=storage]")),
         // One network name covers both NICs, so only the range tells them apart.
         (vec![node("a", "10.2.0.5", &["vpc 10.1.0.5/24", "vpc 10.2.0.5/24"])], Some("prefer: [10.1.0.0/24]")),
         (vec![with_vip()], Some("exclude: [10.1.0.5]")),
@@ -28,7 +28,8 @@ fn a_line_is_recommended_only_if_it_harms_no_other_node() {
             continue;
         };
         assert!(finding.fix().contains(&format!("`{line}`")), "{}", finding.fix());
-        assert_eq!(findings(&audit_under(&snapshot(&nodes), &line)), ["a warning PrimaryWouldMove"], "{line}");
+        let moves = finding.amendment().unwrap().moves.iter().map(|name| format!("{name} warning PrimaryWouldMove"));
+        assert_eq!(findings(&audit_under(&snapshot(&nodes), &line)), Vec::from_iter(moves), "{line}");
     }
 }
 
@@ -45,8 +46,8 @@ fn pins_imply_a_policy_and_settle_which_address_is_right() {
     assert_eq!(report.suggested_policy, Some(suggestion));
     assert_eq!(
         report.nodes["agrees"][0].fix(),
-        "the pinned Nodes agree with the present address, so set `prefer: [network=storage]` in the policy, \
-         which moves 1 other Node"
+        "its peers agree with the present address, so set `prefer: [network=storage]` in the policy, \
+         which moves only 1 flagged Node"
     );
     assert_eq!(audit_under(&snapshot(&nodes[1..]), "").suggested_policy, None);
 }

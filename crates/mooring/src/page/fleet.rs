@@ -10,6 +10,8 @@ use super::content::{Mark, Placement, Row};
 
 /// Networks that hold no primary are listed only up to this many, since each machine may have links of its own.
 const MOST_SPARE_NETWORKS: usize = 4;
+/// With more Nodes, the healthy ones get smaller tiles.
+const MOST_AT_FULL_SIZE: usize = 1500;
 
 #[derive(Default)]
 struct Network<'a> {
@@ -32,7 +34,7 @@ pub(super) fn render(rows: &[Row<'_>], placement: Placement) -> Markup {
                 "Each tile is a Node, in the row of its " @if placement == Placement::Planned { "planned " } "primary's network."
                 @for mark in marks { span { (mark.symbol()) " " (mark.class()) } }
             }
-            .groups {
+            .groups.dense[rows.len() > MOST_AT_FULL_SIZE] {
                 @for ((_, pool, zone), members) in &groups {
                     section.group {
                         h3 {
@@ -68,10 +70,10 @@ fn matrix(members: &[&Row<'_>], placement: Placement) -> Markup {
             @for (name, network) in &networks {
                 tr.spare[network.primaries.is_empty()] {
                     th scope="row" {
-                        @match name { Some(name) => (name), None => em { "no known network" } }
+                        @match name { Some(name) => (name), None => em { "unknown" } }
                         small {
                             (network.primaries.len())
-                            @if name.is_some() { " of " (network.attached.max(network.primaries.len())) " attached" }
+                            @if name.is_some() { " (" (network.attached.max(network.primaries.len())) " attached)" }
                         }
                     }
                     td { @for row in &network.primaries { (tile(row)) } }

@@ -114,6 +114,7 @@ impl SourceArgs {
                 "--cloud-provider is {named:?}, but the files list machines of {provider:?}. Fix: leave the flag out"
             );
         }
+        check_same_provider(provider, &focus.nodes, nodes_file)?;
         gaps.unwrap_or_default().check_policy(&settings.policy, machines.iter())?;
         settings.compare_cloud_config(&connection.address_settings);
         let nodes = nodes.into_iter().map(Arc::new).collect();
@@ -134,10 +135,7 @@ impl SourceArgs {
             let connection = provider.connect_quietly(&self.context(), false)?;
             return Ok(SavedCloud { provider, connection, gaps: None, machines: Vec::new() });
         }
-        let wanted = match provider.and_then(|provider| provider.descriptor().saved_format()) {
-            Some(format) => format!("the output of `{}`", format.command),
-            None => saved::listing_commands(),
-        };
+        let wanted = provider.map_or_else(saved::listing_commands, listing_of);
         let problem = "this is a Kubernetes Node or a list of them, which does not show its machine's NICs";
         bail!(Diagnostic::new(nodes_file, problem, format!("add a second --from with {wanted}")))
     }
@@ -171,6 +169,24 @@ impl SourceArgs {
             );
         }
         Ok(provider)
+    }
+}
+
+/// What lists a provider's machines, worded to follow "give".
+fn listing_of(provider: ProviderName) -> String {
+    match provider.descriptor().saved_format() {
+        Some(format) => format!("the output of `{}`", format.command),
+        None => "the controller's inventory".to_owned(),
+    }
+}
+
+fn check_same_provider(of_listing: ProviderName, nodes: &[&NodeRecord], nodes_file: &str) -> Result<(), Diagnostic> {
+    match infer_provider(nodes.iter().filter_map(|node| node.provider_id.as_deref())) {
+        Ok(of_nodes) if of_nodes != of_listing => {
+            let problem = format!("these Nodes are of {of_nodes:?}, but the machines are of {of_listing:?}");
+            Err(Diagnostic::new(nodes_file, problem, format!("give {}", listing_of(of_nodes))))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -93,7 +93,8 @@ fn a_format_that_is_not_json_reaches_its_reader() {
     let xml = "<DescribeInstancesResponse><reservationSet><item><instancesSet><item>\
         <instanceId>i-0a97c3e1b5d2f4068</instanceId><instanceState><name>running</name></instanceState>\
         <placement><availabilityZone>us-east-1a</availabilityZone></placement>\
-        <privateIpAddress>10.0.1.97</privateIpAddress>\
+        <networkInterfaceSet><item><attachment><deviceIndex>0</deviceIndex></attachment><privateIpAddressesSet>\
+        <item><privateIpAddress>10.0.1.97</privateIpAddress></item></privateIpAddressesSet></item></networkInterfaceSet>\
         </item></instancesSet></item></reservationSet></DescribeInstancesResponse>";
     let inventory = "# Rack 4\n{machines: [{name: a, nics: [{addresses: [10.0.1.97]}]}]}";
     for input in [xml, inventory] {
@@ -131,7 +132,7 @@ fn bad_input_is_an_error_with_its_place_and_a_fix() {
     for (input, part) in [
         (warned.as_str(), "standard input:1: there is other text before the JSON"),
         (" \n", "standard input: the file is empty. Fix: "),
-        ("NAME STATUS\nworker-1 Ready\n", "the format is not recognised. Fix: "),
+        ("NAME STATUS\nworker-1 Ready\n", "this is a table of kubectl's. Fix: "),
         ("[Global]\nauth-url = x\n", "A cloud config goes after --cloud-config"),
         ("{\"kind\": \"Node\"}", "the format is not recognised. Fix: "),
         ("{\n\"a\": 1,\n}", "standard input:3: it is not valid JSON. Fix: "),

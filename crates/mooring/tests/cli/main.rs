@@ -1,6 +1,7 @@
 //! The binary with no server of any kind.
 
 mod explain;
+mod from_files;
 mod saved;
 mod usage;
 
