@@ -78,7 +78,11 @@ async fn follow_the_advice(seed: u64) -> usize {
         assert_eq!(json!(moved), cause["policyMoves"], "seed {seed}: {cause:#}");
         let after = audit(policy).await;
         for name in items(&cause["nodes"]) {
-            let advised = findings_of(&before, name).into_iter().filter(|each| each["policy"] == cause["policy"]);
+            let advised = findings_of(&before, name).into_iter().filter(|each| {
+                each["code"] == cause["code"]
+                    && each["policy"] == cause["policy"]
+                    && text(&each["fix"]).contains("in the policy")
+            });
             for finding in advised {
                 let remains = findings_of(&after, name).iter().any(|left| left["message"] == finding["message"]);
                 assert!(!remains, "seed {seed}: {name} still has {finding:#}");

@@ -1,7 +1,7 @@
 //! A policy with one line of its file changed, as `audit` recommends it.
 
 use super::layers::Policy;
-use crate::{Rule, Selector};
+use crate::{LabelSelector, Rule, Selector};
 
 impl Policy {
     /// Whether a flag overrides the file's `prefer`.
@@ -25,6 +25,25 @@ impl Policy {
             policy.file.prefer.excluded.extend(flag.excluded.into_iter().map(|excluded| rule(excluded.selector)));
         }
         policy.file.prefer.wanted = Some(selectors.into_iter().map(rule).collect());
+        policy
+    }
+
+    /// The `prefer` of a pool's Nodes, be that its own or the one that it inherits.
+    pub fn preferred_in(&self, pool: &LabelSelector) -> Vec<Selector> {
+        let layer = self.pools.iter().find_map(|(selector, layer)| (selector == pool).then_some(layer));
+        match layer.and_then(|layer| layer.prefer.wanted.as_ref()) {
+            Some(rules) => rules.iter().map(|rule| rule.selector.clone()).collect(),
+            None => self.preferred(),
+        }
+    }
+
+    /// With this `prefer` in a pool.
+    #[must_use]
+    pub fn preferring_in(&self, pool: &LabelSelector, selectors: impl IntoIterator<Item = Selector>) -> Self {
+        let mut policy = self.clone();
+        if let Some((_, layer)) = policy.pools.iter_mut().find(|(selector, _)| selector == pool) {
+            layer.prefer.wanted = Some(selectors.into_iter().map(|selector| Rule::new("prefer", selector)).collect());
+        }
         policy
     }
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::layers::{Layer, Policy, Publish, Rules};
 use super::moves::Guards;
+use crate::LabelSelector;
 
 impl Policy {
     /// The file's settings, without what flags have laid over them.
@@ -26,6 +27,11 @@ impl Policy {
     /// The file's top-level `prefer`, as one line.
     pub fn prefer_line(&self) -> Option<String> {
         rules_line("prefer", &self.file.prefer)
+    }
+
+    /// A pool's own `prefer`, as one line.
+    pub fn prefer_line_of(&self, pool: &LabelSelector) -> Option<String> {
+        rules_line("prefer", &self.pools.iter().find(|(selector, _)| selector == pool)?.1.prefer)
     }
 
     /// The file's top-level `exclude`, as one line.

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use ipnet::IpNet;
-use mooring_core::{Family, Policy, Selector};
+use mooring_core::{Family, LabelSelector, Policy, Selector};
 
 use super::goal::Goal;
 use super::remedy::{Amendment, Remedy};
@@ -28,8 +28,12 @@ pub(super) struct Advisor<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Line {
-    Prefer,
+enum Line<'a> {
+    /// At the top level, unless it is in a pool.
+    Prefer {
+        pool: Option<&'a LabelSelector>,
+        goes_first: bool,
+    },
     /// Networks or ranges, which must take nothing from other Nodes.
     ExcludeWidely,
     ExcludeAddresses,
@@ -46,7 +50,13 @@ impl Advisor<'_> {
     pub fn remedies(&self, goals: &[Goal]) -> Vec<Remedy> {
         let of_networks: Vec<&Goal> = goals.iter().filter(|goal| !goal.why.is_vip()).collect();
         let mut amendments = ByPrimary::new();
-        note(self.prefer(&primaries(&of_networks, |goal| goal.wanted)), &mut amendments);
+        note(self.prefer(None, &primaries(&of_networks, |goal| goal.wanted)), &mut amendments);
+        // A pool may have a `prefer` of its own, or want another network than the rest.
+        for (pool, goals) in
+            self.by_pool(of_networks.iter().copied().filter(|goal| !amendments.contains_key(&key(goal))))
+        {
+            note(self.prefer(Some(pool), &primaries(&goals, |goal| goal.wanted)), &mut amendments);
+        }
         // What `prefer` cannot mend is excluded, with one line for each kind of finding.
         let mut unmended: BTreeMap<&str, Vec<&Goal>> = BTreeMap::new();
         for goal in goals.iter().filter(|goal| goal.present != goal.wanted && !amendments.contains_key(&key(goal))) {
@@ -64,24 +74,51 @@ impl Advisor<'_> {
         goals.iter().map(remedy).collect()
     }
 
+    fn by_pool<'g>(&self, goals: impl Iterator<Item = &'g Goal>) -> Vec<(&LabelSelector, Vec<&'g Goal>)> {
+        let mut pools: Vec<(&LabelSelector, Vec<&Goal>)> = Vec::new();
+        for goal in goals {
+            let case = &self.testbed.cases[goal.case];
+            let Some(pool) = self.policy.pool_for(&case.node, Some(case.machine)) else { continue };
+            match pools.iter_mut().find(|(selector, _)| *selector == pool) {
+                Some((_, goals)) => goals.push(goal),
+                None => pools.push((pool, vec![goal])),
+            }
+        }
+        pools
+    }
+
     /// A `prefer` under which new Nodes get what these have now.
     fn keep(&self, goals: &[&Goal]) -> Option<Found> {
         let present = primaries(goals, |goal| goal.present);
-        let found = self.verify(Line::Prefer, &self.selectors_of(&present), &present)?;
+        let line = Line::Prefer { pool: None, goes_first: false };
+        let found = self.verify(line, &self.selectors_of(&present), &present)?;
         found.amendment.moves.is_empty().then_some(found)
     }
 
-    fn prefer(&self, wanted: &ByPrimary<IpAddr>) -> Option<Found> {
+    /// What the operator already prefers stays first, unless it is so wide that it decides nothing.
+    fn prefer(&self, pool: Option<&LabelSelector>, wanted: &ByPrimary<IpAddr>) -> Option<Found> {
+        let mut best = self.best_selectors(Line::Prefer { pool, goes_first: false }, wanted);
+        if best.as_ref().is_none_or(|best| best.mended.len() < wanted.len()) && !self.preferred(pool).is_empty() {
+            keep_better(&mut best, self.best_selectors(Line::Prefer { pool, goes_first: true }, wanted));
+        }
+        best
+    }
+
+    fn preferred(&self, pool: Option<&LabelSelector>) -> Vec<Selector> {
+        pool.map_or_else(|| self.policy.preferred(), |pool| self.policy.preferred_in(pool))
+    }
+
+    fn best_selectors(&self, line: Line<'_>, wanted: &ByPrimary<IpAddr>) -> Option<Found> {
         let selectors = self.selectors_of(wanted);
         let mut best: Option<Found> = None;
         let attempts: [&dyn Fn() -> Vec<Selector>; 4] = [
             &|| Vec::from_iter(covering_range(&selectors).filter(|_| selectors.len() > FEW_RANGES)),
             &|| selectors.clone(),
             &|| self.with_better_networks(&selectors, wanted),
-            &|| self.harmless_of(Line::Prefer, &selectors, wanted),
+            &|| self.harmless_of(line, &selectors, wanted),
         ];
         for attempt in attempts {
-            keep_better(&mut best, self.verify(Line::Prefer, &attempt(), wanted));
+            keep_better(&mut best, self.verify(line, &attempt(), wanted));
             if best.as_ref().is_some_and(|best| best.mended.len() == wanted.len()) {
                 break;
             }
@@ -136,7 +173,7 @@ impl Advisor<'_> {
     }
 
     /// Those of `selectors` that each mend some Node and harm none.
-    fn harmless_of(&self, line: Line, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Vec<Selector> {
+    fn harmless_of(&self, line: Line<'_>, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Vec<Selector> {
         let is_harmless = |selector: &&Selector| {
             let policy = self.amended(line, std::slice::from_ref(selector));
             let trial = Trial { policy: &policy, wanted, only: Some(selector), must_keep_lists: false };
@@ -149,30 +186,37 @@ impl Advisor<'_> {
         }
     }
 
-    fn verify(&self, line: Line, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Option<Found> {
+    fn verify(&self, line: Line<'_>, selectors: &[Selector], wanted: &ByPrimary<IpAddr>) -> Option<Found> {
         if selectors.is_empty() || selectors.len() > MOST_SELECTORS {
             return None;
         }
         let policy = self.amended(line, selectors);
         let trial = Trial { policy: &policy, wanted, only: None, must_keep_lists: line == Line::ExcludeWidely };
         let effect = self.testbed.run(&trial).filter(|effect| !effect.mended.is_empty())?;
+        let (text, pool) = match line {
+            Line::Prefer { pool: None, .. } => (policy.prefer_line()?, None),
+            Line::Prefer { pool: Some(pool), .. } => (policy.prefer_line_of(pool)?, Some(pool.to_string())),
+            Line::ExcludeWidely | Line::ExcludeAddresses => (policy.exclude_line()?, None),
+        };
         let amendment = Amendment {
-            line: if line == Line::Prefer { policy.prefer_line()? } else { policy.exclude_line()? },
+            line: text,
+            pool,
             file: policy.file_text(),
-            replaces_flag: line == Line::Prefer && self.policy.prefers_by_flag(),
+            replaces_flag: matches!(line, Line::Prefer { pool: None, .. }) && self.policy.prefers_by_flag(),
             moves: effect.moved.iter().map(|&case| self.testbed.cases[case].node.name.to_owned()).collect(),
         };
         Some(Found { amendment: Rc::new(amendment), mended: effect.mended })
     }
 
-    /// What the operator already prefers stays first.
-    fn amended(&self, line: Line, selectors: &[Selector]) -> Policy {
-        let added = selectors.iter().cloned();
-        if line != Line::Prefer {
-            return self.policy.excluding(added);
+    fn amended(&self, line: Line<'_>, selectors: &[Selector]) -> Policy {
+        let Line::Prefer { pool, goes_first } = line else { return self.policy.excluding(selectors.iter().cloned()) };
+        let earlier = self.preferred(pool);
+        let (first, rest) = if goes_first { (selectors, &*earlier) } else { (&*earlier, selectors) };
+        let all = first.iter().chain(rest.iter().filter(|selector| !first.contains(selector))).cloned();
+        match pool {
+            Some(pool) => self.policy.preferring_in(pool, all),
+            None => self.policy.preferring(all),
         }
-        let earlier = self.policy.preferred();
-        self.policy.preferring(earlier.iter().cloned().chain(added.filter(|selector| !earlier.contains(selector))))
     }
 }
 

@@ -10,6 +10,8 @@ use crate::words::count;
 pub struct Amendment {
     /// It takes the place of the file's line with the same key.
     pub line: String,
+    /// The selector of the pool that it is for, unless it is for the top level.
+    pub pool: Option<String>,
     /// The whole policy file with that line.
     pub file: String,
     /// `--node-ips` would override the line, and so has to go.
@@ -64,7 +66,8 @@ impl Amendment {
             moved => format!("only {}", count(moved, "flagged Node")),
         };
         let flag = if self.replaces_flag { ", in place of --node-ips" } else { "" };
-        format!("set `{}` in the policy{flag}, which moves {moved}", self.line)
+        let pool = self.pool.as_ref().map(|pool| format!("'s pool {pool}")).unwrap_or_default();
+        format!("set `{}` in the policy{pool}{flag}, which moves {moved}", self.line)
     }
 }
 

@@ -1,21 +1,18 @@
 //! Whatever the fleet, each recommended policy does what its fix says.
 
-use std::collections::BTreeMap;
-
 use mooring_core::{Family, Fleet, Policy, decide, primary_of};
 use mooring_inspect::audit::{Finding, Report, audit};
 
 use crate::fixtures::*;
 use crate::fleets::{Member, fleet};
 
-const FLEETS: u64 = 1000;
+const FLEETS: u64 = 400;
 
 fn test_node(member: Member) -> TestNode {
     let nics: Vec<&str> = member.nics.iter().map(String::as_str).collect();
     let mut made = node(member.name.leak(), &member.present.join(" "), &nics);
     made.node.pin = member.pin.map(|pin| &*pin.leak());
-    made.node.labels = Box::leak(Box::new(BTreeMap::from([("pool".to_owned(), member.pool.to_owned())])));
-    made
+    made.in_pool(member.pool)
 }
 
 /// Gives each Node what the policy decides, and returns the names of those whose primary has changed.

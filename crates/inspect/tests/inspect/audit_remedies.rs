@@ -102,3 +102,13 @@ fn a_rule_or_pool_that_matches_nothing_is_a_cause() {
         assert_eq!(causes(&nodes, policy), expected, "{policy}");
     }
 }
+
+#[test]
+fn a_pool_that_the_top_level_does_not_reach_gets_a_line_of_its_own() {
+    let drifted = numbered(20, 10, "172.20.0.{}", ["workers 10.1.0.{}/24", "storage 172.20.0.{}/24"]);
+    let mut nodes: Vec<TestNode> = drifted.into_iter().map(|node| node.in_pool("db")).collect();
+    nodes.push(node("other", "10.1.0.5 172.20.0.5", TWO_NICS));
+    let found = causes(&nodes, "pools: [{nodeSelector: pool=db, prefer: [ipv4]}]");
+    let fix = "set `prefer: [network=workers, ipv4]` in the policy's pool pool=db, which moves only 20 flagged Nodes";
+    assert!(found[0].contains(fix), "{found:#?}");
+}

@@ -1,5 +1,6 @@
 //! Short ways to write Nodes and machines, and to read reports.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mooring_core::{Address, AddressType, Machine, Named, Nic, Node, NodeAddress, Policy, parse_range};
@@ -56,6 +57,11 @@ pub fn node(name: &'static str, ips: &str, nics: &[&str]) -> TestNode {
 impl TestNode {
     pub fn pinned(mut self, pin: &'static str) -> Self {
         self.node.pin = Some(pin);
+        self
+    }
+
+    pub fn in_pool(mut self, pool: &str) -> Self {
+        self.node.labels = Box::leak(Box::new(BTreeMap::from([("pool".to_owned(), pool.to_owned())])));
         self
     }
 

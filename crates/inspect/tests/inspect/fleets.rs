@@ -3,14 +3,17 @@
 use fastrand::Rng;
 
 const NETWORKS: [&str; 3] = ["workers", "storage", "backup"];
-const POLICIES: [&str; 7] = [
+const POLICIES: [&str; 10] = [
     "",
     "",
     "",
     "prefer: [network=backup]",
     "exclude: [network=backup]",
     "publish: all",
+    "prefer: [10.0.0.0/8]",
     "pools: [{nodeSelector: pool=edge, prefer: [network=storage]}]",
+    "pools: [{nodeSelector: pool=edge, prefer: [network=misspelt]}]",
+    "pools: [{nodeSelector: pool=edge}, {nodeSelector: pool=main}]",
 ];
 
 pub struct Fleet {

@@ -100,7 +100,11 @@ fn finding(finding: &audit::Finding) -> Finding {
         code: finding.code(),
         message: finding.message(),
         fix: finding.fix(),
-        policy: finding.amendment().map(|amendment| amendment.line.clone()),
+        // Scripts put this line at the top level, so a pool's is only in its cause's `policyFile`.
+        policy: finding
+            .amendment()
+            .filter(|amendment| amendment.pool.is_none())
+            .map(|amendment| amendment.line.clone()),
     }
 }
 

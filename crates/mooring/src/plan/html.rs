@@ -14,8 +14,9 @@ use crate::page::{self, Mark, Page, Placement, Topic};
 
 pub(super) fn render(plan: &Plan, snapshot: &Snapshot<'_>, policy: &Policy) -> String {
     let nodes = overview(snapshot, policy);
-    let mut topics: Vec<Topic<'_>> = plan.left_alone.iter().map(|finding| of_finding(Mark::Error, finding)).collect();
-    topics.extend(plan.warnings.iter().map(|finding| of_finding(Mark::Warning, finding)));
+    let mut topics: Vec<Topic<'_>> =
+        words::by_cause(&plan.left_alone).map(|cause| of_cause(Mark::Error, cause)).collect();
+    topics.extend(words::by_cause(&plan.warnings).map(|cause| of_cause(Mark::Warning, cause)));
     topics.extend(moves(plan, &nodes));
     if !plan.lists.is_empty() {
         let message = "These lists change at once, and no primary moves".to_owned();
@@ -35,9 +36,12 @@ pub(super) fn render(plan: &Plan, snapshot: &Snapshot<'_>, policy: &Policy) -> S
     })
 }
 
-fn of_finding(mark: Mark, Finding { note, nodes }: &Finding) -> Topic<'_> {
-    let nodes = nodes.iter().map(|name| (name.as_str(), note.message.clone())).collect();
-    Topic { nodes, ..Topic::new(mark, note.code.clone(), note.message.clone()) }
+fn of_cause(mark: Mark, cause: &[Finding]) -> Topic<'_> {
+    let mut topic = Topic::new(mark, cause[0].note.code.clone(), words::example(cause));
+    for Finding { note, nodes } in cause {
+        topic.nodes.extend(nodes.iter().map(|name| (name.as_str(), note.message.clone())));
+    }
+    topic
 }
 
 /// One topic for the moves that share a cause, a hold and both networks.

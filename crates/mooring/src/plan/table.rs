@@ -81,10 +81,11 @@ fn findings(title: &str, findings: &[Finding]) -> String {
         return String::new();
     }
     let mut table = Table::new(&[]);
-    for Finding { note, nodes } in findings {
-        table.push([(CAUTION, note.code.clone()), (PLAIN, note.message.clone())]);
+    for cause in words::by_cause(findings) {
+        table.push([(CAUTION, cause[0].note.code.clone()), (PLAIN, words::example(cause))]);
+        let nodes: Vec<&String> = cause.iter().flat_map(|finding| &finding.nodes).collect();
         if !nodes.is_empty() {
-            let named = format!("{}: {}", count(nodes.len(), "Node"), FirstFew::of(nodes));
+            let named = format!("{}: {}", count(nodes.len(), "Node"), FirstFew::of(&nodes));
             table.push([(PLAIN, String::new()), (DIM, named)]);
         }
     }

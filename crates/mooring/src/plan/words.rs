@@ -3,7 +3,7 @@
 use mooring_core::NodeAddress;
 use mooring_inspect::words::count;
 
-use super::document::{ListChange, Move, Plan};
+use super::document::{Finding, ListChange, Move, Plan};
 use crate::output::{duration, joined};
 
 pub(super) fn when(moved: &Move) -> String {
@@ -48,4 +48,18 @@ pub(super) fn notes(plan: &Plan) -> Vec<String> {
     ];
     let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
     notes.map(str::to_owned).chain(plan.notes.iter().cloned()).collect()
+}
+
+/// Findings whose messages differ only by their Nodes' addresses, so that each cause is said once.
+pub(super) fn by_cause(findings: &[Finding]) -> impl Iterator<Item = &[Finding]> {
+    findings.chunk_by(|a, b| a.note.code == b.note.code && !a.nodes.is_empty() && !b.nodes.is_empty())
+}
+
+/// The first message of a cause, which names its Node if the others have messages of their own.
+pub(super) fn example(cause: &[Finding]) -> String {
+    let Finding { note, nodes } = &cause[0];
+    match nodes.first().filter(|_| cause.len() > 1) {
+        Some(node) => format!("{node}: {}", note.message),
+        None => note.message.clone(),
+    }
 }

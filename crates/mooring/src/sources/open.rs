@@ -114,7 +114,9 @@ impl SourceArgs {
                 "--cloud-provider is {named:?}, but the files list machines of {provider:?}. Fix: leave the flag out"
             );
         }
-        check_same_provider(provider, &focus.nodes, nodes_file)?;
+        if !focus.nodes.iter().any(|node| connection.provider.owns(&node.query())) {
+            check_same_provider(provider, &focus.nodes, nodes_file)?;
+        }
         gaps.unwrap_or_default().check_policy(&settings.policy, machines.iter())?;
         settings.compare_cloud_config(&connection.address_settings);
         let nodes = nodes.into_iter().map(Arc::new).collect();

@@ -90,3 +90,16 @@ fn a_file_of_the_wrong_kind_or_without_the_needed_fields_names_the_command_that_
     let other_cloud = "audit --from - --from examples/vsphere/govc-vm-info.json";
     with_input(other_cloud, list(&[node()])).assert_error("aws ec2 describe-instances");
 }
+
+#[test]
+fn a_plan_says_each_cause_once() {
+    let refused = |name: &str, instance: &str| {
+        let mut node = node();
+        node["metadata"] = json!({"name": name, "annotations": {"alpha.kubernetes.io/provided-node-ip": "10.9.9.9"}});
+        node["spec"]["providerID"] = format!("aws:///us-east-1a/{instance}").into();
+        node
+    };
+    let nodes = list(&[refused("a", "i-0a97c3e1b5d2f4068"), refused("b", "i-0b49d8f2a6c1e3057")]);
+    let table = with_nodes("plan", &nodes).result(1);
+    assert!(table.matches("NodeIPRefused").count() == 1 && table.contains("2 Nodes: "), "{table}");
+}
