@@ -1,6 +1,6 @@
 //! One HTML page about a fleet, which needs nothing from outside itself.
 //!
-//! maud escapes every value, so a name from the cloud stays text. The page reads without its script, which only filters.
+//! maud escapes every value, so a name from the cloud stays text. The script only filters.
 
 mod content;
 mod fleet;
@@ -60,7 +60,8 @@ fn header(page: &Page<'_>) -> Markup {
 fn filters(page: &Page<'_>, rows: &[Row<'_>]) -> Markup {
     html! {
         search #filters hidden {
-            input #text type="search" aria-label="Filter Nodes" placeholder="Filter by name, address, network, pool or zone";
+            input #text type="search" aria-label="Filter Nodes"
+                placeholder="Filter by name, address, network, pool or zone";
             select #topic aria-label="Filter by cause" {
                 option value="" { "All Nodes" }
                 option value="flagged" { "Only flagged Nodes" }

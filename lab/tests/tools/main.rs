@@ -1,4 +1,4 @@
-//! `explain NODE`, `audit` and `status` on a real API server, and the hints that the controller takes from the whole cluster.
+//! `explain NODE`, `audit` and `status` on a real API server, and the hints that the controller takes from all Nodes.
 //!
 //! The commands read every Node, so most tests have the cluster to themselves.
 //!

@@ -1,5 +1,5 @@
-//! Finds the shortest line of policy that mends many Nodes: a network or subnet before a range, and a range before single
-//! addresses. Each line is tried on the whole cluster before it is recommended.
+//! Finds the shortest line of policy that mends many Nodes: a network or subnet before a range, and a range before
+//! single addresses. Each line is tried on the whole cluster before it is recommended.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -131,7 +131,8 @@ impl Advisor<'_> {
         let ips: BTreeSet<IpAddr> = goals.iter().map(|goal| goal.present).collect();
         let addresses: Vec<Selector> = ips.iter().map(|&ip| Selector::Range(ip.into())).collect();
         let networks = self.selectors_of(&primaries(goals, |goal| goal.present));
-        let is_tight = |range: &Selector| matches!(range, Selector::Range(range) if size(range) <= EXCLUDED_RANGE_SLACK * ips.len() as u128);
+        let largest = EXCLUDED_RANGE_SLACK * ips.len() as u128;
+        let is_tight = |range: &Selector| matches!(range, Selector::Range(range) if size(range) <= largest);
         let range = Vec::from_iter(covering_range(&addresses).filter(is_tight));
         for wide in [networks, range] {
             let found = self.verify(Line::ExcludeWidely, &wide, &wanted);

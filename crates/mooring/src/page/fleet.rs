@@ -86,7 +86,8 @@ fn matrix(members: &[&Row<'_>], placement: Placement) -> Markup {
 
 /// Tabbing passes over the healthy ones, of which there may be thousands.
 fn tile(row: &Row<'_>) -> Markup {
+    let tab_index = (row.mark == Mark::Fine).then_some(-1);
     html! {
-        a.mark.(row.mark.class()) href=(row.link()) title=(row.node.node.name) tabindex=[(row.mark == Mark::Fine).then_some(-1)] {}
+        a.mark.(row.mark.class()) href=(row.link()) title=(row.node.node.name) tabindex=[tab_index] {}
     }
 }

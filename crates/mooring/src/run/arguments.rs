@@ -1,4 +1,4 @@
-//! Reads a deployed controller's arguments with Mooring's own flags, to learn what they say and whether Mooring takes them.
+//! Reads a deployed controller's arguments with Mooring's own flags, to learn if Mooring would take them.
 
 use std::ffi::OsString;
 

@@ -63,6 +63,10 @@ pub(super) fn read(source: &Source, context: &Context, objects: &mut SavedObject
     if may_be_inventory {
         return Ok(Content::Inventory);
     }
+    // A tool such as jq may have put the keys in another order.
+    if is_json && text.contains("\"apiVersion\"") {
+        return objects.add(source, NODES_COMMAND).map(|()| Content::Objects);
+    }
     Err(match serde_json::from_str::<serde::de::IgnoredAny>(source.text()) {
         Err(error) if is_json => source.error("it is not valid JSON", ONLY_OUTPUT).at_line(error.line()),
         _ if text.starts_with("NAME ") => {

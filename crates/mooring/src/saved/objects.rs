@@ -62,7 +62,7 @@ impl SavedObjects {
         for document in serde_json::Deserializer::from_str(source.text()).into_iter::<&RawValue>() {
             let document = document
                 .map_err(|error| source.error("the JSON is damaged or cut short", &reader.fix).at_line(error.line()))?;
-            let outline: Outline<'_> = reader.parse(document, "object")?;
+            let outline: Outline<'_> = reader.parse(document, "this object")?;
             let Some(items) = &outline.items else {
                 has_known_kind |= self.add_object(&reader, document, &outline, "")?;
                 continue;
@@ -74,7 +74,7 @@ impl SavedObjects {
             let kind_of_list = outline.kind.as_deref().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
             has_known_kind |= items.is_empty();
             for item in items {
-                has_known_kind |= self.add_object(&reader, item, &reader.parse(item, "object")?, kind_of_list)?;
+                has_known_kind |= self.add_object(&reader, item, &reader.parse(item, "this object")?, kind_of_list)?;
             }
         }
         if !has_known_kind {
@@ -93,6 +93,8 @@ impl SavedObjects {
     ) -> Result<bool, Diagnostic> {
         let kind = outline.kind.as_deref().unwrap_or(kind_of_list);
         let name = outline.metadata.as_ref().and_then(|metadata| metadata.name.as_deref());
+        // YAML is read as JSON of one line, so there only the name shows the place.
+        let title = name.map_or_else(|| format!("this {kind}"), |name| format!("the {kind} {name:.253}"));
         match kind {
             "Node" => {
                 let fields = [
@@ -101,22 +103,22 @@ impl SavedObjects {
                     ("status", outline.status.is_some()),
                 ];
                 if let Some((field, _)) = fields.iter().find(|(_, is_there)| !is_there) {
-                    return Err(reader.fault(json, &format!("this Node lacks its {field}")));
+                    return Err(reader.fault(json, &format!("{title} lacks its {field}")));
                 }
-                self.nodes.push(reader.parse(json, kind)?);
+                self.nodes.push(reader.parse(json, &title)?);
                 self.nodes_file.get_or_insert_with(|| reader.source.name().to_owned());
             }
-            "Service" => self.services.get_or_insert_default().push(reader.parse(json, kind)?),
+            "Service" => self.services.get_or_insert_default().push(reader.parse(json, &title)?),
             "CertificateSigningRequest" => {
                 let requests = self.certificate_requests.get_or_insert_default();
                 if outline.spec.as_ref().is_some_and(|spec| spec.signer_name.as_deref() == Some(SERVING_SIGNER)) {
-                    requests.push(reader.parse(json, kind)?);
+                    requests.push(reader.parse(json, &title)?);
                 }
             }
             "ConfigMap" if name == Some("cluster-info") => self.cluster_info = Some(json.get().to_owned()),
-            "Lease" => self.leases.push(reader.parse(json, kind)?),
+            "Lease" => self.leases.push(reader.parse(json, &title)?),
             "DaemonSet" | "Deployment" | "Pod" => {
-                self.workloads.push(reader.parse::<Workload>(json, kind)?.of_kind(kind))
+                self.workloads.push(reader.parse::<Workload>(json, &title)?.of_kind(kind))
             }
             _ => return Ok(false),
         }
@@ -133,9 +135,9 @@ impl SavedObjects {
 
 impl Reader<'_> {
     /// serde's own message would quote a value, and the wrong file may hold a secret.
-    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a RawValue, kind: &str) -> Result<T, Diagnostic> {
+    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a RawValue, title: &str) -> Result<T, Diagnostic> {
         serde_json::from_str(json.get()).map_err(|error| {
-            let problem = format!("this {kind} has a field that cannot be read");
+            let problem = format!("{title} has a field that cannot be read");
             self.source.error(problem, &self.fix).at_line(self.line_of(json) + error.line().saturating_sub(1))
         })
     }

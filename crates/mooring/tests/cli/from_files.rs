@@ -53,6 +53,7 @@ fn nodes_read_the_same_however_they_were_saved() {
         node().to_string(),
         json!({"kind": "NodeList", "apiVersion": "v1", "items": [bare]}).to_string(),
         format!("\u{feff}{}", list(&[node()]).replace('\n', "\r\n")),
+        format!(r#"{{"items": [{bare}], "kind": "NodeList", "apiVersion": "v1"}}"#),
         list(&[node()]).repeat(2),
         yaml.to_owned(),
     ] {
