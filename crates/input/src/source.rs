@@ -3,12 +3,14 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::Diagnostic;
 
 /// One mebibyte, for stating size limits.
 pub const MIB: usize = 1 << 20;
+/// From the first byte that is not ASCII. The detector reads only 5 MiB a second from there on.
+const DETECTION_SAMPLE: usize = MIB / 4;
 
 /// A named text, decoded and with `\n` line ends. It has no `Debug`, as it may hold secrets.
 #[derive(Clone)]
@@ -27,7 +29,7 @@ impl Source {
         // A saved listing can be large, so no more than two copies are held at once.
         drop(bytes);
         for line_end in ["\r\r\n", "\r\n", "\r"] {
-            if text.contains(line_end) {
+            if text.contains('\r') {
                 text = text.replace(line_end, "\n");
             }
         }
@@ -107,7 +109,8 @@ fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
 
 fn decode(name: &str, bytes: &[u8]) -> String {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
+    let sample = &bytes[..bytes.len().min(Encoding::ascii_valid_up_to(bytes) + DETECTION_SAMPLE)];
+    detector.feed(sample, sample.len() == bytes.len());
     // A config has too few accents to guess from. A Western domain tips the guess to Windows-1252.
     let (text, encoding, is_damaged) = detector.guess(Some(b"uk"), Utf8Detection::Allow).decode(bytes);
     if is_damaged || ![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding) {
@@ -147,6 +150,14 @@ mod tests {
             let text = format!("[Global]\npassword = {word}\n");
             assert_eq!(Source::new("f", encoding_rs::WINDOWS_1252.encode(&text).0).text(), text);
         }
+    }
+
+    #[test]
+    fn an_accent_far_into_a_large_file_is_read_and_so_is_one_that_the_sample_cuts() {
+        let padding = " ".repeat(2 * DETECTION_SAMPLE);
+        assert!(Source::new("f", [padding.as_bytes(), b"caf\xe9\n"].concat()).text().ends_with("café\n"));
+        let accents = "€".repeat(DETECTION_SAMPLE);
+        assert!(Source::new("f", &accents).text() == accents);
     }
 
     #[test]

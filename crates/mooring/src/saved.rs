@@ -3,7 +3,7 @@
 mod formats;
 mod objects;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use jiff::Timestamp;
@@ -20,6 +20,8 @@ use crate::providers::ProviderName;
 
 /// 15,000 Nodes with their images take about 300 MiB.
 const SIZE_LIMIT: usize = 1024 * MIB;
+/// The Nodes and the listing are the two large ones.
+const FILES_AT_ONCE: usize = 2;
 
 pub struct Saved {
     pub objects: SavedObjects,
@@ -53,25 +55,43 @@ pub struct SavedCloud {
 impl Saved {
     pub fn read(paths: &[PathBuf], context: &Context) -> Result<Self, Diagnostic> {
         let mut saved = Self { objects: SavedObjects::default(), machine_files: Vec::new(), time: Timestamp::now() };
-        for path in paths {
+        let read = |path: &PathBuf| -> Result<_, Diagnostic> {
             let source = read_file_or_stdin(path, SIZE_LIMIT)?;
-            let nodes_before = saved.objects.nodes.len();
-            let machines = match formats::read(&source, context, &mut saved.objects)? {
-                Content::Objects => None,
-                Content::Listing(provider, listing) => Some(Machines::Listing(provider, listing)),
-                Content::Inventory => Some(Machines::Inventory(source.clone())),
-                Content::Host(machines) => Some(Machines::Host(machines)),
-            };
-            saved.machine_files.extend(machines.map(|machines| MachineFile { name: source.name().into(), machines }));
-            let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
-            if let Some(time) = modified.and_then(|time| Timestamp::try_from(time).ok())
-                && saved.objects.nodes.len() > nodes_before
-            {
-                saved.time = saved.time.min(time);
+            Ok((formats::read(&source, context)?, source))
+        };
+        for batch in paths.chunks(FILES_AT_ONCE) {
+            let files = std::thread::scope(|scope| {
+                let readers: Vec<_> = batch.iter().map(|path| scope.spawn(|| read(path))).collect();
+                Vec::from_iter(readers.into_iter().map(|reader| reader.join().expect("reading does not panic")))
+            });
+            for (path, file) in batch.iter().zip(files) {
+                let (content, source) = file?;
+                saved.add(content, source, path);
             }
         }
         saved.objects.sort_nodes();
         Ok(saved)
+    }
+
+    fn add(&mut self, content: Content, source: Source, path: &Path) {
+        let name = source.name().to_owned();
+        let machines = match content {
+            Content::Objects(objects) => return self.add_objects(objects, path),
+            Content::Listing(provider, listing) => Machines::Listing(provider, listing),
+            Content::Inventory => Machines::Inventory(source),
+            Content::Host(machines) => Machines::Host(machines),
+        };
+        self.machine_files.push(MachineFile { name, machines });
+    }
+
+    fn add_objects(&mut self, objects: SavedObjects, path: &Path) {
+        let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+        if let Some(time) = modified.and_then(|time| Timestamp::try_from(time).ok())
+            && !objects.nodes.is_empty()
+        {
+            self.time = self.time.min(time);
+        }
+        self.objects.append(objects);
     }
 }
 

@@ -29,8 +29,8 @@ const HEAD: [&str; 7] = ["Nodes", "Listing", "Nodes, MiB", "Listing, MiB", "Time
 
 // What each copy replaces in the sample.
 const NAME: &str = "sample-machine";
-const WORKERS_IP: &str = "10.1.250.250";
-const STORAGE_IP: &str = "10.2.250.250";
+const WORKERS_IP: &str = "10.0.1.250";
+const STORAGE_IP: &str = "10.0.2.250";
 
 /// One machine as its client lists it.
 struct Sample {
@@ -96,9 +96,9 @@ impl Sample {
 
     async fn of_aws() -> Result<Self> {
         let moto = Moto::start().await?;
-        let aws = Seeder::new(&moto, "10.0.0.0/14").await;
-        let instance = aws.instance(&aws.subnet("10.1.0.0/16").await, &[WORKERS_IP]).await;
-        aws.attach(&instance, 1, &aws.subnet("10.2.0.0/16").await, "", &[STORAGE_IP]).await;
+        let aws = Seeder::new(&moto, "10.0.0.0/16").await;
+        let instance = aws.instance(&aws.subnet("10.0.1.0/24").await, &[WORKERS_IP]).await;
+        aws.attach(&instance, 1, &aws.subnet("10.0.2.0/24").await, "", &[STORAGE_IP]).await;
         let mut client = Launch::new(["ec2", "describe-instances"]).program(tools::bin_dir("aws")?.join("aws"));
         client.env = aws.launch().env;
         let record = indented(&client.run().await.expect_code(0).json()["Reservations"][0], b"    ", 2)?;

@@ -188,9 +188,11 @@ fn misplacement(
     if fresh == kept {
         // Of two Nodes that differ, either may be the odd one.
         let peers = peers.filter(|peers| peers.ip != kept && peers.standing.leading_nodes > 1)?;
+        let own = network(kept)?;
         let why = Misplacement::DiffersFromPeers {
-            network: network(kept)?,
-            peers_network: network(peers.ip)?,
+            // Where one name covers both, the selector tells them apart.
+            peers_network: network(peers.ip).filter(|theirs| *theirs != own).unwrap_or_else(|| peers.selector.clone()),
+            network: own,
             peers: peers.standing.leading_nodes,
         };
         return Some((peers.ip, why));

@@ -11,7 +11,7 @@ use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, INFO, PLAIN, Table, lab
 use crate::plan;
 
 /// Names can be long, and three causes must fit one screen.
-const OTHERS_NAMED: usize = 2;
+const OTHERS_NAMED: usize = 1;
 
 /// Each cause once.
 pub(super) fn render(audit: &Audit<'_>) -> String {

@@ -17,14 +17,13 @@ const JSON_GROWTH_LIMIT: usize = 3;
 const HEAD: usize = 200;
 
 pub(super) enum Content {
-    /// They have been added to the others.
-    Objects,
+    Objects(SavedObjects),
     Listing(ProviderName, Listing),
     Inventory,
     Host(Vec<Machine>),
 }
 
-pub(super) fn read(source: &Source, context: &Context, objects: &mut SavedObjects) -> Result<Content, Diagnostic> {
+pub(super) fn read(source: &Source, context: &Context) -> Result<Content, Diagnostic> {
     let text = source.text().trim_start();
     if text.is_empty() {
         return Err(source.error("the file is empty", give_a_known_format()));
@@ -32,11 +31,11 @@ pub(super) fn read(source: &Source, context: &Context, objects: &mut SavedObject
     let is_json = opens_json(text);
     let head = &text[..text.floor_char_boundary(HEAD)];
     if is_json && head.contains("\"apiVersion\"") {
-        return objects.add(source, NODES_COMMAND).map(|()| Content::Objects);
+        return SavedObjects::read(source, NODES_COMMAND).map(Content::Objects);
     }
     if !is_json && has_top_level_key(text, "apiVersion") {
         let json = yaml_as_json(source).ok_or_else(|| yaml_fault(source, "items"))?;
-        return objects.add(&json, NODES_COMMAND).map(|()| Content::Objects);
+        return SavedObjects::read(&json, NODES_COMMAND).map(Content::Objects);
     }
     // A cloud's reply may hold the word anywhere, but an inventory in JSON has it as one of its first keys.
     let may_be_inventory = has_machines_key(if is_json { head } else { text });
@@ -65,7 +64,7 @@ pub(super) fn read(source: &Source, context: &Context, objects: &mut SavedObject
     }
     // A tool such as jq may have put the keys in another order.
     if is_json && text.contains("\"apiVersion\"") {
-        return objects.add(source, NODES_COMMAND).map(|()| Content::Objects);
+        return SavedObjects::read(source, NODES_COMMAND).map(Content::Objects);
     }
     Err(match serde_json::from_str::<serde::de::IgnoredAny>(source.text()) {
         Err(error) if is_json => source.error("it is not valid JSON", ONLY_OUTPUT).at_line(error.line()),

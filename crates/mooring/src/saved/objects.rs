@@ -56,15 +56,22 @@ struct Reader<'a> {
 
 impl SavedObjects {
     /// `command` is the one that makes the right file.
-    pub(super) fn add(&mut self, source: &Source, command: &str) -> Result<(), Diagnostic> {
+    pub(super) fn read(source: &Source, command: &str) -> Result<Self, Diagnostic> {
+        let mut objects = Self::default();
         let reader = Reader { source, fix: format!("save the whole output of: {command}") };
         let mut has_known_kind = false;
-        for document in serde_json::Deserializer::from_str(source.text()).into_iter::<&RawValue>() {
-            let document = document
-                .map_err(|error| source.error("the JSON is damaged or cut short", &reader.fix).at_line(error.line()))?;
-            let outline: Outline<'_> = reader.parse(document, "this object")?;
+        let mut documents = serde_json::Deserializer::from_str(source.text()).into_iter::<Outline<'_>>();
+        let mut start = 0;
+        while let Some(outline) = documents.next() {
+            let outline = outline.map_err(|error| {
+                let problem =
+                    if error.is_data() { "this is no Kubernetes object" } else { "the JSON is damaged or cut short" };
+                source.error(problem, &reader.fix).at_line(error.line())
+            })?;
+            let document = source.text()[start..documents.byte_offset()].trim_start();
+            start = documents.byte_offset();
             let Some(items) = &outline.items else {
-                has_known_kind |= self.add_object(&reader, document, &outline, "")?;
+                has_known_kind |= objects.add_object(&reader, document, &outline, "")?;
                 continue;
             };
             if outline.metadata.is_some_and(|list| list.next_page.is_some_and(|token| !token.is_empty())) {
@@ -73,21 +80,22 @@ impl SavedObjects {
             // The API server names the kind once, on the list.
             let kind_of_list = outline.kind.as_deref().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
             has_known_kind |= items.is_empty();
-            for item in items {
-                has_known_kind |= self.add_object(&reader, item, &reader.parse(item, "this object")?, kind_of_list)?;
+            for item in items.iter().map(|item| item.get()) {
+                has_known_kind |=
+                    objects.add_object(&reader, item, &reader.parse(item, "this object")?, kind_of_list)?;
             }
         }
         if !has_known_kind {
             return Err(source.error("it has no Node, Service or other object that Mooring reads", reader.fix));
         }
-        Ok(())
+        Ok(objects)
     }
 
     /// Says whether it is of a kind that the tools read.
     fn add_object(
         &mut self,
         reader: &Reader<'_>,
-        json: &RawValue,
+        json: &str,
         outline: &Outline<'_>,
         kind_of_list: &str,
     ) -> Result<bool, Diagnostic> {
@@ -115,7 +123,7 @@ impl SavedObjects {
                     requests.push(reader.parse(json, &title)?);
                 }
             }
-            "ConfigMap" if name == Some("cluster-info") => self.cluster_info = Some(json.get().to_owned()),
+            "ConfigMap" if name == Some("cluster-info") => self.cluster_info = Some(json.to_owned()),
             "Lease" => self.leases.push(reader.parse(json, &title)?),
             "DaemonSet" | "Deployment" | "Pod" => {
                 self.workloads.push(reader.parse::<Workload>(json, &title)?.of_kind(kind))
@@ -123,6 +131,21 @@ impl SavedObjects {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    pub(super) fn append(&mut self, other: Self) {
+        let Self { nodes, nodes_file, services, certificate_requests, cluster_info, leases, workloads } = other;
+        self.nodes.extend(nodes);
+        self.nodes_file = self.nodes_file.take().or(nodes_file);
+        if let Some(services) = services {
+            self.services.get_or_insert_default().extend(services);
+        }
+        if let Some(requests) = certificate_requests {
+            self.certificate_requests.get_or_insert_default().extend(requests);
+        }
+        self.cluster_info = cluster_info.or(self.cluster_info.take());
+        self.leases.extend(leases);
+        self.workloads.extend(workloads);
     }
 
     /// By name. Of a Node that is in several files, the last counts.
@@ -135,18 +158,14 @@ impl SavedObjects {
 
 impl Reader<'_> {
     /// serde's own message would quote a value, and the wrong file may hold a secret.
-    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a RawValue, title: &str) -> Result<T, Diagnostic> {
-        serde_json::from_str(json.get()).map_err(|error| {
+    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a str, title: &str) -> Result<T, Diagnostic> {
+        serde_json::from_str(json).map_err(|error| {
             let problem = format!("{title} has a field that cannot be read");
-            self.source.error(problem, &self.fix).at_line(self.line_of(json) + error.line().saturating_sub(1))
+            self.source.error(problem, &self.fix).at_line(self.source.line_of(json) + error.line().saturating_sub(1))
         })
     }
 
-    fn fault(&self, json: &RawValue, problem: &str) -> Diagnostic {
-        self.source.error(problem, &self.fix).at_line(self.line_of(json))
-    }
-
-    fn line_of(&self, json: &RawValue) -> usize {
-        self.source.line_of(json.get())
+    fn fault(&self, json: &str, problem: &str) -> Diagnostic {
+        self.source.error(problem, &self.fix).at_line(self.source.line_of(json))
     }
 }
