@@ -30,6 +30,7 @@ const MOST_WARNINGS: usize = 100;
 pub(crate) fn format() -> SavedFormat {
     let mut format = SavedFormat::new("aws ec2 describe-instances", read_listing, keys::search_for, keys::keys_of);
     format.yaml_key = Some("Reservations");
+    format.opening_key = Some("Reservations");
     format
 }
 

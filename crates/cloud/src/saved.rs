@@ -25,6 +25,8 @@ pub struct SavedFormat {
     pub keys_of: fn(&Machine) -> Vec<String>,
     /// A top-level key that marks the command's YAML output.
     pub yaml_key: Option<&'static str>,
+    /// The first key of the command's JSON. A large file that opens with it need not be tried on other readers.
+    pub opening_key: Option<&'static str>,
     /// Whether `read` goes by the file's structure. Such readers are asked before those that look for a word, which
     /// another cloud's tags may hold too.
     pub is_recognised_by_structure: bool,
@@ -82,7 +84,15 @@ impl SavedFormat {
         search_for: fn(&NodeQuery, Option<&str>) -> Search,
         keys_of: fn(&Machine) -> Vec<String>,
     ) -> Self {
-        Self { command, read, search_for, keys_of, yaml_key: None, is_recognised_by_structure: false }
+        Self {
+            command,
+            read,
+            search_for,
+            keys_of,
+            yaml_key: None,
+            opening_key: None,
+            is_recognised_by_structure: false,
+        }
     }
 
     /// A cloud that has only these machines, and no load balancers.

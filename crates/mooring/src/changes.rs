@@ -32,7 +32,9 @@ pub async fn services(
 ) -> Result<Vec<ServiceForecast>, ApiError> {
     let members = Members { nodes: &sources.nodes, answers, planned };
     let read = preview::services(cluster, &sources.cloud, &sources.settings.cluster_name, only, &members);
-    sources.progress().during("Reading load balancers", read).await
+    let mut forecasts = sources.progress().during("Reading load balancers", read).await?;
+    forecasts.retain(|forecast| only.is_some() || !matches!(forecast.before, ServicePreview::Unmanaged(_)));
+    Ok(forecasts)
 }
 
 /// The members that change because their Nodes do.

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use mooring_cloud::{Context, ListedState, Listing, NodeQuery, SavedFormat, Search};
 use mooring_core::{Machine, NicKind};
 use mooring_input::{Diagnostic, MIB, Source};
-use serde_json::Value as Json;
 use serde_json::value::RawValue;
+use serde_json_borrow::Value as Json;
 
 use crate::config::address_rules;
 use crate::provider::identity::{By, Identity, is_ours};
@@ -24,7 +24,9 @@ const FIX: &str = "save the whole output of govc vm.info -json again";
 const LEFT_OUT: &str = "the listing lacks it, unless it is one of the VMs that cannot be read";
 
 pub(crate) fn format() -> SavedFormat {
-    SavedFormat::new("govc vm.info -json '*'", read_listing, search_for, keys_of)
+    let mut format = SavedFormat::new("govc vm.info -json '*'", read_listing, search_for, keys_of);
+    format.opening_key = Some("virtualMachines");
+    format
 }
 
 fn search_for(node: &NodeQuery, _region: Option<&str>) -> Search {
@@ -49,11 +51,11 @@ fn keys_of(machine: &Machine) -> Vec<String> {
 }
 
 /// Older versions of govc start every key with a capital.
-fn field<'a>(value: &'a Json, name: &str) -> Option<&'a Json> {
+fn field<'a>(value: &'a Json<'a>, name: &str) -> Option<&'a Json<'a>> {
     value.as_object()?.iter().find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value))
 }
 
-impl<'a> Value<'a> for &'a Json {
+impl<'a> Value<'a> for &'a Json<'a> {
     fn all(self, name: &'static str) -> impl Iterator<Item = Self> {
         field(self, name).into_iter().flat_map(Value::items)
     }
@@ -69,7 +71,7 @@ impl<'a> Value<'a> for &'a Json {
     fn text(self) -> Cow<'a, str> {
         // A reference, or a value with its type beside it.
         match field(self, "value").or_else(|| field(self, "_value")).unwrap_or(self) {
-            Json::String(text) => text.into(),
+            Json::Str(text) => Cow::Borrowed(text),
             // Some tools write 4000 back as 4000.0.
             Json::Number(number) => number.as_f64().unwrap_or_default().to_string().into(),
             Json::Bool(flag) => flag.to_string().into(),
@@ -121,7 +123,7 @@ fn read_vm(record: &RawValue, shared: &mut Shared) -> Result<Vm, String> {
     }
 }
 
-fn draft(vm: &Json) -> Draft {
+fn draft(vm: &Json<'_>) -> Draft {
     let mut draft = Draft::default();
     for path in WATCHED.into_iter().chain(UNWATCHED).chain([EXTRA_CONFIG]) {
         let at = |path: &str| path.split('.').try_fold(vm, field).filter(|value| !value.is_null());

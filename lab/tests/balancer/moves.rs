@@ -43,7 +43,7 @@ async fn members_follow_a_drain_an_approved_plan_and_an_undo_and_the_pool_is_nev
     let audit = site.run(Launch::new(["audit"]).with(under("approved"))).await.expect_code(1).stdout;
     assert!(audit.contains("MembersWouldMove") && audit.contains("10.92.0.13 to 10.91.0.13"), "{audit}");
     let explained = site.run(Launch::new(["explain", "elm-4"]).with(under("approved"))).await.expect_code(0).stdout;
-    assert!(explained.contains("default/web"), "{explained}");
+    assert!(explained.contains("default/web") && !explained.contains("not considered"), "{explained}");
     let mut preview = site.start(under("immediately").arg("--dry-run")).await;
     preview.wait_log("default/web").await;
     let previewed = |line: &str| line.contains("default/web") && line.contains("10.91.0.14");

@@ -46,6 +46,7 @@ fn explanation(machine: &Machine, decision: &Decision) -> Markup {
     let (headings, rows) = candidates::rows(&decision.candidates, machine);
     html! {
         @if !rows.is_empty() {
+            @if decision.addresses().is_none() { p { "How the machine's addresses would rank otherwise:" } }
             table {
                 tr { @for heading in headings { th { (heading) } } }
                 @for row in &rows { tr { @for cell in row { td { (cell) } } } }

@@ -94,7 +94,10 @@ fn cloud_formats() -> Vec<(ProviderName, SavedFormat)> {
 }
 
 fn read_machines(source: &Source, context: &Context) -> Option<Result<Content, Diagnostic>> {
-    let of_a_cloud = cloud_formats().into_iter().find_map(|(provider, format)| {
+    let opening_key = source.text().split('"').nth(1);
+    let mut formats = cloud_formats();
+    formats.sort_by_key(|(_, format)| format.opening_key.is_none() || format.opening_key != opening_key);
+    let of_a_cloud = formats.into_iter().find_map(|(provider, format)| {
         Some((format.read)(source, context)?.map(|listing| Content::Listing(provider, listing)))
     });
     of_a_cloud.or_else(|| Some(mooring_host::read_snapshot(source, context)?.map(Content::Host)))
