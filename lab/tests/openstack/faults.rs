@@ -89,7 +89,7 @@ async fn a_server_that_cannot_be_read_is_one_finding_and_the_rest_are_served() {
     assert_eq!(controller.count_log("The cloud cannot be read"), 0);
     assert_eq!(controller.count_log("Servers are read one by one"), 1);
 
-    let audit = Launch::new(["audit", &format!("--node-selector={}", scope.selector())]).with(cloud.launch());
+    let audit = Launch::new(["audit", "-owide", &format!("--node-selector={}", scope.selector())]).with(cloud.launch());
     let report = scope.run(audit).await.expect_code(1).stdout;
     assert!(report.contains(&odd.uuid()) && report.contains("other servers can be read"), "{report}");
 }
