@@ -44,14 +44,18 @@ pub async fn run(args: UndoArgs) -> anyhow::Result<Exit> {
     if let Some(name) = args.nodes.iter().find(|name| nodes.iter().all(|node| *node.name != **name)) {
         return Err(live::no_such_node(name, &nodes));
     }
+    let is_selected = |node: &NodeRecord| args.request.live.selects(&node.facts());
+    let is_named = |node: &NodeRecord| args.nodes.iter().any(|name| **name == *node.name);
+    if let Some(node) = nodes.iter().find(|node| is_named(node) && !is_selected(node)) {
+        bail!("the Node {} does not match --node-selector, so nothing was moved. Fix: drop one of the two", node.name);
+    }
     let now = Timestamp::now();
     let mut targets = Vec::new();
     let mut preview = Table::new(&["NODE", "FROM", "BACK TO", "MOVED", "CAUSE"]);
-    for node in nodes.iter().filter(|node| args.request.live.selects(&node.facts())) {
+    for node in nodes.iter().filter(|node| is_selected(node)) {
         let outcome = outcome_without_asking(node, args.since, now);
-        let is_named = args.nodes.iter().any(|name| **name == *node.name);
         let is_among_all = args.all && outcome.is_none();
-        if !is_named && !is_among_all {
+        if !is_named(node) && !is_among_all {
             continue;
         }
         let from = primaries_of(&node.addresses);
