@@ -47,7 +47,10 @@ pub async fn run(args: UndoArgs) -> anyhow::Result<Exit> {
     let is_selected = |node: &NodeRecord| args.request.live.selects(&node.facts());
     let is_named = |node: &NodeRecord| args.nodes.iter().any(|name| **name == *node.name);
     if let Some(node) = nodes.iter().find(|node| is_named(node) && !is_selected(node)) {
-        bail!("the Node {} does not match --node-selector, so nothing was moved. Fix: drop one of the two", node.name);
+        bail!(
+            "the Node {} does not match --node-selector, so nothing was moved. Fix: leave out that Node or the selector",
+            node.name
+        );
     }
     let now = Timestamp::now();
     let mut targets = Vec::new();

@@ -69,10 +69,14 @@ async fn a_load_balancer_follows_its_service_and_the_nodes_and_leaves_nothing_be
     assert_eq!(site.gateway.take_writes(), NOTHING);
     // A busy lab can take over 10 s to answer the first read. That, and nothing else, earns one Warning.
     let was_slow = controller.count_log("The cloud has not answered a read") > 0;
-    let mut later = site.events("web").await;
-    let slow_start = later.pop_if(|event| was_slow && event.reason == "LoadBalancerMemberUnknown");
-    assert_eq!(later, events);
-    assert_eq!(controller.writes().len(), slow_start.iter().len(), "{:?}", controller.writes());
+    let mut events_after = site.events("web").await;
+    let warned = was_slow && events_after.last().is_some_and(|event| event.reason == "LoadBalancerMemberUnknown");
+    if warned {
+        events_after.pop();
+    }
+    let slow_start_warnings = usize::from(warned);
+    assert_eq!(events_after, events);
+    assert_eq!(controller.writes().len(), slow_start_warnings, "{:?}", controller.writes());
 
     let member = format!("pools/{}/members/{}", text(&lane.pool["id"]), text(&lane.members[0]["id"]));
     site.settle("web", site.octavia(Method::DELETE, &member, Value::Null)).await;
@@ -90,7 +94,7 @@ async fn a_load_balancer_follows_its_service_and_the_nodes_and_leaves_nothing_be
     site.remove("web").await;
     site.assert_nothing_is_left().await;
     let warnings = site.warnings("web").await;
-    assert_eq!(warnings.len(), slow_start.iter().len(), "{warnings:?}");
+    assert_eq!(warnings.len(), slow_start_warnings, "{warnings:?}");
     let reasons: Vec<_> = site.events("web").await.into_iter().map(|event| event.reason).collect();
     assert_eq!(reasons[..3], ["EnsuringLoadBalancer", "EnsuredLoadBalancer", "UpdatedLoadBalancer"]);
     assert_eq!(reasons[reasons.len() - 2..], ["DeletingLoadBalancer", "DeletedLoadBalancer"]);

@@ -83,8 +83,8 @@ async fn undo_asks_first_and_names_what_it_leaves() {
     assert!(unasked.stdout.contains(&second) && unasked.stderr.contains("add --yes"), "{unasked:?}");
     let typo = fleet.run(fleet.command(&["undo", &format!("{second}x"), "--yes"])).await.expect_code(2);
     assert!(typo.stderr.contains("did you mean"), "{typo:?}");
-    let narrowed = Launch::new(["undo", &second, &third, "--yes", "-l", "pool=undone"]);
     fleet.patch_node(&third, json!({"metadata": {"labels": {"pool": "undone"}}})).await;
+    let narrowed = Launch::new(["undo", &second, &third, "--yes", "-l", "pool=undone"]);
     let excluded = fleet.run(narrowed).await.expect_code(2);
     assert!(excluded.stderr.contains(&format!("{second} does not match --node-selector")), "{excluded:?}");
     let left = fleet.run(fleet.command(&["undo", &first, &second, &third, "--since=1ms", "--yes", "-ojson"])).await;
