@@ -9,7 +9,7 @@ use mooring_input::{Diagnostic, MIB, Source, nearest, same_key, unquote};
 use regex_lite::Regex;
 
 use crate::credentials::Role;
-use crate::endpoint::{self, Override};
+use crate::endpoint::{self, CLASSIC_SERVICE, ELB_HOST, NETWORK_SERVICE, Override};
 use crate::region;
 use crate::scope::Scope;
 
@@ -23,7 +23,7 @@ const GLOBAL_KEYS: [&str; 17] = [
     "KubernetesClusterTag",
     "NodeIPFamilies",
     "SupportedTopologyInstanceTypePattern",
-    // These serve routes and load balancers, which a stock controller may still manage from the same file.
+    // These serve load balancers, whose crate reads them, and routes.
     "SubnetID",
     "RouteTableID",
     "DisableSecurityGroupIngress",
@@ -37,7 +37,9 @@ const OVERRIDE_KEYS: [&str; 6] = ["Service", "Region", "URL", "SigningRegion", "
 /// Older stock controllers knew these, and installers still write them.
 const RETIRED_KEYS: [&str; 1] = ["DisableStrictZoneCheck"];
 const SERVICES: [&str; 3] = ["ec2", "sts", "ec2imds"];
-const STOCK_SERVICES: [&str; 3] = ["Elastic Load Balancing", "Elastic Load Balancing v2", "KMS"];
+const LOAD_BALANCER_SERVICES: [&str; 3] = [CLASSIC_SERVICE, NETWORK_SERVICE, ELB_HOST];
+/// Only the stock controller calls it.
+const STOCK_SERVICE: &str = "KMS";
 /// Services of their own, though their names look like slips for ours.
 const LOOKALIKE_SERVICES: [&str; 7] =
     ["ec2messages", "ec2-instance-connect", "ec2metadata", "ecr", "ecs", "ses", "sqs"];
@@ -52,6 +54,10 @@ pub(crate) struct Config {
     /// The instance types that are expected to have a topology.
     pub topology_types: Regex,
     pub overrides: Vec<Override>,
+    /// The first fault in an override of a load balancer API. It must not stop the Nodes.
+    pub load_balancer_fault: Option<Diagnostic>,
+    pub has_legacy_cluster_key: bool,
+    pub file: gcfg::Config,
 }
 
 impl Config {
@@ -64,6 +70,7 @@ impl Config {
         let file = gcfg::Config::parse(source)?;
         file.unknown_sections(&["Global", "ServiceOverride"]).into_iter().for_each(&mut *warn);
         let mut overrides: Vec<Override> = Vec::new();
+        let mut load_balancer_fault = None;
         for section in file.all_sections() {
             if same_key(&section.name, "Global") {
                 if section.subsection.is_some() {
@@ -74,7 +81,13 @@ impl Config {
                     warn(entry.error(format!("{} has no effect", entry.key), REMOVE));
                 }
             } else if same_key(&section.name, "ServiceOverride") {
-                overrides.extend(parse_override(section, &overrides, warn)?);
+                match parse_override(section, &overrides, warn) {
+                    Ok(parsed) => overrides.extend(parsed),
+                    Err(fault) if is_for_load_balancers(section) => {
+                        load_balancer_fault = load_balancer_fault.or(Some(fault))
+                    }
+                    Err(fault) => return Err(fault),
+                }
             }
         }
         let global = file.section("Global");
@@ -95,8 +108,16 @@ impl Config {
             rules: Arc::new(rules_from(&global.map(|global| global.list("NodeIPFamilies")).unwrap_or_default())?),
             topology_types,
             overrides,
+            load_balancer_fault,
+            has_legacy_cluster_key: get("KubernetesClusterTag")?.is_some(),
+            file,
         })
     }
+}
+
+fn is_for_load_balancers(section: &Section) -> bool {
+    let service = value(section, "Service").ok().flatten();
+    service.is_some_and(|(_, service)| LOAD_BALANCER_SERVICES.iter().any(|known| same_key(known, service)))
 }
 
 /// `None` for a service that Mooring does not call, whose override must not stop it.
@@ -115,8 +136,8 @@ fn parse_override(
             .ok_or_else(|| section.error(format!("[ServiceOverride] has no {key}"), format!("add {key} = VALUE")))
     };
     let (entry, service) = required("Service")?;
-    if !SERVICES.iter().any(|known| same_key(known, service)) {
-        if !STOCK_SERVICES.iter().any(|known| same_key(known, service)) {
+    if !SERVICES.iter().chain(&LOAD_BALANCER_SERVICES).any(|known| same_key(known, service)) {
+        if !same_key(STOCK_SERVICE, service) {
             warn(unknown_service(entry, service));
         }
         return Ok(None);
@@ -264,7 +285,7 @@ mod tests {
     }
 
     #[test]
-    fn an_override_of_another_service_never_stops_the_start() {
+    fn a_bad_override_of_a_load_balancer_api_never_stops_the_start() {
         let balancers = "Service = Elastic Load Balancing v2\nRegion = us-east-1";
         for sections in [
             format!("[ServiceOverride \"1\"]\n{balancers}\nURL = elb.example\nSigningRegion = us-east-1"),
@@ -273,7 +294,7 @@ mod tests {
                 "[ServiceOverride \"1\"]\n{balancers}\nURL=https://a\n[ServiceOverride \"2\"]\n{balancers}\nURL=https://b"
             ),
         ] {
-            assert!(parse(&sections).0.is_ok_and(|config| config.overrides.is_empty()), "{sections}");
+            assert!(parse(&sections).0.is_ok_and(|config| config.load_balancer_fault.is_some()), "{sections}");
         }
     }
 

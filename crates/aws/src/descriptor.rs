@@ -1,12 +1,10 @@
-use std::sync::Arc;
-
 use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, SavedFormat, StockController};
 use mooring_input::Diagnostic;
 
-use crate::provider::Aws;
+use crate::api::Cloud;
 use crate::snapshot;
 
-/// How to connect to AWS, and what else the binary must know about it.
+/// How to connect to AWS for its machines. `mooring-elb` has a descriptor that adds load balancers.
 pub const DESCRIPTOR: &dyn Descriptor = &AwsDescriptor;
 
 struct AwsDescriptor;
@@ -17,10 +15,7 @@ impl Descriptor for AwsDescriptor {
     }
 
     fn connect(&self, context: &Context, _options: ConnectOptions) -> Result<Connection, Diagnostic> {
-        let aws = Arc::new(Aws::new(context)?);
-        let mut connection = Connection::new(aws.clone());
-        connection.address_settings = aws.rules.settings();
-        Ok(connection)
+        Ok(Cloud::connect(context)?.connection)
     }
 
     fn saved_format(&self) -> Option<SavedFormat> {

@@ -1,4 +1,4 @@
-//! The three EC2 calls that Mooring makes, with paging and retries.
+//! The EC2 calls that tell of machines, with paging and retries.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -21,7 +21,7 @@ pub(crate) const MOST_TOPOLOGY_IDS: usize = 100;
 /// In bytes, for all the pages of one call together. It bounds the memory that a call takes.
 pub(crate) const LARGEST_REPLY: usize = 4 * MIB;
 
-const VERSION: &str = "2016-11-15";
+pub(crate) const VERSION: &str = "2016-11-15";
 const TRIES_WHEN_THROTTLED: u32 = 7;
 const TRIES_WHEN_BROKEN: u32 = 3;
 const BETWEEN_TRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(3));
@@ -67,8 +67,8 @@ pub(crate) enum Selection<'a> {
 }
 
 pub(crate) struct Ec2 {
-    client: QueryClient,
-    credentials: Credentials,
+    pub client: QueryClient,
+    pub credentials: Credentials,
     throttled_until: Mutex<Instant>,
     /// The parameter `IncludeManagedResources`, which an older endpoint refuses.
     managed_resources: OptionalCall,

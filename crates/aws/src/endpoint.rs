@@ -8,6 +8,11 @@ use crate::region::{self, Variant};
 
 pub(crate) const URL_FIX: &str = "write it as https://HOST[:PORT][/PATH], with no user, query or fragment";
 
+pub(crate) const CLASSIC_SERVICE: &str = "Elastic Load Balancing";
+pub(crate) const NETWORK_SERVICE: &str = "Elastic Load Balancing v2";
+/// Both APIs are served there. An override of this name applies to both.
+pub(crate) const ELB_HOST: &str = "elasticloadbalancing";
+
 /// A service's URL, and the names that its signatures carry.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Endpoint {
@@ -31,6 +36,9 @@ pub(crate) struct Endpoints {
     overrides: Vec<Override>,
     ec2: Option<Url>,
     sts: Option<Url>,
+    /// A fault in these stops only the load balancers.
+    classic: Result<Option<Url>, Diagnostic>,
+    network: Result<Option<Url>, Diagnostic>,
     variant: Variant,
 }
 
@@ -53,19 +61,36 @@ impl Endpoints {
             fips: settings.is_on("use_fips_endpoint")?,
             dual_stack: settings.is_on("use_dualstack_endpoint")?,
         };
-        Ok(Self { overrides, ec2: configured("ec2")?, sts: configured("sts")?, variant })
+        let (classic, network) = (configured("elastic_load_balancing"), configured("elastic_load_balancing_v2"));
+        Ok(Self { overrides, ec2: configured("ec2")?, sts: configured("sts")?, classic, network, variant })
+    }
+
+    pub(crate) fn load_balancer_fault(&self) -> Option<&Diagnostic> {
+        self.classic.as_ref().and(self.network.as_ref()).err()
+    }
+
+    pub(crate) fn classic(&self, region: &str) -> Endpoint {
+        self.resolve(&[CLASSIC_SERVICE, ELB_HOST], self.classic.as_ref().ok().and_then(Option::as_ref), region)
+    }
+
+    pub(crate) fn network(&self, region: &str) -> Endpoint {
+        self.resolve(&[NETWORK_SERVICE, ELB_HOST], self.network.as_ref().ok().and_then(Option::as_ref), region)
     }
 
     pub(crate) fn ec2(&self, region: &str) -> Endpoint {
-        self.resolve("ec2", self.ec2.as_ref(), region)
+        self.resolve(&["ec2"], self.ec2.as_ref(), region)
     }
 
     pub(crate) fn sts(&self, region: &str) -> Endpoint {
-        self.resolve("sts", self.sts.as_ref(), region)
+        self.resolve(&["sts"], self.sts.as_ref(), region)
     }
 
-    fn resolve(&self, service: &str, configured: Option<&Url>, region: &str) -> Endpoint {
-        let mut of_service = self.overrides.iter().filter(|entry| same_key(&entry.service, service)).peekable();
+    /// `names` are those that an override may have, best first. The last begins the service's host name.
+    fn resolve(&self, names: &[&str], configured: Option<&Url>, region: &str) -> Endpoint {
+        let service = names.last().copied().unwrap_or_default();
+        let named =
+            |name: &str| self.overrides.iter().filter(|entry| same_key(&entry.service, name)).collect::<Vec<_>>();
+        let mut of_service = names.iter().flat_map(|name| named(name)).peekable();
         let has_overrides = of_service.peek().is_some();
         let chosen = of_service.find(|entry| entry.region.eq_ignore_ascii_case(region));
         if has_overrides && chosen.is_none() {
@@ -123,5 +148,15 @@ mod tests {
         assert_eq!(urls(&[of_region("us-east-1"), of_region("cn-north-1")], &vars)[0], "http://cn-north-1/api");
         vars.push(("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true"));
         assert_eq!(urls(&[of_region("us-east-1")], &vars), defaults);
+    }
+
+    #[test]
+    fn each_load_balancer_api_has_its_own_endpoint_and_a_bad_one_spares_ec2() {
+        let read = |vars| Endpoints::new(Vec::new(), &Settings::read(&context(vars)).unwrap()).unwrap();
+        let endpoints = read(&[("AWS_ENDPOINT_URL_ELASTIC_LOAD_BALANCING_V2", "http://v2")]);
+        let (classic, network) = (endpoints.classic("eu-west-1"), endpoints.network("eu-west-1"));
+        assert_eq!(classic.url, "https://elasticloadbalancing.eu-west-1.amazonaws.com/");
+        assert_eq!((&*network.url, &*network.signing_name), ("http://v2/", "elasticloadbalancing"));
+        assert!(read(&[("AWS_ENDPOINT_URL_ELASTIC_LOAD_BALANCING", "elb")]).load_balancer_fault().is_some());
     }
 }

@@ -75,6 +75,14 @@ impl<'a> Identity<'a> {
     }
 }
 
+/// The id of the instance that a providerID names.
+pub fn instance_id_of(provider_id: &str) -> Option<&str> {
+    match Identity::of_provider_id(provider_id.trim()) {
+        Identity::ProviderId { id, .. } => Some(id),
+        _ => None,
+    }
+}
+
 pub(crate) fn unreadable_provider_id(node: &NodeQuery) -> Trouble {
     let provider_id = node.provider_id.as_deref().unwrap_or_default();
     let message =

@@ -6,6 +6,11 @@ use serde::Deserialize;
 
 use crate::xml::{Parsed, Xml};
 
+/// The cluster's id follows it in a tag's key.
+pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
+/// The older tag, whose value is the cluster's id.
+pub const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
+
 /// An absent text is empty.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -26,6 +31,9 @@ pub(crate) struct Instance {
     /// The ids of the clusters that its tags name.
     #[serde(skip)]
     pub clusters: Vec<String>,
+    /// One of those tags is `KubernetesCluster`.
+    #[serde(skip)]
+    pub has_legacy_tag: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -59,6 +67,9 @@ pub(crate) struct Eni {
     pub ipv6_addresses: Vec<Ipv6>,
     pub ipv4_prefixes: Vec<Prefix>,
     pub ipv6_prefixes: Vec<Prefix>,
+    /// The ids of its security groups.
+    #[serde(skip)]
+    pub groups: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -165,11 +176,22 @@ impl Instance {
                 "ipAddress" => instance.public_ip_address = xml.text()?,
                 "ipv6Address" => instance.ipv6_address = xml.text()?,
                 "networkInterfaceSet" => instance.network_interfaces = xml.list(Eni::read)?,
-                "tagSet" => instance.clusters = xml.list(read_cluster_tag)?.into_iter().flatten().collect(),
+                "tagSet" => xml.children(|xml, _| instance.read_tag(xml))?,
                 _ => {}
             }
             Ok(())
         })
+    }
+
+    fn read_tag(&mut self, xml: &mut Xml) -> Parsed {
+        let [key, value] = xml.fields(["key", "value"])?;
+        if key == LEGACY_CLUSTER_TAG {
+            self.has_legacy_tag = true;
+            self.clusters.push(value);
+        } else if let Some(cluster) = key.strip_prefix(CLUSTER_TAG_PREFIX) {
+            self.clusters.push(cluster.to_owned());
+        }
+        Ok(())
     }
 }
 
@@ -190,6 +212,7 @@ impl Eni {
                 "privateIpAddress" => eni.private_ip_address = xml.text()?,
                 "privateIpAddressesSet" => eni.private_ip_addresses = xml.list(PrivateIp::read)?,
                 "ipv6AddressesSet" => eni.ipv6_addresses = xml.list(Ipv6::read)?,
+                "groupSet" => eni.groups = xml.list(|xml| xml.fields(["groupId"]).map(|[id]| id))?,
                 "ipv4PrefixSet" => eni.ipv4_prefixes = xml.list(|xml| prefix(xml, "ipv4Prefix"))?,
                 "ipv6PrefixSet" => eni.ipv6_prefixes = xml.list(|xml| prefix(xml, "ipv6Prefix"))?,
                 _ => {}
@@ -228,13 +251,4 @@ impl Ipv6 {
         let [ipv6_address, primary] = xml.fields(["ipv6Address", "isPrimaryIpv6"])?;
         Ok(Self { ipv6_address, is_primary_ipv6: primary.eq_ignore_ascii_case("true") })
     }
-}
-
-fn read_cluster_tag(xml: &mut Xml) -> Parsed<Option<String>> {
-    let [key, value] = xml.fields(["key", "value"])?;
-    Ok(if key == "KubernetesCluster" {
-        Some(value)
-    } else {
-        key.strip_prefix("kubernetes.io/cluster/").map(Into::into)
-    })
 }

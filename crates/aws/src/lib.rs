@@ -3,6 +3,8 @@
 //! Connecting settles what the config file, the environment and the profile say. The first lookup finds the region
 //! and credentials. From then on a lookup is a few batched `DescribeInstances` calls, translated into machines.
 
+#[doc(hidden)]
+pub mod api;
 mod clock;
 mod compat;
 mod config;

@@ -43,7 +43,7 @@ pub(crate) struct Aws {
     configured_region: Option<String>,
     scope: Scope,
     pub rules: Arc<StockRules>,
-    endpoints: Endpoints,
+    pub endpoints: Endpoints,
     chain: Chain,
     http: Http,
     local_http: Http,
@@ -62,11 +62,11 @@ struct Lanes {
 }
 
 impl Aws {
-    pub(crate) fn new(context: &Context) -> Result<Self, Diagnostic> {
-        let config = Config::read(context)?;
+    pub(crate) fn new(context: &Context, config: &Config) -> Result<Self, Diagnostic> {
         let settings = Settings::read(context)?;
         let imds_url = imds::url(&config.overrides, &settings)?;
-        let configured_region = config.region.map_or_else(|| region_from(&settings), |region| Ok(Some(region)))?;
+        let configured_region =
+            config.region.clone().map_or_else(|| region_from(&settings), |region| Ok(Some(region)))?;
         if configured_region.is_none() && imds_url.is_none() {
             let problem = "the AWS region is not set, and the metadata service is switched off";
             return Err(Diagnostic::new("AWS_REGION", problem, "set it, or Region in the cloud config"));
@@ -79,18 +79,18 @@ impl Aws {
         let allows_v1 = !settings.is_on("ec2_metadata_v1_disabled")?;
         let imds = imds_url.map(|url| Arc::new(Imds::new(local_http.clone(), url, allows_v1)));
         let mut chain = Chain::choose(&settings, imds.as_ref())?;
-        chain.roles.extend(config.role);
+        chain.roles.extend(config.role.clone());
         Ok(Self {
             configured_region,
-            scope: config.scope,
-            rules: config.rules,
-            endpoints: Endpoints::new(config.overrides, &settings)?,
+            scope: config.scope.clone(),
+            rules: config.rules.clone(),
+            endpoints: Endpoints::new(config.overrides.clone(), &settings)?,
             chain,
             http: Http::new(context, HttpOptions { tls, reply_limit: LARGEST_REPLY, ..HttpOptions::default() })?,
             imds,
             local_http,
             searcher: Lazy::new(),
-            labeller: Labeller::new(config.topology_types),
+            labeller: Labeller::new(config.topology_types.clone()),
             lanes: Lanes { small: Semaphore::new(16), joining: Semaphore::new(2), refresh: Semaphore::new(2) },
         })
     }
@@ -109,6 +109,10 @@ impl Aws {
         };
         let identity = imds.identity().await.map_err(|trouble| unknown(trouble.kind, &trouble))?;
         region::parse(&identity.region).map_err(|_| unknown(TroubleKind::BadReply, &"the metadata service names none"))
+    }
+
+    pub(crate) async fn searcher(&self) -> Result<&Searcher, Trouble> {
+        self.searcher.get_or(self.start()).await
     }
 
     async fn start(&self) -> Result<Searcher, Trouble> {
@@ -174,7 +178,7 @@ impl Provider for Aws {
 
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
         let deadline = Instant::now() + LOOKUP_TIMEOUT;
-        let searcher = match self.searcher.get_or(self.start()).await {
+        let searcher = match self.searcher().await {
             Ok(searcher) => searcher,
             Err(trouble) => return vec![Answer::Unknown(trouble); nodes.len()],
         };
@@ -222,9 +226,14 @@ mod tests {
 
     const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "A"), ("AWS_SECRET_ACCESS_KEY", "B")];
 
+    fn connect(vars: &[(&str, &str)]) -> Result<Aws, Diagnostic> {
+        let context = context(vars);
+        Aws::new(&context, &Config::read(&context)?)
+    }
+
     #[test]
     fn only_ec2_nodes_of_our_region_are_ours() {
-        let aws = Aws::new(&context(&[KEYS[0], KEYS[1], ("AWS_REGION", "us-west-2")])).unwrap();
+        let aws = connect(&[KEYS[0], KEYS[1], ("AWS_REGION", "us-west-2")]).unwrap();
         for (provider_id, is_ours) in [
             (None, true),
             (Some("aws:///us-west-2-lax-1a/i-1"), true),
@@ -241,7 +250,7 @@ mod tests {
 
     #[test]
     fn without_the_metadata_service_region_and_credentials_must_be_given() {
-        let error = |vars| Aws::new(&context(vars)).err().unwrap().to_string();
+        let error = |vars| connect(vars).err().unwrap().to_string();
         assert!(error(&KEYS).starts_with("AWS_REGION: the AWS region is not set"));
         assert!(error(&[("AWS_DEFAULT_REGION", "us-east-1")]).contains("no source of AWS credentials"));
     }

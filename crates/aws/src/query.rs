@@ -1,4 +1,4 @@
-//! One signed call in the Query protocol that EC2 and STS share, and what its errors mean.
+//! One signed call in the Query protocol that EC2, STS and Elastic Load Balancing share, and what its errors mean.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -15,8 +15,14 @@ use crate::clock::Clock;
 use crate::endpoint::Endpoint;
 use crate::xml::{Malformed, Parsed, Xml};
 
-const THROTTLED: [&str; 5] =
-    ["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "EC2ThrottledException"];
+const THROTTLED: [&str; 6] = [
+    "DependencyThrottle",
+    "RequestLimitExceeded",
+    "Throttling",
+    "ThrottlingException",
+    "RequestThrottled",
+    "EC2ThrottledException",
+];
 const NOT_PERMITTED: [&str; 3] = ["UnauthorizedOperation", "AccessDenied", "AccessDeniedException"];
 const CREDENTIALS_REJECTED: [&str; 9] = [
     "AuthFailure",
@@ -33,7 +39,7 @@ const LONGEST_MESSAGE: usize = 300;
 
 /// A call's name and parameters, already encoded.
 #[derive(Clone)]
-pub(crate) struct Form {
+pub struct Form {
     pub action: &'static str,
     body: String,
 }
@@ -45,7 +51,8 @@ pub(crate) struct QueryClient {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Failure {
+#[non_exhaustive]
+pub struct Failure {
     /// The API's own error code. Empty if the API gave none.
     pub code: String,
     pub trouble: Trouble,
@@ -58,14 +65,14 @@ impl Form {
         Self { action, body: format!("Action={action}&Version={version}") }
     }
 
-    pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
+    pub fn with(mut self, name: &str, value: &str) -> Self {
         self.body.extend(["&", name, "="]);
         self.body.extend(url::form_urlencoded::byte_serialize(value.as_bytes()));
         self
     }
 
     /// Adds `name.1`, `name.2` and so on.
-    pub(crate) fn with_list(self, name: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn with_list(self, name: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         (1..).zip(values).fold(self, |form, (number, value)| form.with(&format!("{name}.{number}"), value.as_ref()))
     }
 }
@@ -73,6 +80,11 @@ impl Form {
 impl QueryClient {
     pub(crate) fn new(http: Http, endpoint: Endpoint, clock: Arc<Clock>) -> Self {
         Self { http, endpoint, clock }
+    }
+
+    /// A client for another service, over the same connections and by the same clock.
+    pub(crate) fn at(&self, endpoint: Endpoint) -> Self {
+        Self::new(self.http.clone(), endpoint, self.clock.clone())
     }
 
     /// Gives a successful reply. It sends once, and once more if a wrong clock was the reason for a refusal.
@@ -138,7 +150,7 @@ impl Failure {
         Trouble::new(TroubleKind::BadReply, message).with_origin(Origin::of(reply)).into()
     }
 
-    pub(crate) fn lacks_permission(&self) -> bool {
+    pub fn lacks_permission(&self) -> bool {
         NOT_PERMITTED.contains(&&*self.code)
     }
 
@@ -146,9 +158,14 @@ impl Failure {
         CREDENTIALS_REJECTED.contains(&&*self.code)
     }
 
-    /// EC2 itself says that it is in trouble, as opposed to a gateway or the network.
+    /// The API itself says that it is in trouble, as opposed to a gateway or the network.
     pub(crate) fn is_server_error(&self) -> bool {
         self.trouble.kind == TroubleKind::Unreachable && !self.code.is_empty()
+    }
+
+    /// Whether a write that failed so may take effect all the same.
+    pub fn may_have_landed(&self) -> bool {
+        matches!(self.trouble.kind, TroubleKind::Unreachable | TroubleKind::BadReply) && self.code.is_empty()
     }
 
     pub(crate) fn rejects_an_id(&self) -> bool {

@@ -52,6 +52,11 @@ pub(crate) fn is_elsewhere(zone: &str, region: &str) -> bool {
     of_zone(zone).zip(of_zone(region)).is_some_and(|(theirs, ours)| !theirs.eq_ignore_ascii_case(ours))
 }
 
+/// Whether it is a Local Zone or a Wavelength Zone, whose names go on after the region's with a dash.
+pub fn is_edge_zone(zone: &str) -> bool {
+    of_zone(zone).is_some_and(|region| zone[region.len()..].starts_with('-'))
+}
+
 pub(crate) fn default_url(service: &str, region: &str, variant: Variant) -> String {
     let partition = PARTITIONS.iter().find(|(prefix, ..)| region.starts_with(prefix));
     let (_, plain, dual_stack) = partition.unwrap_or(&("", "amazonaws.com", "api.aws"));

@@ -28,10 +28,11 @@ pub(crate) enum Key {
 pub(crate) struct Searcher {
     pub region: String,
     pub ec2: Ec2,
-    lister: Lister,
+    pub lister: Lister,
     imds: Option<Arc<Imds>>,
     configured: Scope,
     completed: Lazy<Scope>,
+    own: Lazy<Instance>,
 }
 
 /// What one search brought.
@@ -88,7 +89,7 @@ impl Key {
 
 impl Searcher {
     pub(crate) fn new(region: String, ec2: Ec2, imds: Option<Arc<Imds>>, configured: Scope) -> Self {
-        Self { region, ec2, lister: Lister::new(), imds, configured, completed: Lazy::new() }
+        Self { region, ec2, lister: Lister::new(), imds, configured, completed: Lazy::new(), own: Lazy::new() }
     }
 
     /// One answer for each Node, of which there may be as many as one filter takes values.
@@ -192,7 +193,16 @@ impl Searcher {
 
     async fn completed_scope(&self) -> Result<&Scope, Trouble> {
         let is_complete = self.configured.cluster.is_some() && self.configured.vpc.is_some();
-        let Some(imds) = self.imds.as_ref().filter(|_| !is_complete) else { return Ok(&self.configured) };
+        if is_complete {
+            return Ok(&self.configured);
+        }
+        let Some(own) = self.own_instance().await? else { return Ok(&self.configured) };
+        self.completed.get_or(async { Ok(self.configured.completed_by(own)) }).await
+    }
+
+    /// The instance that this process runs on. `None` if the metadata service is switched off.
+    pub(crate) async fn own_instance(&self) -> Result<Option<&Instance>, Trouble> {
+        let Some(imds) = &self.imds else { return Ok(None) };
         let fetch = async {
             let id = &imds.identity().await?.instance_id;
             let selection = Selection::Filter { name: ID_FILTER, values: vec![id.as_str()] };
@@ -203,15 +213,15 @@ impl Searcher {
                 false => Vec::new(),
             };
             let own = listed
-                .iter()
+                .into_iter()
                 .find(|instance| instance.instance_id == *id)
                 .ok_or_else(|| unreadable(format!("EC2 does not show {id:.40}, on which it runs")))?;
             match own.unreadable_field() {
-                Some(field) => Err(unreadable(Unreadable::field(own, field).to_string())),
-                None => Ok(self.configured.completed_by(own)),
+                Some(field) => Err(unreadable(Unreadable::field(&own, field).to_string())),
+                None => Ok(own),
             }
         };
-        self.completed.get_or(fetch).await
+        self.own.get_or(fetch).await.map(Some)
     }
 }
 

@@ -134,13 +134,13 @@ impl<'a> Translator<'a> {
 }
 
 /// Network card, then device index. An ENI that shows no attachment comes last.
-fn slot(eni: &Eni) -> (u32, u32) {
+pub(crate) fn slot(eni: &Eni) -> (u32, u32) {
     let attachment = &eni.attachment;
     attachment.device_index.map_or((u32::MAX, u32::MAX), |device| (attachment.network_card_index.unwrap_or(0), device))
 }
 
 /// `attaching` counts: a new instance's first ENI can show it well after boot.
-fn carries_ip(eni: &Eni) -> bool {
+pub(crate) fn carries_ip(eni: &Eni) -> bool {
     matches!(&*eni.status, "in-use" | "")
         && !matches!(&*eni.attachment.status, "detaching" | "detached")
         && eni.interface_type != "efa-only"

@@ -6,7 +6,8 @@ use quick_xml::events::Event;
 
 /// What is wrong with a reply. It quotes none of it, since a reply may hold credentials.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Malformed {
+#[non_exhaustive]
+pub enum Malformed {
     #[error("it is cut short or is not XML")]
     Syntax,
     #[error("it has no {0}")]
@@ -15,16 +16,16 @@ pub(crate) enum Malformed {
     Invalid(&'static str),
 }
 
-pub(crate) type Parsed<T = ()> = Result<T, Malformed>;
+pub type Parsed<T = ()> = Result<T, Malformed>;
 
-pub(crate) struct Xml<'a> {
+pub struct Xml<'a> {
     reader: Reader<&'a [u8]>,
     depth: usize,
 }
 
 impl<'a> Xml<'a> {
     /// Enters the root element, and gives its name.
-    pub(crate) fn open(body: &'a [u8]) -> Parsed<(Self, String)> {
+    pub fn open(body: &'a [u8]) -> Parsed<(Self, String)> {
         let mut reader = Reader::from_str(std::str::from_utf8(body).map_err(|_| Malformed::Syntax)?);
         reader.config_mut().expand_empty_elements = true;
         reader.config_mut().allow_dangling_amp = true;
@@ -37,7 +38,7 @@ impl<'a> Xml<'a> {
     }
 
     /// Visits each child of the present element by name. Whatever `visit` leaves unread is skipped.
-    pub(crate) fn children(&mut self, mut visit: impl FnMut(&mut Self, &str) -> Parsed) -> Parsed {
+    pub fn children(&mut self, mut visit: impl FnMut(&mut Self, &str) -> Parsed) -> Parsed {
         let depth = self.depth;
         while self.depth >= depth {
             if let Event::Start(child) = self.next()?
@@ -50,21 +51,33 @@ impl<'a> Xml<'a> {
     }
 
     /// Reads each child as one item of a list.
-    pub(crate) fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         self.children(|xml, _| item(xml).map(|item| items.push(item)))?;
         Ok(items)
     }
 
+    /// Reads the child of this name with `read`. `None` if there is none.
+    pub fn child<T>(&mut self, name: &str, mut read: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Option<T>> {
+        let mut found = None;
+        self.children(|xml, child| {
+            if child == name {
+                found = Some(read(xml)?);
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
     /// Builds a value from the children, each of which `fill` may store in it.
-    pub(crate) fn record<T: Default>(&mut self, fill: impl Fn(&mut T, &mut Self, &str) -> Parsed) -> Parsed<T> {
+    pub fn record<T: Default>(&mut self, fill: impl Fn(&mut T, &mut Self, &str) -> Parsed) -> Parsed<T> {
         let mut record = T::default();
         self.children(|xml, name| fill(&mut record, xml, name))?;
         Ok(record)
     }
 
     /// The texts of the children with these names. An absent one is empty.
-    pub(crate) fn fields<const N: usize>(&mut self, names: [&str; N]) -> Parsed<[String; N]> {
+    pub fn fields<const N: usize>(&mut self, names: [&str; N]) -> Parsed<[String; N]> {
         let mut texts = [const { String::new() }; N];
         self.children(|xml, name| match names.iter().position(|&wanted| wanted == name) {
             Some(index) => xml.text().map(|text| texts[index] = text),
@@ -74,7 +87,7 @@ impl<'a> Xml<'a> {
     }
 
     /// The present element's text, trimmed. A reference to no character, as a tag may hold, reads as U+FFFD.
-    pub(crate) fn text(&mut self) -> Parsed<String> {
+    pub fn text(&mut self) -> Parsed<String> {
         let (depth, mut text) = (self.depth, String::new());
         while self.depth >= depth {
             match self.next()? {
