@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use mooring_cloud::load_balancer::Notice;
 
-const IGNORED: &str = "LoadBalancerAnnotationIgnored";
+/// The reason of a Warning about an annotation that has no effect.
+pub const IGNORED: &str = "LoadBalancerAnnotationIgnored";
 
 /// The methods take a name without the cloud's prefix, or a whole name, which has a slash.
 pub struct Annotations<'a> {
@@ -79,7 +80,7 @@ impl<'a> Annotations<'a> {
         }
     }
 
-    fn full_name(&self, name: &str) -> String {
+    pub fn full_name(&self, name: &str) -> String {
         if name.contains('/') { name.to_owned() } else { format!("{}{name}", self.prefix) }
     }
 }

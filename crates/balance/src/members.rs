@@ -14,4 +14,5 @@ pub use present::PresentMember;
 pub use request::{Request, SettingNames, Subnet, SubnetRule};
 pub use selection::{Choice, Selection, select, subnets_of_primaries};
 pub use selector::NodeSelector;
-pub use verdict::Target;
+pub use verdict::{Target, exclusion};
+pub use warnings::{short_list, unknown_machines};

@@ -157,6 +157,10 @@ impl Plan for LockingPlan {
         self.plan.failure_may_land()
     }
 
+    fn can_repeat_creates(&self) -> bool {
+        self.plan.can_repeat_creates()
+    }
+
     fn has_landed(&self, creation: &str) -> bool {
         self.plan.has_landed(creation)
     }

@@ -1,5 +1,7 @@
 //! What the binary knows about a cloud. It matches on no cloud's name, and asks the cloud's descriptor instead.
 
+use std::time::Duration;
+
 use mooring_input::Diagnostic;
 
 use crate::{Connection, Context, SavedFormat};
@@ -25,6 +27,11 @@ pub trait Descriptor: Sync {
         false
     }
 
+    /// False if release 0.1.0 had none, so that a deployment which is upgraded may have left them to another controller.
+    fn had_load_balancers_in_first_release(&self) -> bool {
+        self.has_load_balancers()
+    }
+
     /// Whether there is an API to ask about machines. Without one, they are known only from files.
     fn has_api(&self) -> bool {
         true
@@ -41,16 +48,29 @@ pub trait Descriptor: Sync {
 }
 
 /// What is wanted of a cloud besides its machines. The settings of the rest are not read, so they cannot be at fault.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct ConnectOptions {
     pub load_balancers: bool,
+    /// `--service-resync-period`, which bounds how long Services share one read of the cloud.
+    pub service_resync: Duration,
+}
+
+impl Default for ConnectOptions {
+    fn default() -> Self {
+        Self { load_balancers: false, service_resync: Duration::from_secs(60) }
+    }
 }
 
 impl ConnectOptions {
     #[must_use]
     pub fn with_load_balancers(self, load_balancers: bool) -> Self {
-        Self { load_balancers }
+        Self { load_balancers, ..self }
+    }
+
+    #[must_use]
+    pub fn with_service_resync(self, service_resync: Duration) -> Self {
+        Self { service_resync, ..self }
     }
 }
 

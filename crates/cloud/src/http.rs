@@ -32,14 +32,25 @@ impl Default for HttpOptions {
 /// An HTTP client that bounds each reply in time and size. It follows no redirect, as requests carry credentials.
 #[derive(Clone)]
 pub struct Http {
-    client: reqwest::Client,
+    transport: Transport,
     timeout: Duration,
     reply_limit: usize,
     observer: Option<Arc<dyn CallObserver>>,
 }
 
-impl Http {
-    pub fn new(context: &Context, options: HttpOptions) -> Result<Self, Diagnostic> {
+#[derive(Clone)]
+enum Transport {
+    Network(reqwest::Client),
+    #[cfg(feature = "in-process")]
+    InProcess(crate::in_process::Handler),
+}
+
+impl Transport {
+    fn new(context: &Context, options: &HttpOptions) -> Result<Self, Diagnostic> {
+        #[cfg(feature = "in-process")]
+        if let Some(handler) = crate::in_process::current() {
+            return Ok(Self::InProcess(handler));
+        }
         let own_agent = concat!("mooring/", env!("CARGO_PKG_VERSION"));
         let agents: Vec<&str> = context.user_agents.iter().map(String::as_str).chain([own_agent]).collect();
         let proxies = if options.use_proxy { ProxyRules::from_env(&context.env) } else { ProxyRules::default() };
@@ -52,8 +63,14 @@ impl Http {
         let client = builder
             .build()
             .map_err(|error| Diagnostic::new("HTTP client", root_cause(&error), "check --user-agent"))?;
+        Ok(Self::Network(client))
+    }
+}
+
+impl Http {
+    pub fn new(context: &Context, options: HttpOptions) -> Result<Self, Diagnostic> {
         Ok(Self {
-            client,
+            transport: Transport::new(context, &options)?,
             timeout: options.timeout,
             reply_limit: options.reply_limit,
             observer: context.observer.clone(),
@@ -110,10 +127,24 @@ impl Http {
     }
 
     async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, (TroubleKind, String)> {
+        match &self.transport {
+            Transport::Network(client) => self.exchange_over(client, request).await,
+            #[cfg(feature = "in-process")]
+            Transport::InProcess(handler) => {
+                handler(request).await.map_err(|error| (TroubleKind::Unreachable, error.to_string()))
+            }
+        }
+    }
+
+    async fn exchange_over(
+        &self,
+        client: &reqwest::Client,
+        request: Request<Bytes>,
+    ) -> Result<Response<Bytes>, (TroubleKind, String)> {
         let broken = |error: reqwest::Error| (TroubleKind::Unreachable, root_cause(&error.without_url()));
         let too_large =
             || (TroubleKind::BadReply, format!("the reply is larger than the limit of {} bytes", self.reply_limit));
-        let mut reply = self.client.execute(request.try_into().map_err(broken)?).await.map_err(broken)?;
+        let mut reply = client.execute(request.try_into().map_err(broken)?).await.map_err(broken)?;
         let announced = usize::try_from(reply.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
         if announced > self.reply_limit {
             return Err(too_large());

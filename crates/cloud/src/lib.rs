@@ -11,6 +11,9 @@ mod context;
 mod descriptor;
 mod digest;
 mod http;
+#[cfg(feature = "in-process")]
+#[doc(hidden)]
+pub mod in_process;
 pub mod load_balancer;
 mod lock;
 mod login;

@@ -24,6 +24,16 @@ pub trait LoadBalancers: Send + Sync {
     /// Reads the Service's load balancer and works out what to change. It writes nothing.
     async fn plan(&self, service: &Service, goal: Goal, backends: &[Backend]) -> Result<Box<dyn Plan>, Trouble>;
 
+    /// A plan for a person to read. Only this one need list the [members](Report::members).
+    async fn preview(&self, service: &Service, goal: Goal, backends: &[Backend]) -> Result<Box<dyn Plan>, Trouble> {
+        self.plan(service, goal, backends).await
+    }
+
+    /// The controller that the Service's annotations hand it to, if they do. It is then treated as one with a class.
+    fn other_controller(&self, _service: &Service) -> Option<&'static str> {
+        None
+    }
+
     /// The load balancers that are named for this cluster, and for none of these Services. It writes nothing.
     async fn orphans(&self, cluster: &str, services: &[Service]) -> Result<Vec<Orphan>, Trouble>;
 }

@@ -64,8 +64,9 @@ pub async fn services(
         }
         None => ALL_SERVICES.to_owned(),
     };
-    let records = list_services(cluster, &path, cluster_name).await?;
     let load_balancers = cloud.load_balancers.as_deref();
+    let records = list_services(cluster, &path, cluster_name).await?;
+    let records: Vec<_> = records.into_iter().map(|record| record.as_read_by(load_balancers)).collect();
     let mut before = Vec::new();
     if load_balancers.is_some() && records.iter().any(|record| record.goal().is_some()) {
         before = read_backends(members, &*cloud.provider).await;
@@ -92,10 +93,11 @@ fn with_planned_addresses(backends: &[Backend], members: &Members<'_>) -> Vec<Ba
 
 async fn preview(record: &ServiceRecord, cloud: Option<&dyn LoadBalancers>, backends: &[Backend]) -> ServicePreview {
     let Some(goal) = record.goal() else {
-        return ServicePreview::Unmanaged(match &record.class {
-            Some(class) => format!("its loadBalancerClass is {class}"),
-            None if record.is_load_balancer => "it is being deleted".to_owned(),
-            None => "its type is not LoadBalancer".to_owned(),
+        return ServicePreview::Unmanaged(match (&record.class, record.other_controller) {
+            (Some(class), _) => format!("its loadBalancerClass is {class}"),
+            (None, Some(other)) => format!("its annotations hand it to {other}"),
+            (None, None) if record.is_load_balancer => "it is being deleted".to_owned(),
+            (None, None) => "its type is not LoadBalancer".to_owned(),
         });
     };
     let Some(load_balancers) = cloud else {
@@ -103,7 +105,7 @@ async fn preview(record: &ServiceRecord, cloud: Option<&dyn LoadBalancers>, back
             "this provider has no load balancers, or its config turns them off".to_owned(),
         );
     };
-    let plan = match load_balancers.plan(&record.service, goal, backends).await {
+    let plan = match load_balancers.preview(&record.service, goal, backends).await {
         Ok(plan) => plan,
         Err(trouble) => return ServicePreview::Unknown(trouble),
     };

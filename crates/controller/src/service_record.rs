@@ -1,7 +1,7 @@
 //! The part of a Service that Mooring uses.
 
 use k8s_openapi::api::core::v1 as wire;
-use mooring_cloud::load_balancer::{Goal, Ingress, Port, Protocol, Service};
+use mooring_cloud::load_balancer::{Goal, Ingress, LoadBalancers, Port, Protocol, Service};
 use mooring_core::{Family, parse_ip};
 use mooring_k8s::events::Subject;
 
@@ -25,6 +25,8 @@ pub(crate) struct ServiceRecord {
     pub is_load_balancer: bool,
     /// `spec.loadBalancerClass`, which hands the Service to another controller.
     pub class: Option<String>,
+    /// The controller that this cloud's annotations hand the Service to, as a class would.
+    pub other_controller: Option<&'static str>,
 }
 
 impl ServiceRecord {
@@ -61,13 +63,25 @@ impl ServiceRecord {
             deleting: metadata.deletion_timestamp.is_some(),
             is_load_balancer: spec.type_.as_deref() == Some("LoadBalancer"),
             class: spec.load_balancer_class,
+            other_controller: None,
         }
+    }
+
+    /// Adds what the cloud makes of the annotations.
+    #[must_use]
+    pub fn as_read_by(mut self, cloud: Option<&dyn LoadBalancers>) -> Self {
+        self.other_controller = cloud.and_then(|cloud| cloud.other_controller(&self.service));
+        self
+    }
+
+    pub fn is_for_another(&self) -> bool {
+        self.class.is_some() || self.other_controller.is_some()
     }
 
     /// `None` for a Service that is none of our business.
     pub fn goal(&self) -> Option<Goal> {
         if self.is_load_balancer && !self.deleting {
-            self.class.is_none().then_some(Goal::Present)
+            (!self.is_for_another()).then_some(Goal::Present)
         } else {
             self.has_finalizer().then_some(Goal::Absent)
         }

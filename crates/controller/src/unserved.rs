@@ -14,9 +14,10 @@ use crate::time::Timers;
 const GRACE: Duration = Duration::from_secs(15);
 
 const AWS_TYPE_ANNOTATION: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
-const NO_CONTROLLER: &str = "Mooring has no load balancer controller for this provider, so it will not create, update \
-    or delete this Service's load balancer. Fix: run the stock controller or another one for that job, and add -service \
-    to Mooring's --controllers";
+const NO_CONTROLLER: &str = "Mooring has no load balancer controller for this provider, or has not been told to take \
+    over, so it will not create, update or delete this Service's load balancer. Fix: run the stock controller or another \
+    one for that job, and add -service to Mooring's --controllers. On AWS, pass --take-over-load-balancers instead once \
+    no stock controller runs";
 pub(crate) const STRAY_FINALIZER: &str = "Only a stock service controller removes the finalizer \
     service.kubernetes.io/load-balancer-cleanup, and Mooring does not, so the Service's deletion waits for ever. \
     Fix: check that no stock controller's load balancer is left for it, and remove the finalizer with kubectl edit";

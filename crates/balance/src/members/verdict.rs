@@ -7,6 +7,7 @@ use mooring_core::{Address, Family, Nic, NicKind, primary_of};
 
 use super::present::{PresentMember, PresentMembers, listed_addresses};
 use super::request::{Request, Subnet};
+use super::selector::NodeSelector;
 
 /// Where one Node takes traffic.
 #[derive(Clone, Copy)]
@@ -37,6 +38,14 @@ pub(super) enum Verdict<'a> {
     Excluded(String),
 }
 
+/// Why the Node is no member, whatever its machine is like. `setting` names the source of `selector`.
+pub fn exclusion(node: &Backend, selector: &NodeSelector, setting: &str) -> Option<String> {
+    if let Some(reason) = node.excluded {
+        return Some(reason.to_owned());
+    }
+    (!selector.matches(&*node.labels)).then(|| format!("the Node does not match {setting}"))
+}
+
 pub(super) struct Chooser<'r, 'a> {
     pub request: &'r Request<'a>,
     pub present: PresentMembers<'a>,
@@ -45,11 +54,8 @@ pub(super) struct Chooser<'r, 'a> {
 impl<'a> Chooser<'_, 'a> {
     /// Chooses the machine's address on `subnet`, or with `None` the Node's primary address.
     pub fn verdict(&self, node: &'a Backend, subnet: Option<Subnet<'a>>) -> Verdict<'a> {
-        if let Some(reason) = node.excluded {
-            return Verdict::Excluded(reason.to_owned());
-        }
-        if !self.request.selector.matches(&*node.labels) {
-            return Verdict::Excluded(format!("the Node does not match {}", self.request.setting_names.selector));
+        if let Some(reason) = exclusion(node, self.request.selector, self.request.setting_names.selector) {
+            return Verdict::Excluded(reason);
         }
         match (&node.wiring, subnet) {
             (Wiring::Gone, _) => Verdict::Excluded("its machine is gone".to_owned()),

@@ -36,7 +36,7 @@ pub(super) fn nodes_without_address(nodes: &[&str], members_stay: bool, request:
     Notice::new("LoadBalancerMemberSkipped", problem, fix)
 }
 
-pub(super) fn unknown_machines(nodes: &[&str]) -> Notice {
+pub fn unknown_machines(nodes: &[&str]) -> Notice {
     let problem = format!(
         "The addresses of these Nodes' machines are not known, so their members stay as they are: {}",
         short_list(nodes)
@@ -45,7 +45,7 @@ pub(super) fn unknown_machines(nodes: &[&str]) -> Notice {
 }
 
 /// As in `a, b, c, d, e and 7 more`.
-fn short_list(names: &[&str]) -> String {
+pub fn short_list(names: &[&str]) -> String {
     match names.split_at_checked(NAMES_IN_A_WARNING) {
         Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => names.join(", "),

@@ -38,6 +38,12 @@ pub trait Plan: Send {
         false
     }
 
+    /// Whether the cloud refuses a second thing of the same name, so that a create may be sent again at once. Only a
+    /// deletion then waits for one whose result is unknown.
+    fn can_repeat_creates(&self) -> bool {
+        false
+    }
+
     /// Whether the cloud, as it was read for this plan, has what an [`Upcoming::Creation`] of any plan named.
     fn has_landed(&self, _creation: &str) -> bool {
         false

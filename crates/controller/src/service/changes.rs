@@ -32,7 +32,7 @@ impl Worker {
         mut plan: Box<dyn Plan>,
         context: &mut Context<'_>,
     ) -> Phase {
-        while plan.upcoming().is_some_and(|upcoming| must_wait(&upcoming, &sync)) {
+        while plan.upcoming().is_some_and(|upcoming| must_wait(&upcoming, &*plan, &sync)) {
             plan.skip();
             sync.progress.skipped_any = true;
         }
@@ -93,7 +93,11 @@ impl Worker {
         if let Step::Failed(why) = &step
             && plan.failure_may_land()
         {
-            self.reporter.warn_of_create(sync.goal, &create, Some(why), context);
+            if plan.can_repeat_creates() {
+                self.reporter.warn_of_failure(sync.goal, why.clone(), context);
+            } else {
+                self.reporter.warn_of_create(sync.goal, &create, Some(why), context);
+            }
             return self.end_sync(sync.goal, Outcome::PartlyFailed, context);
         }
         self.resolved_create = Some(create);
@@ -135,6 +139,11 @@ impl Worker {
             Step::Busy if now < sync.expires_at => {
                 let until = now + sync.polling.next_delay_with(context.random);
                 return Phase::WaitingForCloud { sync, plan, until };
+            }
+            // Having to wait again is no sign of a change that is being undone.
+            Step::Busy if sync.progress.first_failure.is_none() => {
+                self.warn_if_busy_for_long(sync.goal, "unready for its next change", context);
+                return self.end_sync(sync.goal, Outcome::Busy, context);
             }
             Step::Busy | Step::Done => {
                 let outcome = self.judge(&sync, context);
@@ -184,10 +193,10 @@ impl Worker {
 }
 
 /// Members follow the Nodes whatever else has failed, since traffic goes to them.
-fn must_wait(upcoming: &Upcoming, sync: &SyncState) -> bool {
+fn must_wait(upcoming: &Upcoming, plan: &dyn Plan, sync: &SyncState) -> bool {
     match upcoming {
         Upcoming::Members => false,
-        Upcoming::Creation(_) => sync.is_backing_off || sync.awaits_create,
+        Upcoming::Creation(_) => sync.is_backing_off || (sync.awaits_create && !plan.can_repeat_creates()),
         _ => sync.is_backing_off,
     }
 }

@@ -104,7 +104,7 @@ impl Worker {
         }
         let awaited_create = self.awaited_create(&*plan, began);
         if let Some(create) = &awaited_create {
-            if is_full_report {
+            if is_full_report && (goal == Goal::Absent || !plan.can_repeat_creates()) {
                 self.reporter.warn_of_create(goal, create, None, context);
             }
             // Even with nothing to delete, since whatever lands later would have no Service to lead to it.
@@ -154,7 +154,7 @@ impl Worker {
         self.end_sync(sync.goal, outcome, context)
     }
 
-    fn warn_if_busy_for_long(&mut self, goal: Goal, state: &str, context: &mut Context<'_>) {
+    pub fn warn_if_busy_for_long(&mut self, goal: Goal, state: &str, context: &mut Context<'_>) {
         let now = context.now.instant;
         let busy_since = *self.busy_since.get_or_insert(now);
         if now - busy_since > LONGEST_USUAL_BUSY_TIME {

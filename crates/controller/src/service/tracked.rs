@@ -82,7 +82,7 @@ impl TrackedService {
         match self.record.goal() {
             Some(goal) if !self.is_gone => Some(goal),
             // Someone may have removed the finalizer by hand, and the load balancer would leak.
-            _ if self.needs_cleanup && self.record.class.is_none() => Some(Goal::Absent),
+            _ if self.needs_cleanup && !self.record.is_for_another() => Some(Goal::Absent),
             _ => None,
         }
     }
@@ -91,15 +91,23 @@ impl TrackedService {
     /// once it holds nothing.
     pub fn next_edit(&self, goal: Goal, report: &Report) -> Option<Edit> {
         match goal {
-            Goal::Present if report.changes.is_empty() && report.annotations.is_empty() => None,
+            Goal::Present if report.changes.is_empty() && report.annotations.is_empty() && report.ingress.is_none() => {
+                None
+            }
             Goal::Present => self
                 .edit_metadata(true, &report.annotations)
                 .or_else(|| self.edit_ingress(Some(report.ingress.as_ref()?))),
             Goal::Absent if is_at_rest(report) && !self.is_gone && self.record.has_finalizer() => {
-                let status_is_ours = self.record.class.is_none() && !self.record.ends_with_finalizer();
+                let status_is_ours = !self.record.is_for_another() && !self.record.ends_with_finalizer();
                 let clear_status = self.edit_ingress(None).filter(|_| status_is_ours);
                 let annotations = if self.record.deleting { &AnnotationEdits::new() } else { &report.annotations };
                 clear_status.or_else(|| self.edit_metadata(false, annotations))
+            }
+            // What the plan notes on the Service must be there before the changes that make the note necessary.
+            Goal::Absent if !self.is_gone && self.record.has_finalizer() => {
+                let mut notes = report.annotations.clone();
+                notes.retain(|_, value| value.is_some());
+                self.edit_metadata(true, &notes)
             }
             Goal::Absent => None,
         }

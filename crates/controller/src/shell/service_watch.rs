@@ -1,11 +1,13 @@
 //! The one watch on Services. It follows every Service, since one that has changed its type may still carry the finalizer.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::runtime::watcher;
+use mooring_cloud::load_balancer::LoadBalancers;
 use mooring_cloud::{Backoff, Connection, RepeatFilter};
 use mooring_k8s::Cluster;
 use mooring_k8s::store::{WatchedService, describe_watch_error, watch_services};
@@ -19,6 +21,7 @@ pub(super) struct ServiceWatch {
     purpose: Purpose,
     /// `None` while nothing needs the Services.
     running: Option<Running>,
+    load_balancers: Option<Arc<dyn LoadBalancers>>,
 }
 
 enum Purpose {
@@ -48,7 +51,7 @@ impl ServiceWatch {
             None if settings.report_unserved => Purpose::ReportingUnserved,
             None => Purpose::Nothing,
         };
-        let mut watch = Self { cluster: cluster.clone(), purpose, running: None };
+        let mut watch = Self { cluster: cluster.clone(), purpose, running: None, load_balancers: None };
         watch.adapt_to(connection);
         watch
     }
@@ -56,6 +59,7 @@ impl ServiceWatch {
     /// A reloaded config may turn load balancers on or off.
     pub fn adapt_to(&mut self, connection: &Connection) {
         let seconds = Duration::from_secs;
+        self.load_balancers.clone_from(&connection.load_balancers);
         match &self.purpose {
             Purpose::LoadBalancers { .. } if connection.load_balancers.is_none() => self.running = None,
             _ if self.running.is_some() => {}
@@ -82,7 +86,7 @@ impl ServiceWatch {
                 running.resume_at = None;
             }
             match running.events.next().await {
-                Some(Ok(event)) => running.on_event(event),
+                Some(Ok(event)) => running.on_event(event, self.load_balancers.as_deref()),
                 Some(Err(error)) => running.on_error(&error),
                 None => break,
             }
@@ -105,7 +109,7 @@ impl Running {
         }
     }
 
-    fn on_event(&mut self, event: watcher::Event<WatchedService>) {
+    fn on_event(&mut self, event: watcher::Event<WatchedService>, cloud: Option<&dyn LoadBalancers>) {
         match event {
             watcher::Event::Init => {
                 // This comes before each attempt to list, so it does not show that the API server answers.
@@ -116,7 +120,7 @@ impl Running {
                 self.unlisted.remove(service.uid());
                 self.known.insert(service.uid().to_owned());
                 if let Some(service) = service.read() {
-                    let record = ServiceRecord::new(service, &self.cluster_name);
+                    let record = ServiceRecord::new(service, &self.cluster_name).as_read_by(cloud);
                     self.changes.push_back(ServiceChange::Updated(Box::new(record)));
                 }
             }

@@ -111,8 +111,8 @@ impl ServiceFinding {
             }
             Self::Busy { .. } => "audit again shortly",
             Self::Orphaned { .. } => {
-                "if no other cluster in the project has the same --cluster-name, \
-                 delete the load balancer and its floating IP"
+                "if no other cluster in the project or account has this one's name or id, \
+                 delete the load balancer, with its floating IP or its security group and target groups"
             }
         }
     }
