@@ -27,6 +27,8 @@ pub struct LeaderReport {
     pub cluster_name: String,
     /// By their short names.
     pub controllers: Vec<String>,
+    /// It would run the service controller, and leaves that job alone until it is told to take it over.
+    pub awaits_takeover: bool,
     pub node_selector: String,
     pub has_cloud_config: bool,
     /// `None` if it is too large to publish.

@@ -8,7 +8,7 @@ use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, StockContro
 use mooring_input::Diagnostic;
 
 const PROVIDERS: &[ProviderName] = &[
-    ProviderName(mooring_aws::DESCRIPTOR),
+    ProviderName(mooring_elb::DESCRIPTOR),
     ProviderName(mooring_octavia::DESCRIPTOR),
     ProviderName(mooring_vsphere::DESCRIPTOR),
     ProviderName(mooring_metal::DESCRIPTOR),
@@ -34,8 +34,8 @@ impl ProviderName {
 
     /// Reads the cloud config for the controller. It contacts nothing. A fault in the load balancer settings is no
     /// error, since Nodes must be initialised all the same: each Service is told of it instead.
-    pub fn connect(self, context: &Context, with_balancer: bool) -> Result<Connection, Diagnostic> {
-        let connection = self.connect_quietly(context, with_balancer)?;
+    pub fn connect(self, context: &Context, options: ConnectOptions) -> Result<Connection, Diagnostic> {
+        let connection = self.0.connect(context, options)?;
         if let Some(fault) = &connection.load_balancer_fault {
             tracing::warn!("No load balancer is made, changed or deleted until this is mended: {fault}");
         }
@@ -122,7 +122,11 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, format!("{GLOBAL}\n[{section}]\n{line}\n")).unwrap();
             let context = Context { config: Some(file.path().into()), ..Context::default() };
-            let balancer = openstack.connect(&context, true).unwrap().load_balancers.unwrap();
+            let balancer = openstack
+                .connect(&context, ConnectOptions::default().with_load_balancers(true))
+                .unwrap()
+                .load_balancers
+                .unwrap();
             let said = balancer.orphans("c", &[]).await.unwrap_err().to_string();
             assert!(said.contains(&format!("{}:6: ", file.path().display())) && said.contains("Fix: "), "{said}");
             let fault = |with_balancer| openstack.connect_quietly(&context, with_balancer).unwrap().load_balancer_fault;

@@ -9,13 +9,14 @@ mod refusals;
 mod reload;
 mod report;
 mod serving;
+mod takeover;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
-use mooring_cloud::{Connection, Context, SecretReader};
+use mooring_cloud::{ConnectOptions, Connection, Context, SecretReader};
 use mooring_controller::{ControllerMetrics, Controllers};
 use mooring_k8s::leader::Health;
 use mooring_k8s::{Cluster, Election, Metrics};
@@ -54,11 +55,13 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         changed_nodes: Some(changed),
         ..providers::context(non_empty(flags.cloud_config.as_deref()))
     };
-    let with_balancer = settings.services.is_some();
+    let wanted = ConnectOptions::default()
+        .with_load_balancers(settings.services.is_some())
+        .with_service_resync(flags.service_resync_period);
     let guard = EmptyGuard::new(context.config.clone(), "restore it, or restart Mooring to run without it");
     let cloud_provider = flags.cloud_provider;
     let cloud = Reloader::new("cloud-config", &metrics, move |files| {
-        guard.check(cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, with_balancer))
+        guard.check(cloud_provider.connect(&Context { files: files.clone(), ..context.clone() }, wanted))
     })
     .await?;
     let current_cloud = cloud.subscribe();
@@ -71,7 +74,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let ready = Arc::new(AtomicBool::new(false));
     let server = flags.serving.start(&cluster, &options, &metrics, ready.clone()).await?;
     let health = watch::Sender::<Health>::default();
+    let awaits_takeover = Arc::new(AtomicBool::new(false));
     let current = report::Current {
+        awaits_takeover: awaits_takeover.clone(),
         policy: policy.subscribe(),
         cloud: cloud.subscribe(),
         health: health.subscribe(),
@@ -83,7 +88,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
         .filter(|_| !flags.dry_run)
         .map(|settings| Election::new(cluster.clone(), settings, metrics.clone()).publishing(describe));
     let reports_unserved = settings.report_unserved;
-    let controllers = Controllers {
+    let mut controllers = Controllers {
         cluster: cluster.clone(),
         settings,
         cloud: cloud.subscribe(),
@@ -96,6 +101,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let work = async {
         if reports_unserved {
             refusals::check_services(&cluster, lease.as_ref()).await?;
+        }
+        if controllers.settings.services.is_some() && takeover::must_wait(&flags, &cluster, lease.as_ref()).await {
+            awaits_takeover.store(true, Ordering::Relaxed);
+            controllers.settings.services = None;
+            controllers.settings.report_unserved = true;
         }
         let lead = async |inherited_data_time| {
             controllers.health.send_modify(|health| health.data_time = inherited_data_time);

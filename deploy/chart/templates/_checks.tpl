@@ -76,7 +76,7 @@
 {{- if and .Values.hostNetwork (eq (include "mooring.port" .) "10258") }}
 {{- fail "with besideStock, port 10258 is the stock controller's. Fix: leave port unset" }}
 {{- end }}
-{{- if and (has "service" $controllers) (ne $provider "openstack") }}
+{{- if and (has "service" $controllers) (not (has $provider (list "aws" "openstack"))) }}
 {{- fail (printf "Mooring has no load balancers for %s. Fix: remove service from controllers" $provider) }}
 {{- end }}
 {{- end }}

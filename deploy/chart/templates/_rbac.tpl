@@ -24,7 +24,7 @@ subjects:
 
 {{- define "mooring.rules.controller" }}
 {{- $controllers := include "mooring.controllers" . | splitList "," }}
-{{- $balancers := and (has "service" $controllers) (eq .Values.provider "openstack") }}
+{{- $balancers := and (has "service" $controllers) (has .Values.provider (list "aws" "openstack")) }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- if has "service" $controllers }}
 {{- if not $balancers }}

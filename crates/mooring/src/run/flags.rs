@@ -74,7 +74,11 @@ pub struct Flags {
 
     /// How often load balancers are compared with the cloud
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = values::period)]
-    service_resync_period: Duration,
+    pub(super) service_resync_period: Duration,
+
+    /// On AWS, manage load balancers although the last leader was a Mooring that did not
+    #[arg(long, go_bool = false)]
+    pub(super) take_over_load_balancers: bool,
 
     /// With --cluster-cidr on AWS, or a router in the cloud config, true asks for routes, which Mooring refuses
     #[arg(long, go_bool = true)]

@@ -1,6 +1,7 @@
 //! Gathers what the leader publishes on its Lease.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mooring_cloud::Connection;
 use mooring_core::Policy;
@@ -19,6 +20,7 @@ pub struct Current {
     pub cloud: watch::Receiver<Connection>,
     pub health: watch::Receiver<Health>,
     pub metrics: Arc<Metrics>,
+    pub awaits_takeover: Arc<AtomicBool>,
 }
 
 /// Only named settings go into it, never a file's own text, so that it can hold no secret.
@@ -39,7 +41,12 @@ pub fn describer(flags: &Flags, current: Current) -> anyhow::Result<impl Fn() ->
             ..policy_flags.to_settings(Some(current.policy.borrow().file_text()))
         };
         let stale = RELOADED_INPUTS.into_iter().filter(|input| current.metrics.is_config_stale(input));
+        let awaits_takeover = current.awaits_takeover.load(Ordering::Relaxed);
+        let mut controllers = fixed.controllers.clone();
+        controllers.retain(|name| name != "service" || !awaits_takeover);
         LeaderReport {
+            controllers,
+            awaits_takeover,
             policy: Some(policy),
             stale_inputs: stale.map(str::to_owned).collect(),
             health: current.health.borrow().clone(),
