@@ -1,9 +1,10 @@
 //! Runs two replicas of the binary under seeded faults, and checks its promises.
 //!
 //! A run is some rounds, each with every fault once while the fleet changes, then a soak for memory, and last a
-//! rollout of chosen moves.
+//! rollout of chosen moves. [`run_balancers`] is a run of its own.
 //! The seed fixes the order of the faults and of the changes. It cannot fix how they interleave with the controller.
 
+mod balancers;
 mod checker;
 mod fleet;
 mod grey;
@@ -11,6 +12,7 @@ mod journal;
 mod memory;
 mod replicas;
 mod trial;
+mod upset;
 mod watcher;
 mod weather;
 
@@ -22,18 +24,20 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 use jiff::SignedDuration;
 
+pub use self::balancers::{BalancerReport, run_balancers};
 pub use self::checker::{Pace, Promise, Tally, Violation};
 use self::grey::GreyFault;
 use self::journal::Journal;
 pub use self::memory::Memory;
-use self::replicas::Lease;
+use self::replicas::{CONVERGE_TIMEOUT, Lease};
 pub use self::trial::Trial;
-use self::weather::Weather;
+use self::upset::Upset;
+pub use self::weather::{Spell, Weather};
 use crate::aws::FakeEc2;
 use crate::fake::FakeCloud;
 use crate::openstack::FakeOpenStack;
 use crate::vsphere::FakeVCenter;
-use crate::{Cluster, ClusterOptions, Signal};
+use crate::{Cluster, ClusterOptions};
 
 /// The clouds that have a fake.
 pub const CLOUDS: [&str; 3] = ["aws", "openstack", "vsphere"];
@@ -66,16 +70,6 @@ pub struct Report {
     pub journal: PathBuf,
 }
 
-/// A fault of the cluster, which comes on top of the cloud's.
-#[derive(Clone, Copy, Debug)]
-enum Upset {
-    ApiServerRestart,
-    LeaderKilled,
-    LeaderStopped,
-    /// It wakes after its successor has begun.
-    LeaderFrozen,
-}
-
 struct Run {
     trial: Trial,
     cluster: Cluster,
@@ -106,15 +100,24 @@ pub async fn run(options: Options) -> Result<Report> {
     Ok(Report { violations, tally: trial.tally(), faults, memory, elapsed: started.elapsed(), journal })
 }
 
+/// Every weather once, and every upset during one of them.
+fn shuffled_faults(random: &mut Rng) -> Vec<(Weather, Option<Upset>)> {
+    let (mut weathers, mut upsets) = (Weather::ALL, Upset::ALL.map(Some).to_vec());
+    upsets.resize(weathers.len(), None);
+    random.shuffle(&mut upsets);
+    random.shuffle(&mut weathers);
+    weathers.into_iter().zip(upsets).collect()
+}
+
 impl Run {
     async fn all(&mut self) -> Result<()> {
-        if !self.trial.converge(trial::CONVERGE_TIMEOUT).await? {
+        if !self.trial.converge(CONVERGE_TIMEOUT).await? {
             return Ok(());
         }
         self.trial.fleet.lay_bait().await?;
         for _ in 0..self.options.rounds {
             self.round().await?;
-            if !self.trial.converge(trial::CONVERGE_TIMEOUT).await? {
+            if !self.trial.converge(CONVERGE_TIMEOUT).await? {
                 return Ok(());
             }
             for fault in GreyFault::ALL {
@@ -149,26 +152,19 @@ impl Run {
         self.trial.wait("the first moves", |trial| (trial.tally().chosen_moves >= first_batch).then_some(())).await?;
 
         let weather = Weather::ALL[self.random.usize(..Weather::ALL.len())];
-        let spell = weather.begin(&self.trial, self.random.u64(..)).await;
+        let spell = self.trial.begin(weather, self.random.u64(..));
         let upsets = [Upset::LeaderKilled, Upset::LeaderStopped, Upset::LeaderFrozen];
         let upset = upsets[self.random.usize(..upsets.len())];
         self.upset(upset).await?;
-        let struck = spell.end(&mut self.trial, false).await?;
+        let struck = spell.end(&mut self.trial.replicas, false).await?;
         self.count(weather, struck);
-        self.trial.converge(trial::CONVERGE_TIMEOUT).await.map(drop)
+        self.trial.converge(CONVERGE_TIMEOUT).await.map(drop)
     }
 
     async fn round(&mut self) -> Result<()> {
-        let mut upsets = [Upset::ApiServerRestart, Upset::LeaderKilled, Upset::LeaderStopped, Upset::LeaderFrozen]
-            .map(Some)
-            .to_vec();
-        upsets.resize(Weather::ALL.len(), None);
-        let mut weathers = Weather::ALL;
-        self.random.shuffle(&mut upsets);
-        self.random.shuffle(&mut weathers);
         let changes = self.options.nodes.div_ceil(6);
-        for (weather, upset) in weathers.into_iter().zip(upsets) {
-            let spell = weather.begin(&self.trial, self.random.u64(..)).await;
+        for (weather, upset) in shuffled_faults(&mut self.random) {
+            let spell = self.trial.begin(weather, self.random.u64(..));
             self.trial.fleet.stir(changes).await?;
             if let Some(upset) = upset {
                 self.upset(upset).await?;
@@ -176,7 +172,7 @@ impl Run {
             self.trial.fleet.stir(changes).await?;
             // A new Node makes the controller call, whatever else is quiet.
             self.trial.fleet.join().await?;
-            let struck = spell.end(&mut self.trial, self.options.endless_hangs).await?;
+            let struck = spell.end(&mut self.trial.replicas, self.options.endless_hangs).await?;
             self.count(weather, struck);
         }
         self.trial.fleet.calm().await
@@ -188,17 +184,17 @@ impl Run {
         let mut visitors = Vec::new();
         for wave in 1..=self.options.waves {
             let weather = Weather::ALL[self.random.usize(..Weather::ALL.len())];
-            let spell = weather.begin(&self.trial, self.random.u64(..)).await;
+            let spell = self.trial.begin(weather, self.random.u64(..));
             visitors = self.trial.fleet.turn_over(visitors, self.options.nodes).await?;
             if wave % WAVES_BETWEEN_API_RESTARTS == 0 {
                 self.upset(Upset::ApiServerRestart).await?;
             }
-            let struck = spell.end(&mut self.trial, false).await?;
+            let struck = spell.end(&mut self.trial.replicas, false).await?;
             self.count(weather, struck);
-            if !self.trial.converge(trial::CONVERGE_TIMEOUT).await? {
+            if !self.trial.converge(CONVERGE_TIMEOUT).await? {
                 break;
             }
-            let leader = self.trial.leader(None).await?;
+            let leader = self.trial.replicas.leader(None).await?;
             let kib = self.memory.sample(self.trial.replicas.pid(leader))?;
             self.trial.journal.note(format_args!("the leader holds {kib} KiB"));
         }
@@ -206,20 +202,7 @@ impl Run {
     }
 
     async fn upset(&mut self, upset: Upset) -> Result<()> {
-        let leader = self.trial.leader(None).await?;
-        self.trial.journal.note(format_args!("{upset:?}"));
-        match upset {
-            Upset::ApiServerRestart => self.cluster.resume().await?,
-            Upset::LeaderKilled => self.trial.replicas.kill_and_restart(leader),
-            Upset::LeaderStopped => self.trial.replicas.stop_and_restart(leader).await,
-            Upset::LeaderFrozen => {
-                self.trial.replicas.signal(leader, Signal::STOP);
-                self.trial.leader(Some(leader)).await?;
-                self.trial.replicas.signal(leader, Signal::CONT);
-            }
-        }
-        // The cloud's fault must still be on when the next leader makes its first calls.
-        self.trial.leader(None).await?;
+        upset.inflict(&mut self.cluster, &mut self.trial.replicas).await?;
         self.count(upset, 1);
         Ok(())
     }

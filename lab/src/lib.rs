@@ -40,6 +40,7 @@
 //! | Run with chosen rights | [`rights`] |
 //! | Hold up writes to Nodes | [`HungWebhook`] |
 //! | Run a real kubelet and pods | [`kubelet`], [`netns`] |
+//! | Drill a fake cloud's load balancers | [`balancers`] |
 //! | Build a fake cloud | [`fake`], [`tls`] |
 //! | Reach OpenStack, moto or the vSphere simulator | [`servers`] |
 //!
@@ -47,6 +48,7 @@
 //! What installs or starts a server returns a `Result`. Whole logs are kept in [`process::log_dir`].
 
 pub mod aws;
+pub mod balancers;
 pub mod browser;
 pub mod chaos;
 pub mod fake;

@@ -1,9 +1,12 @@
 //! `cargo xtask chaos`.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::value_parser;
-use mooring_lab::chaos::{self, CLOUDS, Options, Report};
+use mooring_lab::chaos::{self, BalancerReport, CLOUDS, Options, Report, Violation};
 
 use crate::cargo;
 
@@ -24,6 +27,9 @@ pub struct Args {
     /// Waves of the soak for memory, in each of which --nodes Nodes come and go
     #[arg(long, default_value_t = 30, value_parser = value_parser!(u16).range(3..))]
     waves: u16,
+    /// Drill the load balancers of aws and openstack instead, with about as many Services as Nodes
+    #[arg(long)]
+    balancers: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -31,32 +37,54 @@ pub async fn run(args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let Args { nodes, rounds, waves, .. } = args;
     let mut failed = Vec::new();
-    for cloud in args.cloud {
+    let mode = if args.balancers { " --balancers" } else { "" };
+    for cloud in args.cloud.into_iter().filter(|cloud| !args.balancers || cloud != "vsphere") {
         eprintln!(
-            "== cargo xtask chaos --cloud {cloud} --seed {seed} --nodes {nodes} --rounds {rounds} --waves {waves}"
+            "== cargo xtask chaos{mode} --cloud {cloud} --seed {seed} --nodes {nodes} --rounds {rounds} --waves {waves}"
         );
         let (nodes, waves) = (nodes.into(), waves.into());
         let options =
             Options { cloud: cloud.clone(), binary: binary.clone(), seed, nodes, rounds, waves, endless_hangs: true };
-        let report = chaos::run(options).await?;
-        print(&cloud, &report);
-        failed.extend((!report.violations.is_empty()).then_some(cloud));
+        let violations = if args.balancers {
+            let report = chaos::run_balancers(options).await?;
+            print_for_balancers(&cloud, &report);
+            report.violations
+        } else {
+            let report = chaos::run(options).await?;
+            print(&cloud, &report);
+            report.violations
+        };
+        failed.extend((!violations.is_empty()).then_some(cloud));
     }
     ensure!(failed.is_empty(), "a promise was broken on {}", failed.join(", "));
     Ok(())
 }
 
-fn print(cloud: &str, report: &Report) {
-    let Report { violations, tally, faults, memory, elapsed, journal } = report;
+fn print_verdict(cloud: &str, violations: &[Violation], faults: &BTreeMap<String, usize>, elapsed: Duration) {
     let verdict = if violations.is_empty() { "every promise held" } else { "FAILED" };
     println!("{cloud}: {verdict} ({} s)", elapsed.as_secs());
     violations.iter().for_each(|violation| println!("  {violation}"));
+    let faults: Vec<_> = faults.iter().map(|(fault, times)| format!("{fault} {times}")).collect();
+    println!("  faults   {}", faults.join(", "));
+}
+
+fn print_for_balancers(cloud: &str, report: &BalancerReport) {
+    let BalancerReport { violations, tally, faults, elapsed, journal } = report;
+    print_verdict(cloud, violations, faults, *elapsed);
+    println!(
+        "  checked  {} writes: {} routes opened, {} closed with a cause",
+        tally.writes, tally.routes_opened, tally.routes_closed_with_cause
+    );
+    println!("  journal  {}", journal.display());
+}
+
+fn print(cloud: &str, report: &Report) {
+    let Report { violations, tally, faults, memory, elapsed, journal } = report;
+    print_verdict(cloud, violations, faults, *elapsed);
     println!(
         "  checked  {} versions of Nodes: {} initialised, {} moves with a cause, {} dead Nodes deleted",
         tally.versions, tally.initialised, tally.moves_with_cause, tally.dead_nodes_deleted
     );
-    let faults: Vec<_> = faults.iter().map(|(fault, times)| format!("{fault} {times}")).collect();
-    println!("  faults   {}", faults.join(", "));
     if let Some((early, late)) = memory.early_and_late() {
         println!("  memory   {early} KiB early in the soak, {late} KiB late");
     }

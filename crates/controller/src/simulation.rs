@@ -2,12 +2,15 @@
 //!
 //! Each controller's tests script a [`World`]. The test here draws whole histories from seeds, and holds them to the
 //! promises in [`checker`]. `SIMULATION_SEED` runs one history, and `SIMULATION_HISTORIES` more than the usual number.
+//! [`drills`] has histories of its own, of which `SIMULATION_DRILLS` runs more.
 
 mod api;
 mod balancers;
 mod checker;
 mod cloud;
+mod drills;
 mod history;
+mod live;
 mod operator;
 mod rollouts;
 mod world;

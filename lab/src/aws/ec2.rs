@@ -1,16 +1,24 @@
 //! A fake EC2 that checks signatures and keeps the real one's limits.
 
+mod balancers;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::elb::Elb;
 use super::instance::{id_of, shuffled, zone_id_of};
-use super::{ACCOUNT, CLUSTER, Iam, Instance, Key, REGION, VPC, ec2_error};
+use super::query::{Api, Call, Refusal, refusal};
+use super::{ACCOUNT, CLUSTER, Iam, Instance, Key, REGION, VPC};
 use crate::Launch;
+use crate::balancers::Observer;
 use crate::fake::{FakeCloud, FakeMachine, FakeServer, Request, Response};
 
 /// The filters that are answered from an index, so that a call costs no more in a large account.
 const INDEXED: [&str; 3] = ["instance-id", "private-dns-name", "private-ip-address"];
+const INSTANCE_ACTIONS: [&str; 3] = ["DescribeInstances", "DescribeAvailabilityZones", "DescribeInstanceTopology"];
 const SCANNED: [&str; 3] = ["instance-state-name", "vpc-id", "tag-key"];
 
 pub struct FakeEc2 {
@@ -39,6 +47,9 @@ struct State {
     lacks_managed_resources: bool,
     /// By instance id.
     garbled: HashMap<String, Garbling>,
+    elb: Elb,
+    observer: Option<Observer>,
+    more_config: String,
 }
 
 /// A replacement in the XML of one instance.
@@ -47,9 +58,6 @@ struct Garbling {
     from: String,
     to: String,
 }
-
-/// A status, a code and a message.
-type Refusal = (u16, &'static str, String);
 
 /// A call's parameters, with numbered lists gathered under their stem: `Filter.1.Value`, `InstanceId`.
 struct Parameters(HashMap<String, Vec<String>>);
@@ -64,12 +72,7 @@ impl FakeEc2 {
         let (iam, state) = (Iam::default(), Arc::new(Mutex::new(State::default())));
         let handler = {
             let (iam, state) = (iam.clone(), state.clone());
-            move |request: &Request| {
-                iam.dated(match answer(request, &iam, &state) {
-                    Ok(xml) => Response::xml(200, xml),
-                    Err((status, code, message)) => Response::xml(status, ec2_error(code, &message)),
-                })
-            }
+            move |request: &Request| iam.dated(answer(request, &iam, &state))
         };
         Self { server: FakeServer::start(tls, handler).await, sts: iam.sts().await, key: iam.user("lab"), iam, state }
     }
@@ -147,7 +150,8 @@ impl FakeEc2 {
     pub fn config(&self) -> String {
         format!(
             "[Global]\nRegion = {REGION}\nVPC = {VPC}\nKubernetesClusterID = {CLUSTER}\n\
-             RoleARN = arn:aws:iam::{ACCOUNT}:role/controller\n"
+             RoleARN = arn:aws:iam::{ACCOUNT}:role/controller\n{}",
+            self.state().more_config
         )
     }
 
@@ -178,7 +182,17 @@ impl FakeCloud for FakeEc2 {
     }
 
     fn put(&self, machine: &FakeMachine) {
-        self.put_instance(&machine.into());
+        let mut instance = Instance::from(machine);
+        let state = self.state();
+        for eni in &mut instance.enis {
+            let mut subnets = state.elb.account.subnets.iter();
+            if let Some((id, _)) = subnets.find(|(_, subnet)| eni.addresses.iter().any(|ip| subnet.range.contains(ip)))
+            {
+                (eni.vpc, eni.subnet) = (VPC.to_owned(), id.clone());
+            }
+        }
+        drop(state);
+        self.put_instance(&instance);
     }
 
     fn remove(&self, machine: &FakeMachine) {
@@ -220,15 +234,29 @@ impl FakeCloud for FakeEc2 {
     }
 }
 
-fn answer(request: &Request, iam: &Iam, state: &Mutex<State>) -> Result<String, Refusal> {
-    iam.verify(request, "ec2").map_err(|code| (401, code, "The credentials could not be validated.".to_owned()))?;
+fn answer(request: &Request, iam: &Iam, state: &Mutex<State>) -> Response {
+    let call = Call::of(request);
+    if let Err(code) = iam.verify(request, call.api.service()) {
+        let (status, code) = if call.api == Api::Ec2 { (401, code) } else { (403, super::iam::sts_code(code)) };
+        return call.api.refuse(Refusal { status, ..refusal(code, "The credentials could not be validated.") });
+    }
+    if let Err(throttling) = state.lock().unwrap().admit(call.api) {
+        return call.api.refuse(throttling);
+    }
+    if !INSTANCE_ACTIONS.contains(&call.action.as_str()) {
+        let outcome = state.lock().unwrap().serve_balancers(&call);
+        return call.answer(outcome);
+    }
+    about_instances(request, state).map_or_else(|refusal| call.api.refuse(refusal), |xml| Response::xml(200, xml))
+}
+
+fn about_instances(request: &Request, state: &Mutex<State>) -> Result<String, Refusal> {
     let parameters = Parameters::of(request);
     let action = parameters.one("Action").unwrap_or_default();
     let namespace = "http://ec2.amazonaws.com/doc/2016-11-15/";
     let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<{action}Response xmlns=\"{namespace}\">");
     xml.extend(["<requestId>", &crate::unique(""), "</requestId>"]);
     let mut state = state.lock().unwrap();
-    state.admit()?;
     match action {
         "DescribeInstances" => {
             let (page, next_token) = state.describe(&parameters)?;
@@ -265,19 +293,21 @@ fn answer(request: &Request, iam: &Iam, state: &Mutex<State>) -> Result<String, 
                 "</availabilityZoneInfo>",
             ]);
         }
-        "DescribeInstanceTopology" => xml.extend(["<instanceSet>", &state.topology(&parameters)?, "</instanceSet>"]),
-        _ => return Err((400, "InvalidAction", format!("The action {action} is not valid for this web service."))),
+        _ => xml.extend(["<instanceSet>", &state.topology(&parameters)?, "</instanceSet>"]),
     }
     Ok(xml + &format!("</{action}Response>"))
 }
 
 impl State {
-    fn admit(&mut self) -> Result<(), Refusal> {
+    fn admit(&mut self, api: Api) -> Result<(), Refusal> {
         self.calls += 1;
         self.admitted.retain(|when| when.elapsed() < Duration::from_secs(1));
         let is_over_rate = self.calls_a_second.is_some_and(|limit| self.admitted.len() >= limit);
         if is_over_rate || self.throttle_every.is_some_and(|n| self.calls.is_multiple_of(n)) {
-            return Err((503, "RequestLimitExceeded", "Request limit exceeded.".to_owned()));
+            return Err(match api {
+                Api::Ec2 => Refusal { status: 503, ..refusal("RequestLimitExceeded", "Request limit exceeded.") },
+                _ => refusal("Throttling", "Rate exceeded"),
+            });
         }
         self.admitted.extend(self.calls_a_second.map(|_| Instant::now()));
         Ok(())
@@ -306,15 +336,18 @@ impl State {
             return Err(invalid("UnknownParameter", "IncludeManagedResources"));
         }
         if self.meets_disruption(ids) {
-            return Err((503, "Unavailable", "The service is unavailable. Please try again shortly.".to_owned()));
+            return Err(Refusal {
+                status: 503,
+                ..refusal("Unavailable", "The service is unavailable. Please try again shortly.")
+            });
         }
         let shown = |id: &str| self.visible(id).filter(|instance| shows_managed || !instance.managed);
         if let Some(id) = ids.iter().find(|id| shown(id).is_none()) {
-            return Err((400, "InvalidInstanceID.NotFound", format!("The instance ID '{id}' does not exist")));
+            return Err(refusal("InvalidInstanceID.NotFound", format!("The instance ID '{id}' does not exist")));
         }
         let after = parameters.one("NextToken");
         if after.is_some() && self.fail_later_pages {
-            return Err((500, "InternalError", "An internal error has occurred".to_owned()));
+            return Err(Refusal { status: 500, ..refusal("InternalError", "An internal error has occurred") });
         }
         let empty_pages_sent = after.map_or(Some(0), |token| token.strip_prefix("empty-")?.parse().ok());
         if let Some(sent) = empty_pages_sent.filter(|&sent| sent < self.empty_pages) {
@@ -394,7 +427,7 @@ impl Parameters {
 }
 
 fn invalid(code: &'static str, what: &str) -> Refusal {
-    (400, code, format!("Not valid: {what}"))
+    refusal(code, format!("Not valid: {what}"))
 }
 
 fn value_of(instance: &Instance, filter: &str) -> Option<String> {

@@ -238,7 +238,7 @@ impl Iam {
 }
 
 /// STS's code for what EC2 calls `ec2_code`.
-fn sts_code(ec2_code: &str) -> &'static str {
+pub(super) fn sts_code(ec2_code: &str) -> &'static str {
     if ec2_code == "RequestExpired" { "SignatureDoesNotMatch" } else { "InvalidClientTokenId" }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::net::IpAddr;
 
-use super::{ACCOUNT, CLUSTER, REGION, VPC, escape};
+use super::{ACCOUNT, CLUSTER, NODE_GROUP, REGION, VPC, escape};
 use crate::fake::{FakeMachine, MachineState};
 
 /// What a real reply carries and no controller reads. It makes replies as large as real ones.
@@ -25,8 +25,6 @@ const UNREAD: &str = "<imageId>ami-0abcdef1234567890</imageId><reason/><keyName>
     <httpEndpoint>enabled</httpEndpoint></metadataOptions><platformDetails>Linux/UNIX</platformDetails>\
     <usageOperation>RunInstances</usageOperation><maintenanceOptions><autoRecovery>default</autoRecovery>\
     </maintenanceOptions>";
-const GROUPS: &str =
-    "<groupSet><item><groupId>sg-0123456789abcdef0</groupId><groupName>nodes</groupName></item></groupSet>";
 
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -57,6 +55,8 @@ pub struct Eni {
     pub interface_type: &'static str,
     pub vpc: String,
     pub subnet: String,
+    /// The ids of its security groups.
+    pub groups: Vec<String>,
     /// The first of each family is its primary, and is listed last.
     pub addresses: Vec<IpAddr>,
     /// Public addresses, each after the private one that it maps to.
@@ -78,6 +78,7 @@ impl Eni {
             interface_type: "interface",
             vpc: VPC.to_owned(),
             subnet: format!("subnet-0000000{device}"),
+            groups: vec![NODE_GROUP.to_owned()],
             addresses: addresses.iter().map(|address| address.parse().expect("an IP address")).collect(),
             public: Vec::new(),
         }
@@ -95,6 +96,14 @@ impl Eni {
         Self { vpc: vpc.to_owned(), ..self }
     }
 
+    pub fn subnet(self, subnet: &str) -> Self {
+        Self { subnet: subnet.to_owned(), ..self }
+    }
+
+    pub fn groups(self, ids: &[&str]) -> Self {
+        Self { groups: ids.iter().map(|&id| id.to_owned()).collect(), ..self }
+    }
+
     pub fn public(mut self, private: &str, public: &str) -> Self {
         self.public.push((private.parse().expect("an IP address"), public.parse().expect("an IP address")));
         self
@@ -106,6 +115,14 @@ impl Eni {
 
     fn public_of(&self, private: IpAddr) -> Option<IpAddr> {
         self.public.iter().find_map(|&(from, public)| (from == private).then_some(public))
+    }
+
+    fn write_groups(&self, xml: &mut String) {
+        xml.push_str("<groupSet>");
+        for id in &self.groups {
+            elements!(xml, "item" = format_args!("<groupId>{id}</groupId><groupName>nodes</groupName>"));
+        }
+        xml.push_str("</groupSet>");
     }
 
     fn write_private(&self, xml: &mut String, ip: IpAddr) {
@@ -132,7 +149,8 @@ impl Eni {
             "sourceDestCheck" = true,
             "interfaceType" = self.interface_type,
         );
-        xml.extend([GROUPS, "<attachment>"]);
+        self.write_groups(xml);
+        xml.push_str("<attachment>");
         elements!(
             xml,
             "attachmentId" = format_args!("eni-attach-{suffix}"),
@@ -213,7 +231,8 @@ impl Instance {
             "dnsName" = escape(&self.public_dns_name),
             "instanceType" = self.instance_type,
         );
-        xml.extend([UNREAD, GROUPS, "<placement>"]);
+        self.first_eni().into_iter().for_each(|eni| eni.write_groups(xml));
+        xml.extend([UNREAD, "<placement>"]);
         elements!(xml, "availabilityZone" = self.zone, "tenancy" = "default");
         if self.shows_zone_id {
             elements!(xml, "availabilityZoneId" = self.zone_id());

@@ -31,6 +31,12 @@ pub enum Promise {
     FlatMemory,
     /// A replica ends by itself only on losing its Lease.
     NoCrash,
+    /// Once every Service has gone, the cloud holds nothing that was made for one.
+    NoLeak,
+    /// Traffic that reaches a machine goes on doing so, unless an operator's change to its Node or Service ends it.
+    SteadyMembers,
+    /// What was in the cloud before any Service stays as it was.
+    ForeignUntouched,
 }
 
 #[derive(Clone, Debug)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Trial;
+use super::replicas::CONVERGE_TIMEOUT;
 use super::replicas::Lease;
-use super::trial::CONVERGE_TIMEOUT;
 use crate::fake::{Fault, Rule};
 use crate::{ApiRelay, HungWebhook, NODES};
 

@@ -1,8 +1,15 @@
 //! Two replicas, restarted as a kubelet would restart them.
 
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
 use super::checker::Checker;
 use super::{Journal, Promise};
-use crate::{Controller, Launch, Scope, Signal};
+use crate::{Controller, Launch, Scope, Signal, wait};
+
+/// Long enough for a few calls in a row to time out.
+pub(super) const CONVERGE_TIMEOUT: Duration = Duration::from_secs(240);
 
 /// Far shorter than the defaults, so that each fault meets many passes, and outlasts the deletion delay.
 const PACE: [&str; 3] =
@@ -19,7 +26,7 @@ pub(super) enum Lease {
 pub(super) struct Replicas {
     running: Vec<Controller>,
     checker: Checker,
-    journal: Journal,
+    pub journal: Journal,
 }
 
 impl Replicas {
@@ -60,8 +67,31 @@ impl Replicas {
         }
     }
 
-    /// One that leads, other than `except`.
-    pub fn leader(&self, except: Option<usize>) -> Option<usize> {
+    /// Polls until `probe` gives a value, and keeps the replicas running meanwhile.
+    pub async fn wait<T>(&mut self, what: &str, probe: impl Fn(&Self) -> Option<T>) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            self.tend();
+            if let Some(value) = probe(self) {
+                return Ok(value);
+            }
+            let is_in_time = started.elapsed() < CONVERGE_TIMEOUT;
+            ensure!(is_in_time, "waited {CONVERGE_TIMEOUT:?} for {what}; so far: {:#?}", self.checker.violations());
+            wait::pause().await;
+        }
+    }
+
+    pub async fn pass(&mut self, time: Duration) -> Result<()> {
+        let until = Instant::now() + time;
+        self.wait("time to pass", |_| (Instant::now() >= until).then_some(())).await
+    }
+
+    /// Waits for one to lead, other than `except`.
+    pub async fn leader(&mut self, except: Option<usize>) -> Result<usize> {
+        self.wait("a leader", |replicas| replicas.present_leader(except)).await
+    }
+
+    fn present_leader(&self, except: Option<usize>) -> Option<usize> {
         let leads = |log: String| log.contains("Leading") && !log.contains("Lost the Lease");
         (0..self.running.len()).find(|&index| Some(index) != except && leads(self.running[index].log()))
     }

@@ -8,14 +8,11 @@ use anyhow::{Result, ensure};
 
 use super::checker::{Checker, Pace};
 use super::fleet::Fleet;
-use super::replicas::{Lease, Replicas};
+use super::replicas::{CONVERGE_TIMEOUT, Lease, Replicas};
 use super::watcher::Watcher;
-use super::{Journal, Promise, Tally, Violation};
+use super::{Journal, Promise, Spell, Tally, Violation, Weather};
 use crate::fake::{FakeCloud, FakeMachine};
-use crate::{Launch, Scope, Signal, wait};
-
-/// Long enough for a few calls in a row to time out.
-pub(super) const CONVERGE_TIMEOUT: Duration = Duration::from_secs(240);
+use crate::{Launch, Scope, Signal};
 
 /// What [`run`](super::run) applies its faults to. A test can also break a promise through it, behind the checker's back.
 pub struct Trial {
@@ -67,7 +64,7 @@ impl Trial {
     }
 
     pub async fn signal_leader(&mut self, signal: Signal) -> Result<()> {
-        let leader = self.leader(None).await?;
+        let leader = self.replicas.leader(None).await?;
         self.replicas.signal(leader, signal);
         Ok(())
     }
@@ -108,21 +105,18 @@ impl Trial {
     pub async fn wait<T>(&mut self, what: &str, probe: impl Fn(&Self) -> Option<T>) -> Result<T> {
         let started = Instant::now();
         loop {
-            self.replicas.tend();
             if let Some(value) = probe(self) {
                 return Ok(value);
             }
-            ensure!(
-                started.elapsed() < CONVERGE_TIMEOUT,
-                "waited {CONVERGE_TIMEOUT:?} for {what}; so far: {:#?}",
-                self.violations()
-            );
-            wait::pause().await;
+            let is_in_time = started.elapsed() < CONVERGE_TIMEOUT;
+            ensure!(is_in_time, "waited {CONVERGE_TIMEOUT:?} for {what}; so far: {:#?}", self.violations());
+            self.replicas.pass(Duration::from_millis(1)).await?;
         }
     }
 
-    pub(super) async fn leader(&mut self, except: Option<usize>) -> Result<usize> {
-        self.wait("a leader", |trial| trial.replicas.leader(except)).await
+    pub(super) fn begin(&self, weather: Weather, seed: u64) -> Spell {
+        self.journal.note(format_args!("{weather:?} begins"));
+        weather.begin(self.cloud.clone(), seed)
     }
 
     /// The binary, pointed at the cloud.

@@ -1,14 +1,15 @@
 //! The faults of a cloud.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Trial;
+use super::replicas::Replicas;
 use crate::fake::{FakeCloud, Fault, Rule, RuleHandle};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Weather {
+pub enum Weather {
     Throttle,
     Hang,
     /// Lists come in small pages, of which only the first arrives.
@@ -23,7 +24,8 @@ pub(super) enum Weather {
 }
 
 /// Weather that has begun.
-pub(super) struct Spell {
+pub struct Spell {
+    cloud: Arc<dyn FakeCloud>,
     weather: Weather,
     rules: Vec<RuleHandle>,
     calls_before: usize,
@@ -42,11 +44,9 @@ impl Weather {
         Self::WrongProject,
     ];
 
-    pub async fn begin(self, trial: &Trial, seed: u64) -> Spell {
-        trial.journal.note(format_args!("{self:?} begins"));
-        let cloud = trial.cloud();
+    pub fn begin(self, cloud: Arc<dyn FakeCloud>, seed: u64) -> Spell {
         let calls_before = cloud.server().calls();
-        self.switch(cloud, Some(seed));
+        self.switch(&*cloud, Some(seed));
         let faults = match self {
             Self::Hang => vec![Fault::Hang],
             Self::CutBodies => vec![Fault::CutShort],
@@ -58,7 +58,7 @@ impl Weather {
         let first = faults.first().map(|fault| Rule::new(fault.clone()).times(1));
         let later = faults.iter().zip(1..).map(|(fault, n)| Rule::new(fault.clone()).probability(0.4, seed ^ n));
         let rules = first.into_iter().chain(later).map(|rule| cloud.server().inject(rule)).collect();
-        Spell { weather: self, rules, calls_before }
+        Spell { cloud, weather: self, rules, calls_before }
     }
 
     /// `None` switches off.
@@ -83,25 +83,29 @@ impl Weather {
 }
 
 impl Spell {
+    /// Ends it at once. A call that hangs goes on hanging.
+    pub fn lift(&self) {
+        self.weather.switch(&*self.cloud, None);
+        self.cloud.server().clear_faults();
+    }
+
     /// Waits until the controller has felt it, ends it, and gives the number of calls that met it.
-    pub async fn end(self, trial: &mut Trial, endless_hangs: bool) -> Result<usize> {
-        trial.wait("a call to the cloud", |trial| (self.struck(trial) > 0).then_some(())).await?;
-        let until = Instant::now() + self.weather.length();
-        trial.wait("time to pass", |_| (Instant::now() >= until).then_some(())).await?;
-        let (struck, cloud) = (self.struck(trial), trial.cloud());
-        self.weather.switch(cloud, None);
-        cloud.server().clear_faults();
+    pub(super) async fn end(self, replicas: &mut Replicas, endless_hangs: bool) -> Result<usize> {
+        replicas.wait("a call to the cloud", |_| (self.struck() > 0).then_some(())).await?;
+        replicas.pass(self.weather.length()).await?;
+        let struck = self.struck();
+        self.lift();
         if self.weather == Weather::Hang && !endless_hangs {
-            cloud.server().resume().await;
+            self.cloud.server().resume().await;
         }
-        cloud.server().clear_log();
-        trial.journal.note(format_args!("{:?} ends, having met {struck} calls", self.weather));
+        self.cloud.server().clear_log();
+        replicas.journal.note(format_args!("{:?} ends, having met {struck} calls", self.weather));
         Ok(struck)
     }
 
-    fn struck(&self, trial: &Trial) -> usize {
+    fn struck(&self) -> usize {
         match self.rules.is_empty() {
-            true => trial.cloud().server().calls() - self.calls_before,
+            true => self.cloud.server().calls() - self.calls_before,
             false => self.rules.iter().map(RuleHandle::hits).sum(),
         }
     }

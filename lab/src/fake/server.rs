@@ -1,15 +1,16 @@
 //! The HTTP server under every fake.
 
 use std::collections::VecDeque;
+use std::error::Error;
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Full};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
@@ -24,6 +25,9 @@ use crate::free_port;
 
 /// The log keeps this many requests, so that a long benchmark does not fill the memory.
 const LOG_LIMIT: usize = 50_000;
+
+type InProcess =
+    Arc<dyn Fn(http::Request<Bytes>) -> BoxFuture<'static, io::Result<http::Response<Bytes>>> + Send + Sync>;
 
 #[derive(Default)]
 struct State {
@@ -139,6 +143,22 @@ impl FakeServer {
         self.listening.lock().unwrap().spawn(accept(listener, self.shared.clone()));
     }
 
+    /// Answers calls with no socket in the way, so that a paused clock can be used. Rules and the log apply as usual.
+    ///
+    /// A call is carried out even if its caller goes away, as on a real server.
+    pub fn in_process(&self) -> InProcess {
+        let shared = self.shared.clone();
+        Arc::new(move |mut request| {
+            let host = request.uri().authority().map(|authority| authority.as_str().parse().expect("it is ASCII"));
+            request.headers_mut().extend(host.map(|host| (http::header::HOST, host)));
+            let answered = tokio::spawn(answer(request.map(Full::new), shared.clone()));
+            Box::pin(async move {
+                let (head, body) = answered.await??.into_parts();
+                Ok(http::Response::from_parts(head, body.collect().await?.to_bytes()))
+            })
+        })
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.shared.state.lock().unwrap()
     }
@@ -173,7 +193,10 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, shared: &Arc<Shared>
     http1::Builder::new().serve_connection(TokioIo::new(stream), service).await
 }
 
-async fn answer(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::Result<http::Response<Body>> {
+async fn answer(
+    request: http::Request<impl hyper::body::Body<Error: Error + Send + Sync + 'static>>,
+    shared: Arc<Shared>,
+) -> io::Result<http::Response<Body>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let request = Request { method: head.method, uri: head.uri, headers: head.headers, body, received: Instant::now() };

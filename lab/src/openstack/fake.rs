@@ -1,7 +1,9 @@
-//! Keystone, Nova and Neutron on one port, with replies of the real ones' shape and size.
+//! Keystone, Nova and Neutron on one port, with replies of the real ones' shape and size. A drill adds Octavia.
 
+mod drill;
 mod neutron;
 mod nova;
+mod octavia;
 mod oddities;
 mod store;
 
@@ -11,7 +13,9 @@ use rustls::ServerConfig;
 use serde_json::{Value, json};
 
 use crate::Launch;
+use crate::balancers::Observer;
 use crate::fake::{FakeCloud, FakeMachine, FakeNic, FakeServer, Request, Response};
+use octavia::Balancers;
 use oddities::Oddities;
 pub use oddities::RecordKind;
 use store::Store;
@@ -34,6 +38,10 @@ struct State {
     endless_ports: bool,
     access_rules: Option<&'static [&'static str]>,
     second_region: Option<&'static str>,
+    has_octavia: bool,
+    balancers: Balancers,
+    observer: Option<Observer>,
+    more_config: String,
 }
 
 pub struct FakeOpenStack {
@@ -65,7 +73,8 @@ impl FakeOpenStack {
         let (url, region, password) = (self.server.url(), Self::REGION, Self::PASSWORD);
         format!(
             "[Global]\nauth-url = {url}/v3\nregion = {region}\nusername = demo\npassword = {password}\n\
-             tenant-name = demo\ndomain-name = Default\n"
+             tenant-name = demo\ndomain-name = Default\n{}",
+            self.state().more_config
         )
     }
 
@@ -142,7 +151,9 @@ impl FakeCloud for FakeOpenStack {
     }
 
     fn put(&self, machine: &FakeMachine) {
-        self.state().store.put(machine);
+        let State { store, balancers, .. } = &mut *self.state();
+        store.put(machine);
+        balancers.port_groups.retain(|id, _| store.ports().any(|(_, port)| port.id == *id));
     }
 
     fn remove(&self, machine: &FakeMachine) {
@@ -189,15 +200,33 @@ impl State {
             ["v3", "auth", "tokens"] | ["v2.0", "tokens"] => self.log_in(request),
             ["compute", "v2.1"] => Response::json(200, &json!({"version": {"id": "v2.1", "status": "CURRENT"}})),
             ["network"] => Response::json(200, &json!({"versions": [{"id": "v2.0", "status": "CURRENT"}]})),
+            ["load-balancer"] => Response::json(200, &json!({"versions": [{"id": "v2.0"}, {"id": "v2.28"}]})),
             _ if request.header("x-auth-token") != Some(&self.token()) => unauthorised(),
             [_service, rest @ ..] if !self.allows(rest) => unauthorised(),
             _ if self.fail_later_pages && request.param("marker").is_some() => {
                 fault(500, "computeFault", "Unexpected API Error.")
             }
             ["compute", "v2.1", rest @ ..] => nova::answer(self, request, rest),
+            ["load-balancer", "v2.0", "lbaas", rest @ ..] | ["network", "v2.0", rest @ ..] if is_of_balancers(rest) => {
+                self.answer_for_balancers(request, rest)
+            }
             ["network", "v2.0", rest @ ..] => neutron::answer(self, request, rest),
             _ => no_route(),
         }
+    }
+
+    fn answer_for_balancers(&mut self, request: &Request, path: &[&str]) -> Response {
+        let is_read = request.method == "GET";
+        let response = match path {
+            _ if self.wrong_project && !is_read => return octavia::fault(404, "Not found."),
+            _ if self.wrong_project => return Balancers::default().answer(request, path),
+            ["ports", id] => neutron::answer_for_port(self, request, id),
+            _ => self.balancers.answer(request, path),
+        };
+        if let Some(observer) = self.observer.as_ref().filter(|_| !is_read) {
+            observer(self.survey());
+        }
+        response
     }
 
     fn allows(&self, path: &[&str]) -> bool {
@@ -233,6 +262,10 @@ impl State {
             catalog
                 .push(json!({"type": "compute", "endpoints": [endpoint(second, format!("{}/none", self.base_url))]}));
         }
+        if self.has_octavia {
+            let url = format!("{}/load-balancer", self.base_url);
+            catalog.push(json!({"type": "load-balancer", "endpoints": [endpoint(region, url)]}));
+        }
         let token =
             json!({"catalog": catalog, "expires_at": expiry, "project": {"id": store::PROJECT, "name": "demo"}});
         Response::json(201, &json!({"token": token})).header("x-subject-token", &self.token())
@@ -242,6 +275,12 @@ impl State {
         let asked = request.param("limit").and_then(|limit| limit.parse().ok());
         [asked, self.page_limit, self.fail_later_pages.then_some(2)].into_iter().flatten().fold(most, usize::min)
     }
+}
+
+fn is_of_balancers(path: &[&str]) -> bool {
+    let octavia = ["loadbalancers", "listeners", "pools", "healthmonitors"];
+    let neutron = ["floatingips", "security-groups", "security-group-rules"];
+    matches!(path, ["ports", _]) || path.first().is_some_and(|first| octavia.contains(first) || neutron.contains(first))
 }
 
 /// A page of a collection. As in the real services, a full page has a `next` link even if it is the last.

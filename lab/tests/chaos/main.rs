@@ -8,8 +8,8 @@ mod throttling;
 use mooring_lab::Launch;
 use mooring_lab::chaos::{self, Options};
 
-async fn keeps_its_promises(cloud: &str, seed: u64) {
-    let options = Options {
+fn options(cloud: &str, seed: u64) -> Options {
+    Options {
         cloud: cloud.into(),
         binary: Launch::binary(),
         seed,
@@ -17,13 +17,35 @@ async fn keeps_its_promises(cloud: &str, seed: u64) {
         rounds: 1,
         waves: 3,
         endless_hangs: false,
-    };
-    let report = chaos::run(options).await.unwrap();
+    }
+}
+
+async fn keeps_its_promises(cloud: &str, seed: u64) {
+    let report = chaos::run(options(cloud, seed)).await.unwrap();
     assert!(report.violations.is_empty(), "{report:#?}");
     let tally = report.tally;
     assert!(tally.initialised > 50 && tally.moves_with_cause > 0 && tally.dead_nodes_deleted > 10, "{report:#?}");
     assert!(tally.chosen_moves > 8, "more than one interval's budget must have moved: {report:#?}");
     assert_eq!(report.faults.values().filter(|&&times| times > 0).count(), 17, "{report:#?}");
+}
+
+async fn keeps_its_promises_for_load_balancers(cloud: &str, seed: u64) {
+    let report = chaos::run_balancers(Options { nodes: 5, ..options(cloud, seed) }).await.unwrap();
+    assert!(report.violations.is_empty(), "{report:#?}");
+    assert!(report.tally.routes_opened > 30, "{report:#?}");
+    assert_eq!(report.faults.values().filter(|&&times| times > 0).count(), 13, "{report:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn all_promises_hold_for_elb() {
+    keeps_its_promises_for_load_balancers("aws", 4).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn all_promises_hold_for_octavia() {
+    keeps_its_promises_for_load_balancers("openstack", 5).await;
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ impl FakeApi {
     }
 
     pub fn create(&mut self, path: &str, mut object: Value) {
-        object["metadata"]["uid"] = format!("uid-{}", self.version).into();
+        object["metadata"]["uid"] = format!("{:08x}-5eed-4ab1-8000-000000000000", self.version).into();
         self.store(path, object);
     }
 

@@ -19,6 +19,7 @@ use super::api::{FakeApi, NODES, SERVICES, SentPatch, WatchEvent, WriteFault, st
 use super::balancers::FakeBalancers;
 use super::checker::Checker;
 use super::cloud::{CloudFault, FakeCloud, FakeProvider};
+use super::live::LiveCloud;
 use crate::action::{Action, PatchError, Patches, ReadId, Reply, Request, RequestId};
 use crate::cache::CloudFacts;
 use crate::engine::{Engine, Input, Start};
@@ -47,6 +48,8 @@ pub(crate) struct World {
     pub api: FakeApi,
     pub cloud: FakeCloud,
     pub balancers: FakeBalancers,
+    /// It takes the place of those two.
+    pub live: Option<LiveCloud>,
     pub checker: Checker,
     pub random: fastrand::Rng,
     /// The fault, and the share of writes that it strikes.
@@ -102,6 +105,7 @@ impl World {
             api: FakeApi::default(),
             cloud: FakeCloud::default(),
             balancers: FakeBalancers::default(),
+            live: None,
             checker: Checker::default(),
             random: fastrand::Rng::with_seed(seed),
             write_fault: None,
@@ -150,7 +154,7 @@ impl World {
             inherited_data_time: None,
             nodes,
             policy: self.policy.clone(),
-            cloud: CloudFacts::new(Arc::new(FakeProvider), true),
+            cloud: CloudFacts::new(self.live.as_mut().map_or(Arc::new(FakeProvider), LiveCloud::connect), true),
             api_endpoints: Vec::new(),
             is_dry_run: self.is_dry_run,
             seed: self.random.u64(..),
@@ -172,6 +176,7 @@ impl World {
             };
             self.agenda.insert((time, order), late_write);
         }
+        self.live.iter_mut().for_each(LiveCloud::disconnect);
         self.leader = None;
         self.wake_at = None;
     }
@@ -191,9 +196,12 @@ impl World {
         self.observe();
         loop {
             let next_happening = self.agenda.keys().next().map(|(time, _)| *time);
-            let Some(next) = next_happening.into_iter().chain(self.wake_at).min().filter(|next| *next <= end) else {
-                break;
-            };
+            let next = next_happening.into_iter().chain(self.wake_at).min().filter(|next| *next <= end);
+            if let Some((time, input)) = self.live.as_mut().and_then(|live| live.run_until(next.unwrap_or(end))) {
+                self.schedule_at(time, Happening::Input(input));
+                continue;
+            }
+            let Some(next) = next else { break };
             steps_at_once = if next > self.elapsed { 0 } else { steps_at_once + 1 };
             assert!(steps_at_once < MOST_STEPS_AT_ONCE, "NoCrash: the engine spins");
             self.elapsed = self.elapsed.max(next);
@@ -236,6 +244,11 @@ impl World {
 
     fn step(&mut self, inputs: Vec<Input>) {
         let now = self.now();
+        for input in &inputs {
+            if let Input::Reply(_, Reply::CloudChanged { plan, step: Ok(step) }) = input {
+                self.note(format!("{step:?} on {:?}", plan.report().id));
+            }
+        }
         let Some(leader) = &mut self.leader else { return };
         let output = leader.step(inputs, now);
         self.wake_at = output.wake_at.map(|time| time - self.began);
@@ -248,7 +261,10 @@ impl World {
                 Action::Request { id, request, .. } => self.send(id, request),
                 Action::ReadMachines { id, queries, need, .. } => {
                     self.reads.push((need, queries.len()));
-                    self.schedule(1..30, Happening::Read(id, queries));
+                    match &mut self.live {
+                        Some(live) => live.read(id, queries, need),
+                        None => self.schedule(1..30, Happening::Read(id, queries)),
+                    }
                 }
                 // An aborted read is answered all the same, since a real one may end just before the abort.
                 Action::AbortRead(_) | Action::ForgetMachine(_) | Action::EndWarnings { .. } => {}
@@ -266,6 +282,14 @@ impl World {
     fn serve(&mut self, id: RequestId, request: Request) -> Option<Reply> {
         self.balancers.state().now = self.elapsed;
         Some(match request {
+            Request::PlanLoadBalancer { service, goal, backends } if let Some(live) = &mut self.live => {
+                live.plan(id, service, goal, backends);
+                return None;
+            }
+            Request::ChangeCloud(plan) if let Some(live) = &mut self.live => {
+                live.change(id, plan);
+                return None;
+            }
             Request::Patch(patches) => Reply::Patched(self.serve_first_patch(id, patches)?),
             Request::DeleteNode(_) if self.is_dry_run => Reply::Deleted(Err(ApiError::DryRun)),
             Request::DeleteNode(node) => {

@@ -1,5 +1,6 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::octavia::{DEFAULT_GROUP, fault, text};
 use super::store::{PROJECT, Port, subnet};
 use super::{State, no_route, page};
 use crate::fake::{Request, Response};
@@ -12,6 +13,17 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
     let mut shuffle = state.shuffle.as_mut().map(fastrand::Rng::fork);
     let store = &state.store;
     let mut items: Vec<(&str, String)> = match path {
+        ["ports"]
+            if wanted("fields").any(|field| field == "security_groups") && wanted("device_id").next().is_none() =>
+        {
+            let is_wanted = |port: &&Port| {
+                let (groups, _) = state.balancers.groups_of(&port.id);
+                let has = |group: &str| groups.as_array().is_some_and(|ids| ids.contains(&group.into()));
+                wanted("id").any(|id| id == port.id) || wanted("security_groups").any(has)
+            };
+            let ports = store.ports().map(|(_, port)| port).filter(is_wanted);
+            ports.map(|port| (port.id.as_str(), with_groups(state, port).to_string())).collect()
+        }
         ["ports"] => {
             let servers = wanted("device_id").filter_map(|id| store.server(id));
             let attached = servers.flat_map(|server| server.ports.iter().map(|port| (port, server.id.as_str())));
@@ -38,6 +50,12 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
             };
             wanted("id").filter_map(subnet).collect()
         }
+        ["subnets", id] if state.has_octavia => {
+            return match store.subnets.get(*id).filter(|_| !state.wrong_project) {
+                Some(range) => Response::json(200, &json!({"subnet": {"id": id, "name": "", "cidr": range}})),
+                None => fault(404, "The subnet could not be found."),
+            };
+        }
         ["extensions"] => Vec::new(),
         _ => return no_route(),
     };
@@ -58,6 +76,32 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
         shuffle.shuffle(&mut items);
     }
     page(&state.base_url, request, path[0], &items, size)
+}
+
+/// Reads or sets a port's security groups.
+pub fn answer_for_port(state: &mut State, request: &Request, id: &str) -> Response {
+    let Some((_, port)) = state.store.ports().find(|(_, port)| port.id == id) else {
+        return fault(404, "The port could not be found.");
+    };
+    if request.method == "PUT" {
+        let (_, revision) = state.balancers.groups_of(id);
+        if request.header("if-match").is_some_and(|asked| asked != format!("revision_number={revision}")) {
+            return fault(412, "Constrained to another revision.");
+        }
+        let groups = request.json()["port"]["security_groups"].take();
+        let exists = |id: &Value| id == DEFAULT_GROUP || state.balancers.records.contains_key(text(id));
+        if !groups.as_array().is_some_and(|ids| ids.iter().all(exists)) {
+            return fault(404, "The security group does not exist.");
+        }
+        state.balancers.port_groups.insert(id.to_owned(), (groups, revision + 1));
+    }
+    Response::json(200, &json!({"port": with_groups(state, port)}))
+}
+
+fn with_groups(state: &State, port: &Port) -> Value {
+    let (groups, revision) = state.balancers.groups_of(&port.id);
+    let addresses: Value = port.addresses.iter().map(|ip| json!({"ip_address": ip})).collect();
+    json!({"id": port.id, "security_groups": groups, "revision_number": revision, "fixed_ips": addresses})
 }
 
 fn render(port: &Port, device: &str, whole: bool, shuffle: Option<&mut fastrand::Rng>) -> String {

@@ -86,6 +86,11 @@ impl Store {
         self.servers.get(self.keys.get(id)?)
     }
 
+    /// It walks every server, so it is for small fleets.
+    pub fn ports(&self) -> impl Iterator<Item = (&Server, &Port)> {
+        self.servers.values().flat_map(|server| server.ports.iter().map(move |port| (server, port)))
+    }
+
     pub fn edit(&mut self, machine: &FakeMachine) -> &mut Server {
         self.servers.get_mut(&self.keys[&machine.uuid()]).expect("the machine was put")
     }

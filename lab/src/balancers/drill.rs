@@ -1,0 +1,233 @@
+//! What operators do to Services, Nodes and machines, drawn from a seed, and what the cloud must come to look like.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::ledger::{Cause, Ledger, Tally};
+use super::service::{Kind, NodePorts, Service};
+use super::{BalancerCloud, Route};
+use crate::chaos::Violation;
+use crate::fake::{FakeMachine, MachineState};
+use crate::{NodeSpec, PIN_ANNOTATION};
+
+const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// What the caller must do to its API server. Services are in the namespace `default`.
+#[derive(Debug)]
+pub enum Step {
+    AddNode {
+        name: String,
+        node: Value,
+        primary: IpAddr,
+    },
+    /// With the Node's new primary, if the patch gives it one.
+    PatchNode {
+        name: String,
+        patch: Value,
+        primary: Option<IpAddr>,
+    },
+    DeleteNode(String),
+    AddService {
+        name: String,
+        service: Value,
+    },
+    PatchService {
+        name: String,
+        patch: Value,
+    },
+    DeleteService(String),
+}
+
+struct Member {
+    machine: FakeMachine,
+    is_excluded: bool,
+    /// The position of the NIC whose address leads.
+    leading: usize,
+}
+
+pub struct Drill {
+    cloud: Arc<dyn BalancerCloud>,
+    ledger: Arc<Mutex<Ledger>>,
+    /// No draw depends on anything that the controller does.
+    random: Rng,
+    /// The first never changes, so that no load balancer is ever without members.
+    members: Vec<Member>,
+    services: Vec<Service>,
+    /// The number of Nodes, and of Services, around which the drill moves.
+    size: usize,
+    made: u16,
+    node_ports: NodePorts,
+}
+
+impl Drill {
+    /// Prepares the cloud, so it must come before the cloud's config is read.
+    pub fn new(cloud: Arc<dyn BalancerCloud>, size: usize, seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        cloud.prepare_drill(random.u64(..));
+        let ledger = Arc::new(Mutex::new(Ledger::new(cloud.survey())));
+        let shared = ledger.clone();
+        cloud.observe_writes(Box::new(move |survey| shared.lock().unwrap().on_write(survey)));
+        let (members, services) = (Vec::new(), Vec::new());
+        Self { cloud, ledger, random, members, services, size, made: 0, node_ports: NodePorts(30_100) }
+    }
+
+    /// The first Nodes and Services.
+    pub fn opening(&mut self) -> Vec<Step> {
+        let mut steps: Vec<Step> = (0..self.size).map(|_| self.join()).collect();
+        steps.extend((0..self.size).map(|_| self.expose()));
+        steps
+    }
+
+    /// The cloud's side of it has been done.
+    pub fn next_step(&mut self) -> Step {
+        match self.random.u8(..12) {
+            _ if self.services.is_empty() => self.expose(),
+            0 | 1 if self.services.len() <= self.size => self.expose(),
+            0..=2 => {
+                let position = self.random.usize(..self.services.len());
+                self.delete_service(position)
+            }
+            3 if self.members.len() <= self.size => self.join(),
+            3..=5 if self.members.len() > 1 => self.change_member(),
+            _ => {
+                let position = self.random.usize(..self.services.len());
+                let cause = self.services[position].edit(&mut self.random, &mut self.node_ports);
+                self.ledger().causes.extend(cause);
+                let service = &self.services[position];
+                Step::PatchService { name: service.name.clone(), patch: service.patch() }
+            }
+        }
+    }
+
+    /// Deletes every Service. Once they have gone, [`check_nothing_is_left`](Self::check_nothing_is_left).
+    pub fn closing(&mut self) -> Vec<Step> {
+        (0..self.services.len()).map(|_| self.delete_service(0)).collect()
+    }
+
+    /// How the cloud and these Services differ from what they must become. If they do not, all has settled.
+    pub fn differences<'a>(&self, present: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+        let survey = self.cloud.survey();
+        let mut differences = self.ledger().unused_parts(&survey);
+        for object in present.into_iter().filter(|object| object["metadata"]["name"] != "kubernetes") {
+            let service = self.services.iter().find(|service| object["metadata"]["name"] == service.name);
+            let has_address = object["status"]["loadBalancer"]["ingress"][0].is_object();
+            let has_finalizer = object["metadata"]["finalizers"][0].is_string();
+            if service.is_none_or(|service| [has_address, has_finalizer] != [service.is_balanced; 2]) {
+                differences.push(format!("this Service is not done with: {object}"));
+            }
+        }
+        // A stopped machine may or may not have been registered while it ran.
+        let required = self.routes(|member| member.machine.state == MachineState::Running);
+        differences.extend(required.difference(&survey.routes).map(|route| format!("{route:?} is missing")));
+        let allowed = self.routes(|_| true);
+        differences.extend(survey.routes.difference(&allowed).map(|route| format!("{route:?} should be closed")));
+        differences
+    }
+
+    /// For when the controller has nothing left to do, so that what operators did before excuses no later loss.
+    pub fn forget_causes(&self) {
+        let survey = self.cloud.survey();
+        self.ledger().forget_causes(survey);
+    }
+
+    pub fn check_nothing_is_left(&self) {
+        let survey = self.cloud.survey();
+        self.ledger().check_nothing_is_left(&survey);
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        self.ledger().violations.clone()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.ledger().tally
+    }
+
+    fn routes(&self, counts: impl Fn(&Member) -> bool) -> BTreeSet<Route> {
+        let mut routes = BTreeSet::new();
+        for member in self.members.iter().filter(|member| !member.is_excluded && counts(member)) {
+            for service in self.services.iter().filter(|service| service.is_balanced) {
+                let route = |&port| Route { service: service.name.clone(), port, machine: member.machine.name.clone() };
+                routes.extend(service.ports.keys().map(route));
+            }
+        }
+        routes
+    }
+
+    fn join(&mut self) -> Step {
+        self.made += 1;
+        let [high, low] = self.made.to_be_bytes();
+        let machine = FakeMachine::new(&format!("n{}", self.made))
+            .nic("workers", &[&format!("10.10.{high}.{low}")])
+            .nic("storage", &[&format!("10.20.{high}.{low}")]);
+        self.cloud.put(&machine);
+        let node: NodeSpec = self.cloud.node(&machine).provider_id(&self.cloud.provider_id(&machine));
+        let primary = machine.nics[0].addresses[0];
+        let step = Step::AddNode { name: machine.name.clone(), node: node.into_json(), primary };
+        self.members.push(Member { machine, is_excluded: false, leading: 0 });
+        step
+    }
+
+    fn change_member(&mut self) -> Step {
+        let position = self.random.usize(1..self.members.len());
+        let name = self.members[position].machine.name.clone();
+        let cause = Cause::Machine(name.clone());
+        let way = self.random.u8(..4);
+        if way < 2 {
+            self.ledger().causes.insert(cause);
+        }
+        let member = &mut self.members[position];
+        let (metadata, primary) = match way {
+            0 => {
+                self.cloud.put(&self.members.remove(position).machine.state(MachineState::Terminated));
+                return Step::DeleteNode(name);
+            }
+            1 => {
+                member.is_excluded = !member.is_excluded;
+                (json!({"labels": {EXCLUDE_LABEL: member.is_excluded.then_some("")}}), None)
+            }
+            2 if member.machine.state == MachineState::Running => {
+                member.leading = 1 - member.leading;
+                let pin = member.machine.nics[member.leading].addresses[0];
+                (json!({"annotations": {PIN_ANNOTATION: pin}}), Some(pin))
+            }
+            _ => {
+                let was_running = member.machine.state == MachineState::Running;
+                member.machine.state = if was_running { MachineState::Stopped } else { MachineState::Running };
+                self.cloud.put(&member.machine);
+                (json!({"annotations": {"lab.mooring.test/stopped": was_running.to_string()}}), None)
+            }
+        };
+        Step::PatchNode { name, patch: json!({"metadata": metadata}), primary }
+    }
+
+    fn expose(&mut self) -> Step {
+        self.made += 1;
+        let kind = match self.cloud.provider() {
+            "aws" if self.random.bool() => Kind::Classic,
+            "aws" => Kind::Network,
+            _ => Kind::Octavia,
+        };
+        let mut service = Service::new(format!("s{}", self.made), kind, &mut self.node_ports);
+        for _ in 0..self.random.u8(..4) {
+            service.edit(&mut self.random, &mut self.node_ports);
+        }
+        let step = Step::AddService { name: service.name.clone(), service: service.object() };
+        self.services.push(service);
+        step
+    }
+
+    fn delete_service(&mut self, position: usize) -> Step {
+        let name = self.services.remove(position).name;
+        self.ledger().causes.insert(Cause::Service(name.clone()));
+        Step::DeleteService(name)
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap()
+    }
+}
