@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 pub use self::drill::{Drill, Step};
 pub use self::ledger::Tally;
+pub use self::service::Kind;
 use crate::fake::FakeCloud;
 
 /// What a cloud holds for load balancers at one moment.
@@ -36,8 +37,8 @@ pub type Observer = Box<dyn Fn(Survey) + Send>;
 /// A fake cloud that has load balancers.
 pub trait BalancerCloud: FakeCloud {
     /// Sets up what a cluster needs, and load balancers of other clusters and people beside it. The seed picks the
-    /// cloud config's settings, and how slow the cloud is to show and finish a change.
-    fn prepare_drill(&self, seed: u64);
+    /// cloud config's settings, and how slow the cloud is to show and finish a change. Gives the kinds on offer.
+    fn prepare_drill(&self, seed: u64) -> Vec<Kind>;
 
     fn survey(&self) -> Survey;
 

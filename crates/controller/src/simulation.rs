@@ -2,7 +2,7 @@
 //!
 //! Each controller's tests script a [`World`]. The test here draws whole histories from seeds, and holds them to the
 //! promises in [`checker`]. `SIMULATION_SEED` runs one history, and `SIMULATION_HISTORIES` more than the usual number.
-//! [`drills`] has histories of its own, of which `SIMULATION_DRILLS` runs more.
+//! [`drills`] has histories of its own, of which `SIMULATION_DRILLS` runs more, from `SIMULATION_FIRST_SEED` on.
 
 mod api;
 mod balancers;

@@ -162,8 +162,7 @@ impl Elb {
 
     fn remember(&self, subject: &Subject<'_>, planned: &mut Planned) {
         let mut state = self.0.state();
-        let has_just_started =
-            !subject.is_preview && state.first_read.is_some_and(|time| state.inventory_time < Some(time + LAG));
+        let (first_read, inventory_time) = (state.first_read.filter(|_| !subject.is_preview), state.inventory_time);
         let memory = state.memory(&subject.names.balancer);
         memory.not_found = planned.not_found.take();
         if memory.is_in_doubt() {
@@ -177,9 +176,10 @@ impl Elb {
         if !planned.changes.is_empty() || planned.report.obstacle.is_some() {
             return;
         }
-        // Whatever showed after the Service had gone would leak, be it our own write or the last leader's.
-        if memory.is_in_doubt() || has_just_started {
-            planned.report.busy = Some("waiting for late writes to show".to_owned());
+        // The Service goes only on the word of a read that no write can be missing from, ours or the last leader's.
+        let is_too_early = memory.last_write.max(first_read).is_some_and(|time| inventory_time < Some(time + LAG));
+        if memory.is_in_doubt() || is_too_early {
+            planned.report.busy = Some("waiting for AWS to confirm its deletion".to_owned());
         } else {
             state.memories.remove(&subject.names.balancer);
         }

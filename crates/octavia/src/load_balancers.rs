@@ -46,8 +46,16 @@ impl LoadBalancers for Octavia {
         if self.writer.has_refused_to_create(&service.uid) {
             wanted.creates_bare = true;
         }
-        let observed = self.observer.observe(&wanted, goal, backends).await?;
-        let (changes, report) = plan::plan(&wanted, goal, backends, &observed);
+        let mut observed = self.observer.observe(&wanted, goal, backends).await?;
+        let (mut changes, mut report) = plan::plan(&wanted, goal, backends, &observed);
+        // An empty plan lets the Service go, and credentials of another project would give one too.
+        let had_balancer = wanted.id.is_some() || !service.ingress.is_empty();
+        if goal == Goal::Absent && had_balancer && changes.is_empty() && observed.balancers.is_empty() {
+            self.observer.check_project(backends).await?;
+            observed = self.observer.observe(&wanted, goal, backends).await?;
+            self.observer.check_project(backends).await?;
+            (changes, report) = plan::plan(&wanted, goal, backends, &observed);
+        }
         let existing = creation::existing(&wanted, &observed);
         Ok(Box::new(Execution::new(self.writer.clone(), service.uid.clone(), changes, report, existing)))
     }

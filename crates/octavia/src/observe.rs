@@ -6,8 +6,8 @@ mod octavia;
 mod records;
 mod version;
 
-use mooring_cloud::Trouble;
-use mooring_cloud::load_balancer::{Backend, Goal};
+use mooring_cloud::load_balancer::{Backend, Goal, Wiring};
+use mooring_cloud::{Trouble, TroubleKind};
 use mooring_openstack::api::{Service, Session};
 
 use crate::model::{BalancerSummary, Observed, Version};
@@ -17,6 +17,9 @@ use neutron::NeutronReader;
 use octavia::Contents;
 pub(crate) use octavia::get_balancer;
 use version::VersionReader;
+
+/// So many Nodes' ports are asked for, of which one must show.
+const WITNESSES: usize = 20;
 
 pub(crate) struct Observer {
     session: Session,
@@ -69,6 +72,23 @@ impl Observer {
             self.neutron.add_networking(wanted, backends, own.as_ref(), &mut observed).await?;
         }
         Ok(observed)
+    }
+
+    /// Fails if the credentials see none of the Nodes. It passes if there is no Node to tell by.
+    pub async fn check_project(&self, backends: &[Backend]) -> Result<(), Trouble> {
+        let first_port = |backend: &Backend| match &backend.wiring {
+            Wiring::Known(nics) => Some(nics.first()?.id.clone()),
+            _ => None,
+        };
+        let ports: Vec<String> = backends.iter().filter_map(first_port).take(WITNESSES).collect();
+        let is_right = if ports.is_empty() {
+            !backends.iter().any(|backend| matches!(backend.wiring, Wiring::Unknown(_)))
+        } else {
+            self.neutron.may_see_any_port(ports).await?
+        };
+        let message = "the cloud shows neither it nor any Node's machine, so it may still exist. \
+            Fix: check that the credentials are for the cluster's project, and delete Nodes whose machines are gone";
+        if is_right { Ok(()) } else { Err(Trouble::new(TroubleKind::Denied, message)) }
     }
 
     pub async fn all_balancers(&self) -> Result<Vec<BalancerSummary>, Trouble> {

@@ -51,6 +51,7 @@ struct Member {
 
 pub struct Drill {
     cloud: Arc<dyn BalancerCloud>,
+    kinds: Vec<Kind>,
     ledger: Arc<Mutex<Ledger>>,
     /// No draw depends on anything that the controller does.
     random: Rng,
@@ -67,12 +68,12 @@ impl Drill {
     /// Prepares the cloud, so it must come before the cloud's config is read.
     pub fn new(cloud: Arc<dyn BalancerCloud>, size: usize, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        cloud.prepare_drill(random.u64(..));
+        let kinds = cloud.prepare_drill(random.u64(..));
         let ledger = Arc::new(Mutex::new(Ledger::new(cloud.survey())));
         let shared = ledger.clone();
         cloud.observe_writes(Box::new(move |survey| shared.lock().unwrap().on_write(survey)));
         let (members, services) = (Vec::new(), Vec::new());
-        Self { cloud, ledger, random, members, services, size, made: 0, node_ports: NodePorts(30_100) }
+        Self { cloud, kinds, ledger, random, members, services, size, made: 0, node_ports: NodePorts(30_100) }
     }
 
     /// The first Nodes and Services.
@@ -131,7 +132,10 @@ impl Drill {
     /// For when the controller has nothing left to do, so that what operators did before excuses no later loss.
     pub fn forget_causes(&self) {
         let survey = self.cloud.survey();
-        self.ledger().forget_causes(survey);
+        let mut ledger = self.ledger();
+        ledger.forget_causes(survey);
+        let stopped = self.members.iter().filter(|member| member.machine.state == MachineState::Stopped);
+        ledger.causes.extend(stopped.map(|member| Cause::Machine(member.machine.name.clone())));
     }
 
     pub fn check_nothing_is_left(&self) {
@@ -175,10 +179,10 @@ impl Drill {
     fn change_member(&mut self) -> Step {
         let position = self.random.usize(1..self.members.len());
         let name = self.members[position].machine.name.clone();
-        let cause = Cause::Machine(name.clone());
         let way = self.random.u8(..4);
-        if way < 2 {
-            self.ledger().causes.insert(cause);
+        let is_move = way == 2 && self.members[position].machine.state == MachineState::Running;
+        if !is_move {
+            self.ledger().causes.insert(Cause::Machine(name.clone()));
         }
         let member = &mut self.members[position];
         let (metadata, primary) = match way {
@@ -190,7 +194,7 @@ impl Drill {
                 member.is_excluded = !member.is_excluded;
                 (json!({"labels": {EXCLUDE_LABEL: member.is_excluded.then_some("")}}), None)
             }
-            2 if member.machine.state == MachineState::Running => {
+            _ if is_move => {
                 member.leading = 1 - member.leading;
                 let pin = member.machine.nics[member.leading].addresses[0];
                 (json!({"annotations": {PIN_ANNOTATION: pin}}), Some(pin))
@@ -207,11 +211,7 @@ impl Drill {
 
     fn expose(&mut self) -> Step {
         self.made += 1;
-        let kind = match self.cloud.provider() {
-            "aws" if self.random.bool() => Kind::Classic,
-            "aws" => Kind::Network,
-            _ => Kind::Octavia,
-        };
+        let kind = self.kinds[self.random.usize(..self.kinds.len())];
         let mut service = Service::new(format!("s{}", self.made), kind, &mut self.node_ports);
         for _ in 0..self.random.u8(..4) {
             service.edit(&mut self.random, &mut self.node_ports);

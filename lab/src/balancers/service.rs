@@ -11,10 +11,12 @@ const AWS: &str = "service.beta.kubernetes.io/aws-load-balancer-";
 const CERTIFICATE: &str = "arn:aws:acm:us-east-1:111122223333:certificate/web";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Classic,
     Network,
     Octavia,
+    /// Under `provider-requires-serial-api-calls`, where a member is edited by deleting it and adding it again.
+    SerialOctavia,
 }
 
 /// An annotation that an edit sets or removes.
@@ -73,9 +75,9 @@ impl Kind {
                 toggle(AWS, "additional-resource-tags", "team=web"),
                 toggle("mooring.node.cluster.x-k8s.io/", "targets", "primary-addresses"),
             ],
-            Self::Octavia => vec![
+            Self::Octavia | Self::SerialOctavia => vec![
                 Toggle { interrupts: true, ..octavia("x-forwarded-for", "true") },
-                octavia("enable-health-monitor", "true"),
+                Toggle { interrupts: self == Self::SerialOctavia, ..octavia("enable-health-monitor", "false") },
                 octavia("connection-limit", "500"),
                 octavia("lb-method", "LEAST_CONNECTIONS"),
                 toggle("service.beta.kubernetes.io/", "openstack-internal-load-balancer", "true"),
@@ -108,7 +110,7 @@ impl Service {
             2 if self.ports.len() > 1 => self.ports.remove(&port).map(|_| of_port),
             3 => {
                 self.is_local = !self.is_local;
-                None
+                (self.kind == Kind::SerialOctavia).then_some(whole)
             }
             4 => {
                 self.source_range = [None, Some("192.0.2.0/24"), Some("198.51.100.0/24")][random.usize(..3)];

@@ -15,6 +15,7 @@ use crate::ec2::{self, Priority};
 use crate::listing::{ID_FILTER, Wanted};
 use crate::provider::Aws;
 use crate::query::{Failure, Form, QueryClient};
+use crate::search::Searcher;
 use crate::xml::{Malformed, Parsed, Xml};
 
 const TRIES_WHEN_BROKEN: u32 = 3;
@@ -79,8 +80,13 @@ impl Session {
         result.map_err(|fault| Failure::malformed(form.action, &reply, &fault))
     }
 
+    /// Boxed, since finding the region takes a large future, which every plan would hold many times over.
+    async fn searcher(&self) -> Result<&Searcher, Trouble> {
+        Box::pin(self.aws.searcher()).await
+    }
+
     async fn send(&self, api: Api, form: &Form) -> Result<Response<Bytes>, Failure> {
-        let searcher = self.aws.searcher().await?;
+        let searcher = self.searcher().await?;
         let (ec2, region, endpoints) = (&searcher.ec2, &searcher.region, &self.aws.endpoints);
         let (client, pacer) = match api {
             Api::Ec2 => (&ec2.client, &self.ec2_pacer),
@@ -93,7 +99,7 @@ impl Session {
         let mut broken_tries = 0;
         loop {
             pacer.wait().await;
-            let credentials = ec2.credentials.get().await?;
+            let credentials = Box::pin(ec2.credentials.get()).await?;
             let failure = match client.send(form, &[], &credentials.keys).await {
                 Ok(reply) => {
                     pacer.on_success();
@@ -119,7 +125,7 @@ impl Session {
 
     /// The instances that EC2 shows and whose records can be read, by id.
     pub async fn instances(&self, ids: &[&str]) -> Result<HashMap<String, Instance>, Trouble> {
-        let searcher = self.aws.searcher().await?;
+        let searcher = self.searcher().await?;
         let mut wanted: Vec<_> = ids.iter().map(|&id| Wanted { zone: None, value: id.to_owned() }).collect();
         wanted.sort_unstable();
         wanted.dedup();
@@ -127,7 +133,8 @@ impl Session {
         let mut keep = |listed: Vec<_>| {
             found.extend(listed.iter().filter_map(Instance::of).map(|instance| (instance.id.clone(), instance)));
         };
-        let unanswered = searcher.lister.list(&searcher.ec2, ID_FILTER, &wanted, Priority::Urgent, &mut keep).await;
+        let unanswered =
+            Box::pin(searcher.lister.list(&searcher.ec2, ID_FILTER, &wanted, Priority::Urgent, &mut keep)).await;
         match unanswered.into_values().next() {
             Some(trouble) if found.is_empty() => Err(trouble),
             _ => Ok(found),
@@ -136,7 +143,7 @@ impl Session {
 
     /// The instance that this process runs on. `None` if the metadata service is switched off.
     pub async fn own_instance(&self) -> Result<Option<Instance>, Trouble> {
-        Ok(self.aws.searcher().await?.own_instance().await?.and_then(Instance::of))
+        Ok(Box::pin(self.searcher().await?.own_instance()).await?.and_then(Instance::of))
     }
 }
 

@@ -53,6 +53,8 @@ impl History {
         if weather.is_none() && random.bool() {
             self.world.note("writes land late".to_owned());
             let late = Rule::new(Fault::LandsLate(Duration::from_millis(random.u64(..8000))));
+            // Octavia's batch replaces all members, so no controller can keep a late one from dropping the newest.
+            let late = late.when(|request| request.method != "PUT" || !request.path().ends_with("/members"));
             cloud.server().inject(late.probability(0.2, random.u64(..)));
         }
         let faults = [WriteFault::Forbidden, WriteFault::ReplyLost, WriteFault::LandsLate];
@@ -129,7 +131,8 @@ fn keeps_every_promise(provider: &str) {
         return;
     }
     let histories = number_from_env("SIMULATION_DRILLS").unwrap_or(HISTORIES);
-    let tallies: Vec<Tally> = (0..histories).map(|seed| play(provider, seed)).collect();
+    let first = number_from_env("SIMULATION_FIRST_SEED").unwrap_or(0);
+    let tallies: Vec<Tally> = (first..first + histories).map(|seed| play(provider, seed)).collect();
     let total = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
     let (opened, closed) = (total(|tally| tally.routes_opened), total(|tally| tally.routes_closed_with_cause));
     println!("{histories} drills on {provider}: {} writes opened {opened} routes", total(|tally| tally.writes));

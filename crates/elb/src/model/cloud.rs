@@ -74,7 +74,8 @@ impl Inventory {
 impl Cloud {
     /// Whether a load balancer other than `balancer` needs this rule on the Nodes' groups.
     ///
-    /// The cloud speaks for one that has no plan: its Service is refused, has yet to be planned, or is not ours.
+    /// The cloud speaks for one that has no plan: its Service is refused, has yet to be planned, or is not ours. It also
+    /// shows the health checks that a plan has yet to move elsewhere.
     pub fn is_needed_elsewhere(&self, rule: &Rule, balancer: &str) -> bool {
         let has_no_plan = |name: &str| name != balancer && !self.needed_rules.contains_key(name);
         if self.needed_rules.iter().any(|(name, rules)| name != balancer && rules.contains(rule)) {
@@ -83,8 +84,8 @@ impl Cloud {
         if let Some(group) = rule.source_group() {
             return self.inventory.users_of(group).any(has_no_plan);
         }
-        let mut unplanned = self.inventory.network.values().filter(|network| has_no_plan(&network.name));
-        unplanned.any(|network| self.inventory.checks_through(network, rule))
+        let mut others = self.inventory.network.values().filter(|network| network.name != balancer);
+        others.any(|network| self.inventory.checks_through(network, rule))
     }
 
     /// The target groups that it sends to. The listeners may tell of one before the inventory does.

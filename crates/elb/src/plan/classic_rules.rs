@@ -48,6 +48,10 @@ pub(super) fn open_nodes<'a>(
 
     let has_switched = classic.groups.contains(source);
     if !has_switched {
+        // Until the load balancer has the group, nothing else leads to its rule.
+        if !is_own && (!is_open || planner.noted_parts.contains(source)) {
+            planner.planned.loose_parts.insert(source.clone());
+        }
         let former = supplied_source(facts, classic);
         planner.noted_parts.extend(former.map(str::to_owned));
     }

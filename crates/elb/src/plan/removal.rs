@@ -74,7 +74,9 @@ pub(super) fn remove_own_groups(planner: &mut Planner<'_>, kept: &[String], kept
     let kinds = [Kind::Classic, Kind::Network].into_iter().filter(|&kind| Some(kind) != kept_kind);
     let mut groups: Vec<&SecurityGroup> = kinds.filter_map(|kind| own_group::find(facts, kind)).collect();
     let noted = planner.noted_parts.iter().filter_map(|id| facts.cloud.inventory.groups.get(id));
-    groups.extend(noted.filter(|group| own_group::is_under_other_name(facts, group)));
+    let is_no_other_s =
+        |group: &&SecurityGroup| facts.cloud.inventory.users_of(&group.id).all(|user| user == facts.names.balancer);
+    groups.extend(noted.filter(|group| own_group::is_under_other_name(facts, group)).filter(is_no_other_s));
     groups.sort_by_key(|group| &group.id);
     groups.dedup_by_key(|group| &group.id);
     let in_use = kept_kind.and_then(|kind| own_group::find(facts, kind));

@@ -62,6 +62,7 @@ pub(super) struct NeutronReader {
     router_listings: OptionalCall,
     /// Optional only where security groups are not managed.
     group_listings: OptionalCall,
+    port_listings: OptionalCall,
 }
 
 impl NeutronReader {
@@ -73,6 +74,7 @@ impl NeutronReader {
             subnet_listings: OptionalCall::default(),
             router_listings: OptionalCall::default(),
             group_listings: OptionalCall::default(),
+            port_listings: OptionalCall::default(),
         }
     }
 
@@ -136,6 +138,12 @@ impl NeutronReader {
             Err(error) if is_absent(&error) => Ok(Vec::new()),
             listed => listed,
         }
+    }
+
+    /// True too if ports may not be listed.
+    pub async fn may_see_any_port(&self, ids: Vec<String>) -> Result<bool, CallError> {
+        let loss = "A load balancer that the credentials cannot see is taken to be deleted";
+        Ok(optional(&self.port_listings, loss, self.ports_by("id", ids)).await?.is_none_or(|ports| !ports.is_empty()))
     }
 
     async fn ports_by(&self, key: &'static str, values: Vec<String>) -> Result<Vec<Record<NeutronPort>>, CallError> {

@@ -9,7 +9,7 @@ use super::{FakeEc2, State};
 use crate::aws::elb::{Elb, Paging};
 use crate::aws::query::{Api, Call, Outcome, text};
 use crate::aws::{Account, Conduct, NODE_GROUP};
-use crate::balancers::{BalancerCloud, Observer, Survey};
+use crate::balancers::{BalancerCloud, Kind, Observer, Survey};
 
 impl FakeEc2 {
     /// One whose account is the [usual](Account::usual) one. Every machine is then put into its VPC.
@@ -70,7 +70,7 @@ impl FakeEc2 {
 }
 
 impl BalancerCloud for FakeEc2 {
-    fn prepare_drill(&self, seed: u64) {
+    fn prepare_drill(&self, seed: u64) -> Vec<Kind> {
         let mut random = Rng::with_seed(seed);
         self.add_strangers();
         for key in ["NLBSecurityGroupMode = Managed", "ClusterServiceLoadBalancerHealthProbeMode = Shared"] {
@@ -83,6 +83,7 @@ impl BalancerCloud for FakeEc2 {
             conduct.group_hold = Duration::from_millis(random.u64(..5000));
             conduct.rules_per_group = 1000;
         });
+        vec![Kind::Classic, Kind::Network]
     }
 
     fn survey(&self) -> Survey {

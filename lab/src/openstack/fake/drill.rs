@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::octavia::{DEFAULT_GROUP, Record, text};
 use super::{FakeOpenStack, State};
-use crate::balancers::{BalancerCloud, Observer, Route, Survey};
+use crate::balancers::{BalancerCloud, Kind, Observer, Route, Survey};
 
 impl BalancerCloud for FakeOpenStack {
-    fn prepare_drill(&self, seed: u64) {
+    fn prepare_drill(&self, seed: u64) -> Vec<Kind> {
         let mut random = fastrand::Rng::with_seed(seed);
+        let is_serial = random.u8(..4) == 0;
         let mut state = self.state();
         state.has_octavia = true;
         state.more_config = format!(
             "[LoadBalancer]\nfloating-network-id = public\nmanage-security-groups = true\n\
-             provider-requires-serial-api-calls = {}\n",
-            random.u8(..4) == 0
+             provider-requires-serial-api-calls = {is_serial}\ncreate-monitor = true\n"
         );
         let balancers = &mut state.balancers;
         balancers.pending_time = Duration::from_millis(random.u64(..700));
@@ -36,6 +36,7 @@ impl BalancerCloud for FakeOpenStack {
         ] {
             balancers.create(kind, "", fields).expect("it is no duplicate");
         }
+        vec![if is_serial { Kind::SerialOctavia } else { Kind::Octavia }]
     }
 
     fn survey(&self) -> Survey {
