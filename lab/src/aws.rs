@@ -3,9 +3,11 @@
 //! | Type | Stands for |
 //! |---|---|
 //! | [`Seeder`] | An operator's own EC2 calls, against moto |
+//! | [`CorrectedMoto`] | ELB: moto, with its worst gaps corrected |
 //! | [`FakeEc2`] | EC2 and ELB where moto falls short: network cards, IPv6-only instances, topology, lag, throttling and scale |
 //! | [`Iam`] | The keys that are valid. [`Iam::sts`], [`Iam::imds`] and [`Iam::pod_identity`] issue more |
 
+mod corrected;
 mod ec2;
 mod elb;
 mod iam;
@@ -13,6 +15,7 @@ mod instance;
 mod query;
 mod seed;
 
+pub use corrected::CorrectedMoto;
 pub use ec2::FakeEc2;
 pub use elb::{Account, Classic, Conduct, Network, Rights, SecurityGroup, SecurityRule, Subnet, TargetGroup};
 pub use iam::{Iam, Key};
@@ -44,8 +47,11 @@ pub fn action(name: &'static str) -> impl Fn(&Request) -> bool + Send + 'static 
 
 /// The action of each call in the server's log that is no read, oldest first.
 pub fn writes(server: &FakeServer) -> Vec<String> {
-    let actions = server.requests().into_iter().filter_map(|request| parameter(&request, "Action"));
-    actions.filter(|action| !action.starts_with("Describe")).collect()
+    server.requests().into_iter().filter(is_write).filter_map(|request| parameter(&request, "Action")).collect()
+}
+
+pub fn is_write(request: &Request) -> bool {
+    parameter(request, "Action").is_some_and(|action| !action.starts_with("Describe"))
 }
 
 /// The body of an error as EC2 words it.

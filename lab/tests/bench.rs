@@ -37,6 +37,15 @@ async fn the_quick_form_fills_both_tables_and_draws_the_chart() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
+async fn a_node_costs_one_write_for_each_load_balancer_and_idling_none() {
+    let table = bench().arg("--balancers").run().await.expect_code(0).stdout;
+    let writes =
+        |work: &str| table.lines().find(|line| line.starts_with(work)).unwrap().split('|').nth(5).unwrap().trim();
+    assert_eq!(["| A Node joins |", "| A Node leaves |", "| Idle |"].map(writes), ["6", "6", "0"], "{table}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
 async fn a_wrong_path_is_refused_before_any_work() {
     for flag in ["--peer", "--chart"] {
         let output = bench().args([flag, "/dev/null/nothing"]).run().await.expect_code(1);

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`.
 
 mod audit;
+mod balancers;
 mod chart;
 mod cold;
 mod dense;
@@ -58,6 +59,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["nodes", "rounds", "peer", "chart", "dense"])]
     files: bool,
 
+    /// Run only the load balancers on AWS, which otherwise end a run that includes AWS. With --peer, a handover follows
+    #[arg(long, conflicts_with_all = ["nodes", "clouds", "rounds", "chart", "dense", "files"])]
+    balancers: bool,
+
     /// Only check that the benchmark works, with debug builds and, except under --dense, few Nodes
     #[arg(long, conflicts_with_all = ["nodes", "rounds"])]
     quick: bool,
@@ -81,6 +86,9 @@ pub async fn run(args: Args) -> Result<()> {
 
     if args.dense {
         return dense::measure(&programs, args.quick).await;
+    }
+    if args.balancers {
+        return balancers::measure(&programs, args.quick).await;
     }
     let clouds = if args.clouds.is_empty() { Cloud::value_variants() } else { &args.clouds };
     if args.files {
@@ -108,6 +116,8 @@ pub async fn run(args: Args) -> Result<()> {
     if clouds.contains(&Cloud::Aws) {
         println!();
         dense::measure(&programs, false).await?;
+        println!();
+        balancers::measure(&programs, false).await?;
     }
     println!();
     files::measure(&programs, clouds, false).await

@@ -46,10 +46,8 @@ pub async fn run(args: Args) -> Result<()> {
     let xtask = std::env::current_exe()?;
     let mut servers = Servers::start(&suites);
 
-    let artifacts = match &args.suite {
-        Some(name) => cargo::build(&["test", "--no-run", "--package", "mooring-lab", "--test", name]).await?,
-        None => cargo::build(&["build", "--workspace", "--bins", "--tests"]).await?,
-    };
+    // A build of one suite would have other features, and so compile every dependency once more.
+    let artifacts = cargo::build(&["build", "--workspace", "--bins", "--tests"]).await?;
     let mooring = match cargo::given_mooring().or_else(|| cargo::program(&artifacts, "mooring")) {
         Some(path) => path,
         None => cargo::mooring().await?,

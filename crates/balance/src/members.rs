@@ -15,4 +15,4 @@ pub use request::{Request, SettingNames, Subnet, SubnetRule};
 pub use selection::{Choice, Selection, select, subnets_of_primaries};
 pub use selector::NodeSelector;
 pub use verdict::{Target, exclusion};
-pub use warnings::{short_list, unknown_machines};
+pub use warnings::{no_members, short_list, unknown_machines};

@@ -35,6 +35,7 @@ struct State {
     /// From a filter and a value to instance ids.
     index: HashMap<(&'static str, String), BTreeSet<String>>,
     calls: u32,
+    throttled: usize,
     throttle_every: Option<u32>,
     calls_a_second: Option<usize>,
     admitted: VecDeque<Instant>,
@@ -113,6 +114,11 @@ impl FakeEc2 {
     /// Throttles calls beyond this many in any one second.
     pub fn limit_rate(&self, calls_a_second: Option<usize>) {
         self.state().calls_a_second = calls_a_second;
+    }
+
+    /// How many calls have been throttled so far.
+    pub fn throttled_calls(&self) -> usize {
+        self.state().throttled
     }
 
     /// Gives pages of at most this many instances, whatever was asked for.
@@ -304,6 +310,7 @@ impl State {
         self.admitted.retain(|when| when.elapsed() < Duration::from_secs(1));
         let is_over_rate = self.calls_a_second.is_some_and(|limit| self.admitted.len() >= limit);
         if is_over_rate || self.throttle_every.is_some_and(|n| self.calls.is_multiple_of(n)) {
+            self.throttled += 1;
             return Err(match api {
                 Api::Ec2 => Refusal { status: 503, ..refusal("RequestLimitExceeded", "Request limit exceeded.") },
                 _ => refusal("Throttling", "Rate exceeded"),

@@ -27,12 +27,12 @@ pub(super) struct Call {
 #[derive(Debug)]
 pub(super) struct Refusal {
     pub status: u16,
-    pub code: &'static str,
+    pub code: String,
     pub message: String,
 }
 
 pub(super) fn refusal(code: &'static str, message: impl Into<String>) -> Refusal {
-    Refusal { status: 400, code, message: message.into() }
+    Refusal { status: 400, code: code.to_owned(), message: message.into() }
 }
 
 pub(super) fn require(holds: bool, code: &'static str, message: &str) -> Outcome<()> {
@@ -55,12 +55,25 @@ impl Api {
 
     pub fn refuse(self, Refusal { status, code, message }: Refusal) -> Response {
         if self == Self::Ec2 {
-            return Response::xml(status, ec2_error(code, &message));
+            return Response::xml(status, ec2_error(&code, &message));
         }
         let error = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}, "RequestId": "lab"});
         let mut xml = String::new();
         self.write_element(&mut xml, "ErrorResponse", &error);
         Response::xml(status, xml)
+    }
+
+    fn flatten(self, path: &str, value: &Value, form: &mut Vec<(String, String)>) {
+        let infix = if self == Self::Ec2 { "" } else { "member." };
+        match value {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, value)| self.flatten(&format!("{path}{name}."), value, form))
+            }
+            Value::Array(items) => {
+                (1..).zip(items).for_each(|(number, item)| self.flatten(&format!("{path}{infix}{number}."), item, form))
+            }
+            other => form.push((path.trim_end_matches('.').to_owned(), text(other).to_owned())),
+        }
     }
 
     fn write_element(self, xml: &mut String, name: &str, value: &Value) {
@@ -96,6 +109,15 @@ impl Call {
         Self { api, action: text(&parameters["Action"]).to_owned(), parameters }
     }
 
+    /// The reverse of [`of`](Self::of).
+    pub fn form(&self) -> Vec<(String, String)> {
+        let mut parameters = self.parameters.clone();
+        overlay(&mut parameters, &json!({"Action": self.action, "Version": self.api.version()}));
+        let mut form = Vec::new();
+        self.api.flatten("", &parameters, &mut form);
+        form
+    }
+
     pub fn text(&self, name: &str) -> &str {
         text(&self.parameters[name])
     }
@@ -125,6 +147,19 @@ impl Call {
         self.api.write_element(&mut xml, &format!("{}Response", self.action), &body);
         Response::xml(200, xml)
     }
+}
+
+/// The contents of the root element. An empty list becomes an empty string.
+pub(super) fn read_xml(xml: &str) -> Value {
+    fn read(element: roxmltree::Node<'_, '_>) -> Value {
+        let children = || element.children().filter(roxmltree::Node::is_element);
+        match children().next().map(|first| first.tag_name().name()) {
+            None => element.text().unwrap_or_default().into(),
+            Some("item" | "member") => children().map(read).collect(),
+            Some(_) => children().map(|child| (child.tag_name().name(), read(child))).collect(),
+        }
+    }
+    read(roxmltree::Document::parse(xml).unwrap_or_else(|error| panic!("{error}: {xml}")).root_element())
 }
 
 fn step_into<'a>(place: &'a mut Value, step: &str) -> &'a mut Value {

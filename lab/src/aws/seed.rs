@@ -9,6 +9,8 @@ pub struct Seeder<'a> {
     moto: &'a Moto,
     pub vpc: String,
     pub cluster: String,
+    /// The security group of the ENIs that are made from now on. Without one they get the VPC's default.
+    pub eni_group: Option<String>,
 }
 
 /// An instance in moto.
@@ -28,7 +30,7 @@ impl Seeded {
 
 impl<'a> Seeder<'a> {
     pub async fn new(moto: &'a Moto, vpc_range: &str) -> Self {
-        let mut seeder = Self { moto, vpc: String::new(), cluster: unique("cluster-") };
+        let mut seeder = Self { moto, vpc: String::new(), cluster: unique("cluster-"), eni_group: None };
         seeder.vpc = element(&seeder.call("CreateVpc", &[("CidrBlock", vpc_range)]).await, "vpcId");
         seeder.call("ModifyVpcAttribute", &[("VpcId", &seeder.vpc), ("EnableDnsHostnames.Value", "true")]).await;
         seeder
@@ -60,6 +62,15 @@ impl<'a> Seeder<'a> {
         let zone = format!("{REGION}a");
         let parameters = [("VpcId", self.vpc.as_str()), ("CidrBlock", range), ("AvailabilityZone", &zone)];
         element(&self.call("CreateSubnet", &parameters).await, "subnetId")
+    }
+
+    /// Creates one that has the cluster's tag, and gives its id.
+    pub async fn security_group(&self, name: &str) -> String {
+        let parameters = [("VpcId", self.vpc.as_str()), ("GroupName", name), ("GroupDescription", name)];
+        let id = element(&self.call("CreateSecurityGroup", &parameters).await, "groupId");
+        let tag = format!("kubernetes.io/cluster/{}", self.cluster);
+        self.call("CreateTags", &[("ResourceId.1", &id), ("Tag.1.Key", &tag), ("Tag.1.Value", "owned")]).await;
+        id
     }
 
     /// Launches an m5.large that has the cluster's tag. The first of `addresses` is its primary.
@@ -114,7 +125,9 @@ impl<'a> Seeder<'a> {
     }
 
     async fn eni(&self, subnet: &str, description: &str, addresses: &[&str]) -> String {
-        let parameters = [("SubnetId", subnet), ("Description", description), ("PrivateIpAddress", addresses[0])];
+        let mut parameters =
+            vec![("SubnetId", subnet), ("Description", description), ("PrivateIpAddress", addresses[0])];
+        parameters.extend(self.eni_group.as_deref().map(|id| ("SecurityGroupId.1", id)));
         let eni = element(&self.call("CreateNetworkInterface", &parameters).await, "networkInterfaceId");
         for address in &addresses[1..] {
             self.assign(&eni, address).await;

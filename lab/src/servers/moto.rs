@@ -3,6 +3,8 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::Server;
 use crate::process::{Process, Scratch};
@@ -55,14 +57,30 @@ impl Moto {
 
     /// Makes a Query API call without a real signature, and returns the XML.
     pub async fn call(&self, service: &str, parameters: &[(&str, &str)]) -> Result<String> {
+        let (status, body) = self.send(service, parameters).await?;
+        ensure!(status == 200, "{service} {parameters:?}: {status} {body}");
+        Ok(body)
+    }
+
+    /// As [`call`](Self::call), but it gives the status of a refusal too.
+    pub async fn send(&self, service: &str, parameters: &(impl Serialize + ?Sized)) -> Result<(u16, String)> {
+        let response = self.post(service).form(parameters).send().await?;
+        Ok((response.status().as_u16(), response.text().await?))
+    }
+
+    /// Has ACM issue one, and returns its ARN.
+    pub async fn certificate(&self) -> Result<String> {
+        let request = self.post("acm").header("x-amz-target", "CertificateManager.RequestCertificate");
+        let request = request.header("content-type", "application/x-amz-json-1.1");
+        let reply: Value = request.json(&json!({"DomainName": "web.example.com"})).send().await?.json().await?;
+        reply["CertificateArn"].as_str().map(str::to_owned).context("moto sent no CertificateArn")
+    }
+
+    fn post(&self, service: &str) -> reqwest::RequestBuilder {
         // moto finds the service and the region in the credential's scope.
         let credential = format!("lab/20260101/{}/{service}/aws4_request", Self::REGION);
         let authorization = format!("AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders=host, Signature=0");
-        let request = tls::client(None).post(&self.url).header("authorization", authorization).form(parameters);
-        let response = request.send().await?;
-        let (status, body) = (response.status(), response.text().await?);
-        ensure!(status.is_success(), "{service} {parameters:?}: {status} {body}");
-        Ok(body)
+        tls::client(None).post(&self.url).header("authorization", authorization)
     }
 
     /// Creates an IAM user that may do anything, and returns its key.

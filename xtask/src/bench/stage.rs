@@ -54,7 +54,7 @@ impl Programs {
 }
 
 /// The environment switches the metadata service off. Should the peer ask it anyway, the override keeps that on loopback.
-fn for_peer(mut launch: Launch) -> Launch {
+pub fn for_peer(mut launch: Launch) -> Launch {
     let url = &launch.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"];
     let section = format!(
         "[ServiceOverride \"imds\"]\nService = ec2imds\nRegion = {REGION}\nURL = {url}\nSigningRegion = {REGION}\n"

@@ -36,6 +36,10 @@ pub(super) fn nodes_without_address(nodes: &[&str], members_stay: bool, request:
     Notice::new("LoadBalancerMemberSkipped", problem, fix)
 }
 
+pub fn no_members() -> Notice {
+    Notice::new("UnAvailableLoadBalancer", "No Node can be a member", "run mooring explain on this Service to see why")
+}
+
 pub fn unknown_machines(nodes: &[&str]) -> Notice {
     let problem = format!(
         "The addresses of these Nodes' machines are not known, so their members stay as they are: {}",

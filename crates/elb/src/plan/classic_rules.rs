@@ -32,7 +32,14 @@ pub(super) fn open_nodes<'a>(
     let mut needed = BTreeSet::from([Rule::all_from(source)]);
 
     let has_other_targets = classic.instances.iter().any(|id| !roster.has_chosen(id));
-    let node_groups = node_groups::find(planner, roster, has_other_targets);
+    let mut node_groups = node_groups::find(planner, roster, has_other_targets);
+    let has_switched = classic.groups.contains(source);
+    // Targets that cannot be read sit behind the groups that let the load balancer in now.
+    if !has_switched && !node_groups.are_all {
+        let lets_it_in = |group: &&SecurityGroup| classic.groups.iter().any(|id| has_plain_rule(facts, group, id));
+        let groups = facts.cloud.inventory.groups.values().filter(lets_it_in);
+        node_groups.to_open.extend(groups.map(|group| (group.id.as_str(), group)));
+    }
     let mut is_open = true;
     for group in node_groups.to_open.values() {
         let rule = equivalents.iter().find(|rule| group.rules.contains_key(rule)).unwrap_or(&equivalents[0]);
@@ -46,7 +53,6 @@ pub(super) fn open_nodes<'a>(
         revoke_source(planner, source, is_unused);
     }
 
-    let has_switched = classic.groups.contains(source);
     if !has_switched {
         // Until the load balancer has the group, nothing else leads to its rule.
         if !is_own && (!is_open || planner.noted_parts.contains(source)) {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use mooring_aws::api::{Eni, Instance, instance_id_of};
-use mooring_balance::members::{exclusion, short_list, unknown_machines};
+use mooring_balance::members::{exclusion, no_members, short_list, unknown_machines};
 use mooring_cloud::load_balancer::{Backend, Member, Wiring};
 use mooring_core::{Family, NodeAddress, parse_ip, primary_of};
 
@@ -167,6 +167,9 @@ impl<'a> Roster<'a> {
         let unknown = names(&|node, verdict| node.initialised && matches!(verdict, Verdict::Unknown(_)));
         if !unknown.is_empty() {
             planner.planned.report.warnings.push(unknown_machines(&unknown));
+        }
+        if names(&|_, verdict| matches!(verdict, Verdict::Chosen(_) | Verdict::Unknown(_))).is_empty() {
+            planner.planned.report.warnings.push(no_members());
         }
         for lack in [NO_TAG, OTHER_VPC, NO_ADDRESS] {
             let unfit = names(&|_, verdict| matches!(verdict, Verdict::Unfit(reason) if *reason == lack));

@@ -76,6 +76,22 @@ async fn labels_choose_the_targets_and_foreign_ones_go() {
     site.nodes.remove(1);
     site.ensure(&mut network(1, &[])).await;
     assert_eq!(site.targets(), [instance(1).id]);
+    assert_eq!(
+        site.ensure(&mut network(1, &[("target-node-labels", "edge")])).await.reasons(),
+        ["UnAvailableLoadBalancer"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn nodes_that_cannot_be_read_keep_their_traffic_when_a_classic_one_gets_another_group() {
+    let mut site = Site::new().await;
+    site.add_group("sg-spare", |group| group.allow("all from 0.0.0.0/0", ""));
+    site.ensure(&mut classic(1, &[])).await;
+    site.nodes.iter_mut().for_each(|node| node.wiring = Wiring::Unknown("EC2 is down".into()));
+    site.restart();
+    let mut service = classic(1, &[("security-groups", "sg-spare")]);
+    site.ensure(&mut service).await;
+    assert_eq!((site.classic().groups, site.routes(&service)), (vec!["sg-spare".to_owned()], 2));
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use mooring_balance::members::no_members;
 use mooring_balance::status::IngressSettings;
 use mooring_cloud::load_balancer::{Ingress, Notice};
 use mooring_core::Family;
@@ -245,8 +246,4 @@ impl Planner<'_> {
         };
         settings.ingress(ip)
     }
-}
-
-fn no_members() -> Notice {
-    Notice::new("UnAvailableLoadBalancer", "No Node can be a member", "run mooring explain on this Service to see why")
 }

@@ -45,7 +45,8 @@ pub struct SecurityGroup {
     pub rules: BTreeMap<SecurityRule, String>,
     /// `None` if no call made it.
     pub(super) made: Option<Instant>,
-    pub(super) held_until: Option<Instant>,
+    /// Until then, the ENIs of a load balancer that had it keep it in use.
+    pub held_until: Option<Instant>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
