@@ -36,7 +36,7 @@ vsphere:
   secrets: []
   # - {name: vsphere-credentials, namespace: kube-system}
 
-# Run beside a stock controller that keeps load balancers and routes. Mooring then has its own Lease and port.
+# Run beside a stock controller that keeps routes or load balancers. Mooring then has its own Lease and port.
 besideStock: false
 
 # Log what would change. One replica runs, with no Lease, its own port and no right to write.
@@ -46,7 +46,7 @@ dryRun: false
 # besideStock. Mooring refuses to start if the cluster relies on one that it lacks for the provider.
 controllers: []
 
-# Part of every load balancer's name. Keep the stock controller's value.
+# Part of load balancers' names. Keep the stock controller's value.
 clusterName: kubernetes
 
 # A label selector, such as pool=edge. Mooring leaves all other Nodes alone.

@@ -46,3 +46,17 @@ pub(crate) const OTHER_CONTROLLERS: [&str; 6] =
 pub(crate) fn ours() -> Vec<&'static str> {
     [COMMON.as_slice(), &CLASSIC_ONLY, &NETWORK_ONLY].concat()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_every_annotation() {
+        let manual = include_str!("../../../docs/reference/aws-load-balancers.md");
+        let is_missing =
+            |name: &&str| !manual.contains(&format!("`{name}`")) && !manual.contains(&format!("\n{name}: "));
+        let missing: Vec<&str> = ours().into_iter().chain([TARGETS, LOOSE_PARTS]).filter(is_missing).collect();
+        assert!(missing.is_empty(), "{missing:?}");
+    }
+}

@@ -40,8 +40,8 @@ async fn the_tools_show_what_is_and_what_would_be_and_write_nothing() {
     has(&run(&["explain", "service/external"]).await.stderr, &["AWS Load Balancer Controller"]);
 
     let audit = run(&["audit", "-o", "json"]).await.expect_code(1).json();
-    let finding = |each: &Value| format!("{} {}", each["code"], each["service"]).replace('"', "");
-    let findings: Vec<String> = audit["findings"].as_array().unwrap().iter().map(finding).collect();
+    let finding = |cause: &Value| format!("{} {}", cause["code"], cause["services"][0]).replace('"', "");
+    let findings: Vec<String> = audit["causes"].as_array().unwrap().iter().map(finding).collect();
     let expected = [
         "LoadBalancerRefused default/bad",
         "LoadBalancerDiffers default/classic",

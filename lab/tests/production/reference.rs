@@ -136,8 +136,14 @@ fn literals(path: &Path) -> Vec<String> {
 /// No one run provokes every Event, so the reasons are read from the code that records them.
 #[test]
 fn event_reasons() {
-    const SOURCES: [&str; 5] =
-        ["balance/src", "cloud/src/load_balancer", "controller/src", "core/src/decision.rs", "octavia/src"];
+    const SOURCES: [&str; 6] = [
+        "balance/src",
+        "cloud/src/load_balancer",
+        "controller/src",
+        "core/src/decision.rs",
+        "elb/src/plan",
+        "octavia/src",
+    ];
     /// Other words in that code which are spelt as a reason is.
     const NOT_REASONS: &str = "ClientIP ClusterIP CurveP ExternalIP InternalIP LoadBalancer LoadBalancerClass \
         NeutronError NoExecute NoSchedule NodePort NotAsPlanned ToBeDeletedByClusterAutoscaler";

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mooring_cloud::load_balancer::{Ingress, Notice};
 
 use super::own_group::{self, Groups};
-use super::planner::{IMMUTABLE, Planner, count};
+use super::planner::{Planner, SETTING_FIXED, count};
 use super::roster::Roster;
 use super::subnets::{self, FREE_ADDRESSES_NEEDED};
 use super::{classic_rules, removal};
@@ -125,11 +125,11 @@ fn follow_subnets(planner: &mut Planner<'_>, classic: &Classic, chosen: &[&Subne
         Some(new) if classic.subnets.len() == 1 => {
             let problem =
                 format!("The load balancer cannot move from its only subnet {unwanted} to {} in the same zone", new.id);
-            planner.warn(IMMUTABLE, problem, "give it a subnet of another zone while it moves");
+            planner.warn(SETTING_FIXED, problem, "give it a subnet of another zone while it moves");
         }
         Some(new) if new.free_addresses < FREE_ADDRESSES_NEEDED => {
             let problem = format!("The load balancer stays in {unwanted}, since {} has too few free addresses", new.id);
-            planner.warn(IMMUTABLE, problem, format!("free {FREE_ADDRESSES_NEEDED} addresses there"));
+            planner.warn(SETTING_FIXED, problem, format!("free {FREE_ADDRESSES_NEEDED} addresses there"));
         }
         _ => planner.change(format!("detach the subnet {unwanted}"), ClassicWrite::DetachSubnet(unwanted.clone())),
     }

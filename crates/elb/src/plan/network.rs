@@ -6,7 +6,7 @@ use mooring_balance::annotations::IGNORED;
 use mooring_cloud::load_balancer::{Ingress, Notice};
 
 use super::network_rules::{self, InUse};
-use super::planner::{IMMUTABLE, Planner, count};
+use super::planner::{Planner, SETTING_FIXED, count};
 use super::roster::Roster;
 use super::target_groups::{self, Readiness, target_ids};
 use super::{own_group, placements, removal};
@@ -123,7 +123,7 @@ fn update(
         None if !wanted.groups.is_empty() => {
             let problem =
                 "The load balancer was made without a security group, so the annotation security-groups has no effect";
-            planner.warn(IMMUTABLE, problem, "remove the annotation, or make a new Service");
+            planner.warn(SETTING_FIXED, problem, "remove the annotation, or make a new Service");
         }
         _ => {}
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mooring_cloud::load_balancer::Notice;
 use mooring_core::parse_ip;
 
-use super::planner::{Facts, IMMUTABLE, Planner};
+use super::planner::{Facts, Planner, SETTING_FIXED};
 use super::roster::Roster;
 use super::subnets;
 use crate::change::NetworkWrite;
@@ -129,7 +129,7 @@ fn warn_of_edits(
             let problem = format!(
                 "The load balancer differs from the annotation {PREFIX}{name}, and keeps what it was made with"
             );
-            planner.warn(IMMUTABLE, problem, "put the annotation back, or make a new Service");
+            planner.warn(SETTING_FIXED, problem, "put the annotation back, or make a new Service");
         }
     }
 }

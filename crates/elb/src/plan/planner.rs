@@ -12,7 +12,7 @@ use crate::names::{Names, SERVICE_TAG};
 use crate::wanted::Wanted;
 
 /// The reason of a Warning about a setting that a load balancer cannot take once it exists.
-pub(super) const IMMUTABLE: &str = "LoadBalancerSettingImmutable";
+pub(super) const SETTING_FIXED: &str = "LoadBalancerSettingFixed";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Facts<'a> {
@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
             let problem = format!(
                 "The load balancer is {scheme} and stays so, since the annotation internal counts only when it is made"
             );
-            self.warn(IMMUTABLE, problem, "put the annotation back, or make a new Service");
+            self.warn(SETTING_FIXED, problem, "put the annotation back, or make a new Service");
         }
         wanted.is_internal == is_internal
     }

@@ -59,7 +59,7 @@ async fn an_edit_of_internal_is_warned_of_and_changes_nothing() {
         let site = Site::new().await;
         site.ensure(&mut service(1, &[])).await;
         let synced = site.ensure(&mut service(1, &[("internal", "true")])).await;
-        assert_eq!((synced.reasons(), synced.writes.len()), (vec!["LoadBalancerSettingImmutable"], 0));
+        assert_eq!((synced.reasons(), synced.writes.len()), (vec!["LoadBalancerSettingFixed"], 0));
     }
 }
 

@@ -40,7 +40,7 @@ async fn hand_over(programs: &Programs, config: &str, builder: Who, heir: Who) -
         account.add_group("sg-extra");
     });
     let empty = site.cloud.survey();
-    expose_all(&site).await;
+    expose_all(&site, config.contains("Managed")).await;
     let began = site.begin();
     let mut controller = site.start(programs, builder).await;
     site.finish(began).await?;
@@ -89,7 +89,7 @@ async fn addresses_of(site: &Site) -> Vec<Value> {
     site.services().await.iter().map(|service| service["status"]["loadBalancer"]["ingress"].clone()).collect()
 }
 
-async fn expose_all(site: &Site) {
+async fn expose_all(site: &Site, has_managed_groups: bool) {
     let two_ports = json!({"ports": [{"name": "web", "port": 80}, {"name": "secure", "port": 443}]});
     let local =
         json!({"externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["192.0.2.0/24", "198.51.100.0/24"]});
@@ -124,6 +124,10 @@ async fn expose_all(site: &Site) {
             ("check", &check, None),
             ("internal", &[("internal", "true"), ("subnets", "private-a,private-b")], None),
         ] {
+            // The stock controller asks EC2 for a rule of the protocol `tls`, and so never finishes these.
+            if has_managed_groups && kind == "network" && name.starts_with("tls") {
+                continue;
+            }
             site.expose(&format!("{kind}-{name}"), &[of_kind, annotations].concat(), spec.cloned()).await;
         }
     }

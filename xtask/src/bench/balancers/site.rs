@@ -15,7 +15,7 @@ use crate::bench::stage::{CLOUD_LATENCY, Programs, for_peer};
 pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 /// Work is over when the cloud is right and has had no write for this long.
 const QUIET: Duration = Duration::from_secs(3);
-const LONGEST_WORK: Duration = Duration::from_secs(20 * 60);
+const LONGEST_WORK: Duration = Duration::from_secs(10 * 60);
 /// It runs nothing but its service controller, so that its calls for Nodes do not count against it.
 const PEER_TUNING: [&str; 3] = ["--controllers=service", "--kube-api-qps=100000", "--kube-api-burst=100000"];
 
