@@ -66,7 +66,7 @@ pub async fn services(
     };
     let load_balancers = cloud.load_balancers.as_deref();
     let records = list_services(cluster, &path, cluster_name).await?;
-    let records: Vec<_> = records.into_iter().map(|record| record.as_read_by(load_balancers)).collect();
+    let records: Vec<_> = records.into_iter().map(|record| record.read_by(load_balancers)).collect();
     let mut before = Vec::new();
     if load_balancers.is_some() && records.iter().any(|record| record.goal().is_some()) {
         before = read_backends(members, &*cloud.provider).await;

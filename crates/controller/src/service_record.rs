@@ -69,7 +69,7 @@ impl ServiceRecord {
 
     /// Adds what the cloud makes of the annotations.
     #[must_use]
-    pub fn as_read_by(mut self, cloud: Option<&dyn LoadBalancers>) -> Self {
+    pub fn read_by(mut self, cloud: Option<&dyn LoadBalancers>) -> Self {
         self.other_controller = cloud.and_then(|cloud| cloud.other_controller(&self.service));
         self
     }

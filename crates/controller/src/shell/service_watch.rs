@@ -120,7 +120,7 @@ impl Running {
                 self.unlisted.remove(service.uid());
                 self.known.insert(service.uid().to_owned());
                 if let Some(service) = service.read() {
-                    let record = ServiceRecord::new(service, &self.cluster_name).as_read_by(cloud);
+                    let record = ServiceRecord::new(service, &self.cluster_name).read_by(cloud);
                     self.changes.push_back(ServiceChange::Updated(Box::new(record)));
                 }
             }

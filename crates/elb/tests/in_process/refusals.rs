@@ -87,8 +87,9 @@ async fn an_annotation_without_effect_gets_one_warning() {
 
 #[tokio::test(start_paused = true)]
 async fn a_spec_that_aws_cannot_serve_is_refused() {
+    type Edit = fn(&mut Service);
     let site = Site::new().await;
-    let edits: [(&str, fn(&mut Service)); 5] = [
+    let edits: [(&str, Edit); 5] = [
         ("ClientIP", |service| service.client_affinity = true),
         ("loadBalancerIP", |service| service.requested_ip = Some("203.0.113.7".to_owned())),
         ("node port", |service| service.ports[0].node_port = None),

@@ -150,7 +150,6 @@ impl Site {
     }
 
     /// Stops after this many changes, as a controller does that is killed.
-    #[expect(clippy::disallowed_methods, reason = "it stands in for the executor")]
     pub async fn sync_at_most(&self, service: &mut Service, goal: Goal, mut changes: usize) -> Synced {
         let writes_before = aws::writes(self.cloud.server()).len();
         for _ in 0..1000 {
