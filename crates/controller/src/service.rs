@@ -14,6 +14,7 @@ mod sync;
 #[cfg(test)]
 mod tests;
 mod tracked;
+mod turns;
 mod unconfirmed;
 mod worker;
 

@@ -40,11 +40,11 @@ pub async fn measure(programs: &Programs, quick: bool) -> Result<()> {
         all.push(measure_one(programs, Who::Stock, &size).await?);
     }
     let row = |step: usize, Measured { who, costs, .. }: &Measured| {
-        let (work, Cost { seconds, calls, writes, throttled }) = &costs[step];
+        let (work, Cost { seconds, calls, writes, throttled }) = costs.get(step)?;
         let writes = writes.values().sum();
-        [work.clone(), who.to_string(), rounded(*seconds), grouped(*calls), grouped(writes), grouped(*throttled)]
+        Some([work.clone(), who.to_string(), rounded(*seconds), grouped(*calls), grouped(writes), grouped(*throttled)])
     };
-    let rows = (0..all[0].costs.len()).flat_map(|step| all.iter().map(move |measured| row(step, measured)));
+    let rows = (0..all[0].costs.len()).flat_map(|step| all.iter().filter_map(move |measured| row(step, measured)));
     let Size { services_of_each_kind, nodes, .. } = size;
     println!("## {services_of_each_kind} load balancers of each kind, {nodes} Nodes\n\n{}", table(HEAD, rows));
     for Measured { who, peak_mib, .. } in &all {
@@ -72,19 +72,27 @@ async fn measure_one(programs: &Programs, who: Who, size: &Size) -> Result<Measu
     let began = site.begin();
     let controller = site.start(programs, who).await;
     record("Build them all".to_owned(), site.finish(began).await?);
-    for limit in [None, Some(CALLS_A_SECOND)] {
-        site.cloud.limit_rate(limit);
-        let suffix = limit.map(|limit| format!(", at {limit} calls a second")).unwrap_or_default();
-        let began = site.begin();
-        site.join().await;
-        record(format!("A Node joins{suffix}"), site.finish(began).await?);
-        let began = site.begin();
-        site.leave().await;
-        record(format!("A Node leaves{suffix}"), site.finish(began).await?);
-    }
-    site.cloud.limit_rate(None);
+    let (joining, leaving) = join_and_leave(&mut site).await?;
+    record("A Node joins".to_owned(), joining);
+    record("A Node leaves".to_owned(), leaving);
     let began = site.begin();
     tokio::time::sleep(size.idle_time).await;
     record("Idle".to_owned(), site.cost(began.elapsed()));
+    // Under the limit the stock controller needs over ten minutes for one Node, and no target compares with that.
+    if who == Who::Mooring {
+        site.cloud.limit_rate(Some(CALLS_A_SECOND));
+        let (joining, leaving) = join_and_leave(&mut site).await?;
+        record(format!("A Node joins, at {CALLS_A_SECOND} calls a second"), joining);
+        record(format!("A Node leaves, at {CALLS_A_SECOND} calls a second"), leaving);
+    }
     Ok(Measured { who, costs, peak_mib: usage::peak_mib(controller.pid())? })
+}
+
+async fn join_and_leave(site: &mut Site) -> Result<(Cost, Cost)> {
+    let began = site.begin();
+    site.join().await;
+    let joining = site.finish(began).await?;
+    let began = site.begin();
+    site.leave().await;
+    Ok((joining, site.finish(began).await?))
 }

@@ -102,10 +102,7 @@ impl Worker {
         }
         self.resolved_create = Some(create);
         match self.service.clear_create_note() {
-            Some(edit) => {
-                self.send_edit(&edit, context);
-                Phase::ClearingNote { sync, plan, edit, step }
-            }
+            Some(edit) => Phase::ClearingNote { sync, plan, edit, step },
             None => self.count_step(sync, plan, step, false, context),
         }
     }

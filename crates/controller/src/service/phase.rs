@@ -87,6 +87,14 @@ impl Phase {
         matches!(self, Self::Planning { .. } | Self::NotingCreate { .. } | Self::Changing { .. })
     }
 
+    /// The write to the Service that has to wait for its turn. A create's note does not, since it has a slot.
+    pub fn queued_edit(&self) -> Option<&Edit> {
+        match self {
+            Self::EditingService { edit, .. } | Self::ClearingNote { edit, .. } => Some(edit),
+            _ => None,
+        }
+    }
+
     pub fn timer(&self) -> Option<Instant> {
         match self {
             Self::Sleeping { until, .. } | Self::WaitingForCloud { until, .. } => Some(*until),

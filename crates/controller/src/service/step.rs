@@ -1,13 +1,13 @@
 //! The step function: gives each Service that concerns us a worker, and each worker its events.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use mooring_k8s::leader::{Health, LoadBalancerHealth};
 
 use super::backends::BackendTracker;
 use super::phase::Phase;
+use super::turns::{Turns, Uid};
 use super::worker::Worker;
 use crate::action::{Account, RequestId};
 use crate::controller::{Context, Controller, Event};
@@ -16,7 +16,8 @@ use crate::service_record::{ServiceChange, ServiceRecord};
 use crate::settings::{ServiceSettings, concurrent_service_syncs};
 use crate::time::Timers;
 
-type Uid = Arc<str>;
+/// Each takes a connection to the API server, and a seat in its flow control.
+pub(super) const CONCURRENT_EDITS: usize = 8;
 
 pub(crate) struct ServiceController {
     resync: Duration,
@@ -32,10 +33,10 @@ pub(crate) struct ServiceController {
 struct Schedule {
     replies: BTreeMap<RequestId, Uid>,
     timers: Timers<Uid>,
-    /// The workers that want a slot, in order of arrival. `queued` has the same, to look one up.
-    queue: VecDeque<Uid>,
-    queued: BTreeSet<Uid>,
-    slot_holders: BTreeSet<Uid>,
+    /// To call the cloud.
+    slots: Turns,
+    /// To write the Service.
+    edits: Turns,
 }
 
 impl Controller for ServiceController {
@@ -127,6 +128,7 @@ impl ServiceController {
             self.update_worker(&uid, now, |worker| worker.on_timer(context));
         }
         self.hand_out_slots(context);
+        self.send_edits(context);
         if self.workers.is_empty() {
             self.backends = None;
         }
@@ -135,15 +137,19 @@ impl ServiceController {
     }
 
     fn hand_out_slots(&mut self, context: &mut Context<'_>) {
-        while self.schedule.slot_holders.len() < self.slots
-            && let Some(backends) = self.backends.as_ref().and_then(BackendTracker::published)
-            && let Some(uid) = self.schedule.queue.pop_front()
+        while let Some(backends) = self.backends.as_ref().and_then(BackendTracker::published)
+            && let Some(uid) = self.schedule.slots.next(self.slots)
         {
-            self.schedule.queued.remove(&uid);
             if let Some(worker) = self.workers.get_mut(&uid) {
                 worker.on_slot(backends, context);
             }
             self.update_worker(&uid, context.now.instant, |_| {});
+        }
+    }
+
+    fn send_edits(&mut self, context: &mut Context<'_>) {
+        while let Some(uid) = self.schedule.edits.next(CONCURRENT_EDITS + context.cache.extra_writes) {
+            self.update_worker(&uid, context.now.instant, |worker| worker.send_queued_edit(context));
         }
     }
 
@@ -175,13 +181,8 @@ impl Schedule {
             Some(time) => self.timers.set(uid, time),
             None => self.timers.cancel(uid),
         }
-        if worker.phase.wants_slot() && self.queued.insert(uid.clone()) {
-            self.queue.push_back(uid.clone());
-        }
-        if worker.phase.holds_slot() {
-            self.slot_holders.insert(uid.clone());
-        } else {
-            self.slot_holders.remove(uid);
-        }
+        self.slots.follow(uid, worker.phase.wants_slot(), worker.phase.holds_slot());
+        let (has_edit, is_sent) = (worker.phase.queued_edit().is_some(), worker.awaited_reply.is_some());
+        self.edits.follow(uid, has_edit && !is_sent, has_edit && is_sent);
     }
 }

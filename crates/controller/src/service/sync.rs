@@ -128,11 +128,10 @@ impl Worker {
         Some(create)
     }
 
-    /// Sends the next write that the Service needs. Once there is none, it goes on to the cloud.
+    /// Queues the next write that the Service needs. Once there is none, it goes on to the cloud.
     fn edit_service(&mut self, sync: Box<SyncState>, plan: Box<dyn Plan>, context: &mut Context<'_>) -> Phase {
         let old_note = if sync.awaits_create { None } else { self.service.clear_create_note() };
         if let Some(edit) = old_note.or_else(|| self.service.next_edit(sync.goal, &sync.report)) {
-            self.send_edit(&edit, context);
             return Phase::EditingService { sync, plan, edit };
         }
         self.service.on_edits_done(sync.goal, &sync.report);

@@ -2,7 +2,7 @@ use mooring_cloud::Need;
 use serde_json::json;
 
 use crate::settings::Settings;
-use crate::simulation::{BalancerFault, CloudFault, World, address, seconds, usual_settings};
+use crate::simulation::{BalancerFault, CloudFault, World, WriteFault, address, seconds, usual_settings};
 
 /// The Nodes `a` and `b` are members of the Service `web`, and nothing has been counted yet.
 fn with_a_load_balancer() -> World {
@@ -213,4 +213,18 @@ fn a_service_counts_as_failing_until_it_settles() {
     world.set_balancer_fault(None);
     world.run_for(seconds(400));
     assert_eq!(world.metrics.services_failing.get(), 0);
+}
+
+#[test]
+fn a_burst_of_services_is_written_a_few_at_a_time() {
+    let mut world = with_a_load_balancer();
+    world.writes.clear();
+    world.write_fault = Some((WriteFault::Slow, 1.0));
+    let names: Vec<String> = (0..40).map(|number| format!("burst-{number}")).collect();
+    names.iter().for_each(|name| world.expose(name));
+    world.run_for(seconds(9));
+    assert_eq!(world.writes.len(), super::step::CONCURRENT_EDITS, "those that were sent at first have just landed");
+    world.write_fault = None;
+    world.run_for(seconds(30));
+    assert!(names.iter().all(|name| world.members(name).is_some_and(|members| members.len() == 2)));
 }

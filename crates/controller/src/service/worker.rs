@@ -113,6 +113,12 @@ impl Worker {
         self.request(Request::Patch(self.service.patches(edit)), context);
     }
 
+    pub fn send_queued_edit(&mut self, context: &mut Context<'_>) {
+        if let Some(patches) = self.phase.queued_edit().map(|edit| self.service.patches(edit)) {
+            self.request(Request::Patch(patches), context);
+        }
+    }
+
     pub fn on_edit_failed(&mut self, goal: Goal, error: &ApiError, context: &mut Context<'_>) -> Phase {
         if is_outdated(error) {
             self.service.trust_the_watch();

@@ -1,5 +1,8 @@
 //! Classic load balancers.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use mooring_aws::api::{Api, Failure, Listing, Malformed, Parsed, Session, Xml};
 
 use super::values::{each, non_empty, number};
@@ -11,11 +14,17 @@ const PAGE_SIZE: usize = 50;
 
 pub(super) async fn balancers(session: &Session) -> Result<Vec<Classic>, Failure> {
     let listing = Listing::new(Api::Classic, Api::Classic.form("DescribeLoadBalancers"), "LoadBalancerDescriptions");
-    let slim_if_foreign = |classic: Classic| match names::is_balancer(&classic.name) {
-        true => classic,
-        false => Classic { name: classic.name, groups: classic.groups, ..Classic::default() },
-    };
-    listing.in_pages_of(PAGE_SIZE).read(session, |xml| balancer(xml).map(slim_if_foreign)).await
+    let mut ids = HashSet::new();
+    listing.in_pages_of(PAGE_SIZE).read(session, |xml| Ok(slim(balancer(xml)?, &mut ids))).await
+}
+
+/// Of a foreign one only the groups matter. Ours all have the same instances, and share one copy of each id.
+fn slim(classic: Classic, ids: &mut HashSet<Arc<str>>) -> Classic {
+    if !names::is_balancer(&classic.name) {
+        return Classic { name: classic.name, groups: classic.groups, ..Classic::default() };
+    }
+    ids.extend(classic.instances.iter().cloned());
+    Classic { instances: classic.instances.iter().filter_map(|id| ids.get(id).cloned()).collect(), ..classic }
 }
 
 pub(super) async fn attributes(session: &Session, name: &str) -> Result<Attributes, Failure> {

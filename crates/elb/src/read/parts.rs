@@ -65,7 +65,15 @@ impl Reading {
         match self {
             Self::Attributes(attributes) => drop(cloud.attributes.insert(key, attributes)),
             Self::Listeners(listeners) => drop(cloud.listeners.insert(key, listeners)),
-            Self::Targets(targets) => drop(cloud.targets.insert(key, targets)),
+            Self::Targets(targets) => {
+                // Every target group has the same instances, so they share one copy of each id.
+                let with_shared_id = |(target, health): (Target, Health)| {
+                    let known = cloud.instances.get_key_value(&target.id);
+                    (Target { id: known.map_or(target.id, |(id, _)| id.clone()), ..target }, health)
+                };
+                let targets = targets.into_iter().map(with_shared_id).collect();
+                cloud.targets.insert(key, targets);
+            }
             Self::Tags(tags) => drop(cloud.tags.insert(key, tags)),
         }
     }
