@@ -48,9 +48,9 @@ impl LoadBalancers for Octavia {
         }
         let mut observed = self.observer.observe(&wanted, goal, backends).await?;
         let (mut changes, mut report) = plan::plan(&wanted, goal, backends, &observed);
-        // An empty plan lets the Service go, and credentials of another project would give one too.
-        let had_balancer = wanted.id.is_some() || !service.ingress.is_empty();
-        if goal == Goal::Absent && had_balancer && changes.is_empty() && observed.balancers.is_empty() {
+        // An empty plan lets the Service go, and credentials of another project would give one too. The Service
+        // cannot say whether it has a load balancer, since it may be deleted just after the create.
+        if goal == Goal::Absent && changes.is_empty() && observed.balancers.is_empty() {
             self.observer.check_project(backends).await?;
             observed = self.observer.observe(&wanted, goal, backends).await?;
             self.observer.check_project(backends).await?;

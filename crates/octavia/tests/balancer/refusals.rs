@@ -96,3 +96,15 @@ async fn octavia_is_found_when_it_joins_the_catalog_after_the_start() {
     assert_eq!(site.reach(Goal::Present).await, NOTHING);
     assert_eq!(site.fields("members", "name"), ["n1", "n2"]);
 }
+
+#[tokio::test]
+async fn credentials_of_another_project_let_no_service_go_not_even_one_that_has_yet_to_show_its_load_balancer() {
+    let site = Site::new("").await;
+    site.reach(Goal::Present).await;
+    assert_eq!((site.fields("loadbalancers", "id").len(), site.service.ingress.len()), (1, 0));
+    let own_project = std::mem::take(&mut *site.cloud());
+    let failures = site.reach(Goal::Absent).await;
+    assert!(failures[0].contains("the credentials are for the cluster's project"), "{failures:?}");
+    *site.cloud() = own_project;
+    assert_eq!((site.reach(Goal::Absent).await, site.fields("loadbalancers", "id")), (vec![], vec![]));
+}
