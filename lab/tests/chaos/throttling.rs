@@ -1,5 +1,7 @@
 //! 200 Nodes join 1,000 while EC2 allows five calls a second and throttles every third.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, stream};
 use mooring_lab::aws::{FakeEc2, parameter};
 use mooring_lab::fake::{FakeCloud, FakeMachine, Fault, MachineState, Request, Rule};
@@ -7,6 +9,7 @@ use mooring_lab::{Controller, NodeSpec, Scope, Signal, wait};
 
 const OLD: usize = 1000;
 const NEW: usize = 200;
+const LABELS_PENDING: &str = "mooring.node.cluster.x-k8s.io/labels-pending";
 
 fn address(index: usize) -> String {
     format!("10.80.{}.{}", index / 250, index % 250 + 1)
@@ -88,9 +91,14 @@ async fn a_scale_up_under_throttling_takes_few_calls_and_loses_no_node() {
 
     assert_eq!(recorder.deleted().await, [old[0].name.clone()]);
     recorder.assert_never_untainted_without_addresses().await;
+    // A Node whose label call was throttled for too long is initialised without it, and gets one more write later.
+    let states = recorder.all().await;
+    let labelled_late: BTreeSet<_> =
+        states.iter().filter(|node| node.annotation(LABELS_PENDING).is_some()).map(|node| node.name()).collect();
+    let expected = 2 * NEW + labelled_late.len();
     let patches = async || {
         let count = controller.node_writes().iter().filter(|it| it.verb == "patch" && it.code == 200).count();
-        Some(count).filter(|&count| count >= 2 * NEW).ok_or(count)
+        Some(count).filter(|&count| count >= expected).ok_or(count)
     };
-    assert_eq!(wait::value("the audit log", patches).await, 2 * NEW, "each new Node is initialised once");
+    assert_eq!(wait::value("the audit log", patches).await, expected, "each new Node is initialised once");
 }

@@ -45,7 +45,7 @@ async fn rights_follow_the_provider() {
     let balancers = "list services, watch services, patch services/status";
     let secrets = json!({"vsphere": {"secrets": [{"name": "login", "namespace": "kube-system"}]}});
     for (values, more) in [
-        (values("aws", json!({})), "list services, watch services"),
+        (values("aws", json!({})), balancers),
         (values("openstack", json!({})), balancers),
         (values("vsphere", secrets), "list services, watch services, get secrets login"),
     ] {

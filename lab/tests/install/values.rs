@@ -55,7 +55,7 @@ async fn mistakes_are_refused_by_name() {
         ("aws", json!({"metrics": {"enabled": true, "alerts": {"enabled": true, "disabled": ["X"]}}}), "no alert"),
         ("aws", json!({"besideStock": true, "port": 10258}), "port 10258"),
         ("aws", json!({"besideStock": true, "leaderElection": {"leaseName": "cloud-controller-manager"}}), "Lease"),
-        ("aws", json!({"besideStock": true, "controllers": ["service"]}), "no load balancers for aws"),
+        ("vsphere", json!({"besideStock": true, "controllers": ["service"]}), "no load balancers for vsphere"),
         ("openstack", json!({"cloudConfig": {}}), "needs a cloud config"),
         ("openstack", inline(json!({"Global": {"region": "a"}})), "reads INI"),
         ("vsphere", inline(json!("[Global]\nsecret-name = \"login\"\n")), "vsphere.secrets"),

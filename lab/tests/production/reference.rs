@@ -136,12 +136,13 @@ fn literals(path: &Path) -> Vec<String> {
 /// No one run provokes every Event, so the reasons are read from the code that records them.
 #[test]
 fn event_reasons() {
-    const SOURCES: [&str; 6] = [
+    const SOURCES: [&str; 7] = [
         "balance/src",
         "cloud/src/load_balancer",
         "controller/src",
         "core/src/decision.rs",
         "elb/src/plan",
+        "elb/src/plan.rs",
         "octavia/src",
     ];
     /// Other words in that code which are spelt as a reason is.

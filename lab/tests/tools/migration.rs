@@ -3,6 +3,7 @@
 use mooring_lab::Launch;
 use mooring_lab::aws::FakeEc2;
 use mooring_lab::fake::{FakeCloud, FakeMachine};
+use mooring_lab::vsphere::FakeVCenter;
 use serde_json::{Value, json};
 
 use crate::site::{STOCK_FINALIZER, Site, settled};
@@ -33,17 +34,13 @@ fn with_only(args: &[&str], ec2: &FakeEc2) -> Launch {
 #[ignore = "needs the lab: run cargo xtask test"]
 async fn the_swap_is_called_enough_just_when_mooring_starts_with_those_arguments() {
     let pod_routes = ["--allocate-node-cidrs=true", "--cluster-cidr=100.96.0.0/11"];
-    for (kind, more, has_load_balancer, obstacle) in [
-        ("DaemonSet", &[NO_ROUTES, "--v=2"][..], false, None),
-        ("Deployment", &pod_routes, false, Some("JobNotSupported")),
-        ("Pod", &[NO_ROUTES, "--no-such-flag=1"], false, Some("ArgumentRefused")),
-        ("DaemonSet", &[NO_ROUTES], true, Some("NeedsStockController")),
+    for (kind, more, obstacle) in [
+        ("DaemonSet", &[NO_ROUTES, "--v=2"][..], None),
+        ("Deployment", &pod_routes, Some("JobNotSupported")),
+        ("Pod", &[NO_ROUTES, "--no-such-flag=1"], Some("ArgumentRefused")),
     ] {
         let (site, ec2) = stock_site().await;
         site.patch_node("sound", json!({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}})).await;
-        if has_load_balancer {
-            site.add_service("web", "203.0.113.80", &[STOCK_FINALIZER]).await;
-        }
         let args = [&["--cloud-provider=aws"], more].concat();
         site.deploy_stock(kind, &args).await;
         let report = site.run(with_only(&["audit", "-o", "json"], &ec2)).await.expect_code(1).json();
@@ -58,6 +55,31 @@ async fn the_swap_is_called_enough_just_when_mooring_starts_with_those_arguments
             assert_eq!(swapped.exited().await.code(), Some(2), "{args:?}");
         } else {
             site.wait_ips("stale", &["InternalIP 10.0.1.6"]).await;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn a_load_balancer_stands_against_the_swap_only_where_mooring_has_none() {
+    let (ec2, vcenter) = (FakeEc2::with_vpc().await, FakeVCenter::start().await);
+    for (cloud, is_enough) in [(&ec2 as &dyn FakeCloud, true), (&vcenter, false)] {
+        let (site, machine) = (Site::new().await, FakeMachine::new("a").nic("workers", &["10.10.0.1"]));
+        cloud.put(&machine);
+        let node = cloud.node(&machine).provider_id(&cloud.provider_id(&machine)).untainted();
+        site.add(node.addresses(&["InternalIP 10.10.0.1"])).await;
+        site.add_service("web", "203.0.113.80", &[STOCK_FINALIZER]).await;
+        site.deploy_stock("DaemonSet", &[&format!("--cloud-provider={}", cloud.provider()), NO_ROUTES]).await;
+        let report = site.run(Launch::new(["audit", "-o", "json"]).with(cloud.launch())).await.json();
+        assert_eq!(report["migration"]["swapIsEnough"], is_enough, "{report:#}");
+        let needs_stock = items(&report["causes"]).any(|cause| cause["code"] == "NeedsStockController");
+        assert_eq!(needs_stock, !is_enough, "{report:#}");
+
+        let mut swapped = site.start(cloud.launch().arg(NO_ROUTES)).await;
+        if is_enough {
+            swapped.wait_log("EnsuredLoadBalancer").await;
+        } else {
+            assert_eq!(swapped.exited().await.code(), Some(2));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use mooring_lab::aws::FakeEc2;
 use mooring_lab::fake::{FakeCloud, FakeMachine, Fault, Rule};
+use mooring_lab::vsphere::FakeVCenter;
 use mooring_lab::{Controller, Launch, NodeSpec, Output, rights, wait};
 use serde_json::{Value, json};
 
@@ -124,24 +125,24 @@ async fn an_outage_names_its_endpoint_and_request_and_the_datas_age_outlives_the
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
 async fn beside_a_stock_controller_that_keeps_the_load_balancers_all_is_well() {
-    let (site, ec2) = (Site::new().await, FakeEc2::start().await);
+    let (site, vcenter) = (Site::new().await, FakeVCenter::start().await);
     let machine = FakeMachine::new("a").nic("workers", &["10.0.1.5"]);
-    ec2.put(&machine);
-    site.add(ec2.node(&machine)).await;
+    vcenter.put(&machine);
+    site.add(vcenter.node(&machine)).await;
     site.add_service("web", "203.0.113.80", &[STOCK_FINALIZER]).await;
-    let mut preview = site.start(ec2.launch().arg("--dry-run")).await;
+    let mut preview = site.start(vcenter.launch().arg("--dry-run")).await;
     assert_has(&preview.wait_log("default/web").await, "WARN");
     preview.wait_log("Watching Nodes").await;
     assert_eq!(preview.stop().await.code(), Some(0));
 
     let beside = ["--controllers=*,-service", "--leader-elect-resource-name=mooring"];
-    let _controller = lead(&site, ec2.launch().args(beside)).await;
-    site.wait_initialised(&ec2.node_name(&machine)).await;
-    let audit = Launch::new(["audit", "-o", "json"]).with(ec2.launch());
+    let _controller = lead(&site, vcenter.launch().args(beside)).await;
+    site.wait_initialised(&vcenter.node_name(&machine)).await;
+    let audit = Launch::new(["audit", "-o", "json"]).with(vcenter.launch());
     let alone = site.run(audit.clone()).await.expect_code(1).json();
     assert_eq!(findings(&alone), ["default/web warning NeedsStockController"]);
 
-    site.deploy_stock("DaemonSet", &["--cloud-provider=aws", "--controllers=service"]).await;
+    site.deploy_stock("DaemonSet", &["--cloud-provider=vsphere", "--controllers=service"]).await;
     let report = site.run(audit).await.expect_code(0).json();
     assert!(items(&report["skipped"]).any(|skipped| skipped["check"] == "load-balancers"), "{report:#}");
     assert_eq!(report["migration"], Value::Null);
