@@ -243,9 +243,11 @@ impl Api {
         wait::until(&format!("the deletion of Node {name}"), async || self.find_node(name).await.is_none()).await;
     }
 
-    /// The Events about objects of this name in any namespace, oldest first.
+    /// The Events about objects of this name in any namespace, oldest first. The API server's own are left out: its
+    /// repair loops can race with a new Service, and warn that its cluster IP or node port is not allocated.
     pub async fn events(&self, name: &str) -> Vec<Event> {
         let mut events = self.list(&format!("/api/v1/events?fieldSelector=involvedObject.name%3D{name}")).await;
+        events.retain(|event| !text(&event["reportingComponent"]).ends_with("allocator-repair-controller"));
         events.sort_by_key(|event| text(&event["metadata"]["resourceVersion"]).parse::<u64>().ok());
         let read = |event: &Value| Event {
             kind: text(&event["type"]).to_owned(),
