@@ -8,7 +8,7 @@ mod network;
 
 pub(crate) use classic::{Classic, ClassicCheck, ClassicListener};
 pub(crate) use cloud::{Cloud, Inventory};
-pub(crate) use common::{Attributes, Kind, Tags};
+pub(crate) use common::{Attributes, Kind, Tags, instance_id, scheme};
 pub(crate) use ec2::{Rule, SecurityGroup, Source, Subnet};
 pub(crate) use network::{
     GroupCheck, GroupShape, Health, Listener, ListenerSettings, Network, Placement, TRAFFIC_PORT, Target, TargetGroup,

@@ -18,6 +18,7 @@ pub(crate) fn form(write: &Write, balancer: &str) -> (Api, Form) {
 }
 
 pub(crate) async fn send(session: &Session, write: &Write, balancer: &str) -> Result<Made, Failure> {
+    let (api, form) = form(write, balancer);
     let read_reply: fn(&mut Xml) -> Parsed<Made> = match write {
         Write::Group(GroupWrite::Create { .. }) => |xml| made(xml, "groupId"),
         Write::Classic(ClassicWrite::Create { .. }) => |xml| made(xml, "DNSName"),
@@ -26,12 +27,8 @@ pub(crate) async fn send(session: &Session, write: &Write, balancer: &str) -> Re
         Write::Network(NetworkWrite::CreateTargetGroup { .. }) => {
             |xml| first_made(xml, "TargetGroups", "TargetGroupArn")
         }
-        _ => {
-            let (api, form) = form(write, balancer);
-            return session.write(api, &form).await.map(|()| Made::default());
-        }
+        _ => return session.write(api, &form).await.map(|()| Made::default()),
     };
-    let (api, form) = form(write, balancer);
     session.call(api, &form, read_reply).await
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{ec2_error, escape};
 use crate::fake::{Request, Response};
+pub(super) use crate::node::text;
 
 pub type Tags = BTreeMap<String, String>;
 pub(super) type Outcome<T = Value> = Result<T, Refusal>;
@@ -172,10 +173,6 @@ fn step_into<'a>(place: &'a mut Value, step: &str) -> &'a mut Value {
     let list = place.as_array_mut().expect("it was just made one");
     list.resize(list.len().max(number), Value::Null);
     &mut list[number - 1]
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 pub(super) fn items(value: &Value) -> &[Value] {

@@ -31,8 +31,7 @@ pub(super) fn ensure(planner: &mut Planner<'_>, wanted: &Wanted, shape: &Classic
         None => {
             let subnets = subnets::for_new(facts, wanted)?;
             create(planner, wanted, shape, &groups, &subnets);
-            let noted = planner.noted_parts.iter().filter(|part| part.starts_with("sg-")).cloned();
-            planner.planned.loose_parts.extend(noted);
+            planner.planned.loose_parts.extend(planner.noted_groups());
         }
     }
     removal::remove_target_groups(planner, &BTreeSet::new());

@@ -61,8 +61,9 @@ pub(super) fn open_nodes<'a>(
         let former = supplied_source(facts, classic);
         planner.noted_parts.extend(former.map(str::to_owned));
     }
-    let is_former = |id: &&String| id.starts_with("sg-") && !needed.contains(&Rule::all_from(id));
-    for former in planner.noted_parts.iter().filter(is_former).cloned().collect::<Vec<_>>() {
+    let mut former_sources = planner.noted_groups();
+    former_sources.retain(|id| !needed.contains(&Rule::all_from(id)));
+    for former in former_sources {
         if has_switched && is_open {
             release_source(planner, &former);
         } else {

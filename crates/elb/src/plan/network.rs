@@ -12,7 +12,7 @@ use super::target_groups::{self, Readiness, target_ids};
 use super::{own_group, placements, removal};
 use crate::change::NetworkWrite;
 use crate::model::{Kind, Listener, ListenerSettings, Network, TargetGroup};
-use crate::wanted::{NetworkPort, NetworkWanted, PRESERVE_CLIENT_IP, TargetType, Wanted};
+use crate::wanted::{NetworkPort, NetworkWanted, PRESERVE_CLIENT_IP, TargetType, Wanted, hides_clients};
 
 pub(super) fn ensure(planner: &mut Planner<'_>, wanted: &Wanted, shape: &NetworkWanted) -> Result<(), Notice> {
     let facts = planner.facts;
@@ -127,8 +127,7 @@ fn update(
         }
         _ => {}
     }
-    let hides_clients = shape.group_attributes.get(PRESERVE_CLIENT_IP).is_some_and(|value| value == "false");
-    if hides_clients && !wanted.allows_every_client() && network.groups.is_empty() {
+    if hides_clients(&shape.group_attributes) && !wanted.allows_every_client() && network.groups.is_empty() {
         let problem = format!(
             "The source ranges have no effect, since with {PRESERVE_CLIENT_IP}=false the Nodes see only the load balancer"
         );

@@ -14,7 +14,7 @@ use super::planner::{Facts, Planner};
 use super::roster::Roster;
 use crate::model::{Network, Rule, SecurityGroup, Source, TargetGroup};
 use crate::names::{CLIENT_RULE, HEALTH_RULE, MTU_RULE, owner_of_rule};
-use crate::wanted::{NetworkWanted, PRESERVE_CLIENT_IP, Wanted};
+use crate::wanted::{NetworkWanted, Wanted, hides_clients};
 
 /// What the load balancer sends to just now.
 pub(super) struct InUse<'a> {
@@ -97,8 +97,7 @@ fn needed_rules(
         return rules;
     }
     // The traffic too then comes from the load balancer's own addresses.
-    let hides_clients = shape.group_attributes.get(PRESERVE_CLIENT_IP).is_some_and(|value| value == "false");
-    if hides_clients && !wanted.allows_every_client() {
+    if hides_clients(&shape.group_attributes) && !wanted.allows_every_client() {
         check_ports.extend(traffic_ports);
     }
     for port in check_ports {

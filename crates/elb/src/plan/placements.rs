@@ -10,7 +10,7 @@ use super::roster::Roster;
 use super::subnets;
 use crate::change::NetworkWrite;
 use crate::keys::PREFIX;
-use crate::model::{Network, Placement, Subnet};
+use crate::model::{Network, Placement, Subnet, scheme};
 use crate::wanted::{NetworkWanted, Wanted};
 
 pub(super) fn for_new(facts: Facts<'_>, wanted: &Wanted, shape: &NetworkWanted) -> Result<Vec<Placement>, Notice> {
@@ -23,10 +23,9 @@ pub(super) fn for_new(facts: Facts<'_>, wanted: &Wanted, shape: &NetworkWanted) 
         [("eip-allocations", &shape.allocations, false), ("private-ipv4-addresses", &shape.private_addresses, true)]
     {
         if !items.is_empty() && needs_internal != wanted.is_internal {
-            let scheme = if needs_internal { "internal" } else { "internet-facing" };
             return Err(refusal(
                 name,
-                format!("is only for an {scheme} load balancer"),
+                format!("is only for an {} load balancer", scheme(needs_internal)),
                 "remove it, or change the annotation internal",
             ));
         }

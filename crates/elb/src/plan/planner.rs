@@ -7,7 +7,7 @@ use mooring_cloud::load_balancer::{Backend, Notice, Report, Service};
 use crate::change::{Change, Write};
 use crate::cluster::Cluster;
 use crate::config::Config;
-use crate::model::{Attributes, Cloud, Rule, Tags};
+use crate::model::{Attributes, Cloud, Rule, Tags, scheme};
 use crate::names::{Names, SERVICE_TAG};
 use crate::wanted::Wanted;
 
@@ -69,6 +69,11 @@ impl<'a> Planner<'a> {
         Self { facts, noted_parts, lists_members, planned: Planned::default() }
     }
 
+    /// The security groups among the noted parts.
+    pub fn noted_groups(&self) -> Vec<String> {
+        self.noted_parts.iter().filter(|part| part.starts_with("sg-")).cloned().collect()
+    }
+
     pub fn change(&mut self, summary: impl Into<String>, write: impl Into<Write>) {
         self.planned.changes.push(Change { summary: summary.into(), write: write.into() });
     }
@@ -117,7 +122,7 @@ impl<'a> Planner<'a> {
     /// Returns whether the scheme is as wanted.
     pub fn check_scheme(&mut self, wanted: &Wanted, is_internal: bool) -> bool {
         if wanted.is_internal != is_internal {
-            let scheme = if is_internal { "internal" } else { "internet-facing" };
+            let scheme = scheme(is_internal);
             let problem = format!(
                 "The load balancer is {scheme} and stays so, since the annotation internal counts only when it is made"
             );

@@ -23,8 +23,7 @@ pub(super) fn remove_all(planner: &mut Planner<'_>) {
             .change(format!("delete the {} {name}", Kind::Network), NetworkWrite::Delete { arn: network.arn.clone() });
     }
     remove_target_groups(planner, &BTreeSet::new());
-    let noted_groups: Vec<String> =
-        planner.noted_parts.iter().filter(|part| part.starts_with("sg-")).cloned().collect();
+    let noted_groups = planner.noted_groups();
     if classic.is_some() || network.is_some() {
         planner.planned.report.id = Some(name.clone());
         planner.planned.loose_parts.extend(noted_groups);

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use mooring_aws::api::{Eni, Instance, instance_id_of};
+use mooring_aws::api::{Eni, Instance};
 use mooring_balance::members::{exclusion, no_members, short_list, unknown_machines};
 use mooring_cloud::load_balancer::{Backend, Member, Wiring};
 use mooring_core::{Family, NodeAddress, parse_ip, primary_of};
 
 use super::planner::{Facts, Planner};
 use crate::keys::TARGETS;
-use crate::model::{Health, Kind};
+use crate::model::{Health, Kind, instance_id};
 use crate::wanted::{TargetType, Wanted};
 
 const SELECTOR: &str = "the annotation target-node-labels";
@@ -239,10 +239,6 @@ fn verdict<'a>(facts: Facts<'a>, wanted: &Wanted, target_type: TargetType, node:
         Some(eni) => Verdict::Chosen(Choice { id: address.to_string().into(), instance, eni, address: Some(address) }),
         None => Verdict::Unfit(NO_ADDRESS),
     }
-}
-
-fn instance_id(node: &Backend) -> Option<&str> {
-    instance_id_of(node.provider_id.as_deref()?)
 }
 
 fn eni_that_lists<'a>(node: &Backend, instance: &'a Instance, ip: IpAddr) -> Option<&'a Eni> {

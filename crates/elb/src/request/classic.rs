@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use mooring_aws::api::{Api, Form};
 
-use super::fields::{scheme, with_optional, with_pairs};
+use super::fields::{with_optional, with_pairs};
 use crate::change::ClassicWrite;
-use crate::model::ClassicListener;
+use crate::model::{ClassicListener, scheme};
 use crate::names::TLS_POLICY_PREFIX;
 
 pub(super) fn form(write: &ClassicWrite, name: &str) -> Form {

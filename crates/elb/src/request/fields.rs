@@ -18,7 +18,3 @@ pub(super) fn with_optional(form: Form, name: &str, value: Option<impl ToString>
         None => form,
     }
 }
-
-pub(super) fn scheme(is_internal: bool) -> &'static str {
-    if is_internal { "internal" } else { "internet-facing" }
-}

@@ -2,9 +2,9 @@
 
 use mooring_aws::api::{Api, Form};
 
-use super::fields::{scheme, with_optional, with_pairs};
+use super::fields::{with_optional, with_pairs};
 use crate::change::NetworkWrite;
-use crate::model::{GroupCheck, ListenerSettings, Placement, Target};
+use crate::model::{GroupCheck, ListenerSettings, Placement, Target, scheme};
 
 pub(super) fn form(write: &NetworkWrite) -> Form {
     let call = |action| Api::Network.form(action);

@@ -30,6 +30,11 @@ pub(crate) fn network_defaults() -> Attributes {
     attributes(&[(NETWORK_CROSS_ZONE, "false"), (NETWORK_LOG, "false")])
 }
 
+/// Whether a target group with these attributes shows the Nodes the load balancer's address, and not the client's.
+pub(crate) fn hides_clients(attributes: &Attributes) -> bool {
+    attributes.get(PRESERVE_CLIENT_IP).is_some_and(|value| value == "false")
+}
+
 fn attributes(pairs: &[(&str, &str)]) -> Attributes {
     pairs.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
@@ -97,8 +102,7 @@ pub(super) fn of_target_groups(
         }
         wanted.insert(key.to_owned(), value);
     }
-    let hides_clients = wanted.get(PRESERVE_CLIENT_IP).is_some_and(|value| value == "false");
-    if hides_clients && ports.iter().any(|port| port.protocol.ends_with("UDP")) {
+    if hides_clients(&wanted) && ports.iter().any(|port| port.protocol.ends_with("UDP")) {
         return Err(reader.refusal(name, "AWS does not allow for UDP", &format!("leave {PRESERVE_CLIENT_IP} out")));
     }
     // AWS's default differs for addresses, and source ranges rest on the Nodes seeing who the client is.

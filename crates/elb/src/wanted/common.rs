@@ -9,6 +9,7 @@ use mooring_cloud::load_balancer::{Notice, Service};
 use mooring_core::{Family, parse_range};
 use mooring_input::{nearest, parse_bool, split_list};
 
+use super::listeners::NEEDS_NETWORK_FIX;
 use super::reader::Reader;
 use super::shapes::{ClassicWanted, NetworkWanted, Shape, TargetType, Wanted};
 use super::{attributes, checks, listeners};
@@ -105,12 +106,15 @@ fn is_internal(reader: &mut Reader<'_>) -> bool {
 }
 
 fn classic(service: &Service, config: &Config, reader: &mut Reader<'_>) -> Result<ClassicWanted, Notice> {
-    let needs_network = "set the annotation service.beta.kubernetes.io/aws-load-balancer-type to nlb on a new Service";
     if reader.text("target-group-attributes").is_some() {
-        return Err(reader.refusal("target-group-attributes", "a classic load balancer cannot take", needs_network));
+        return Err(reader.refusal(
+            "target-group-attributes",
+            "a classic load balancer cannot take",
+            NEEDS_NETWORK_FIX,
+        ));
     }
     if target_type(reader)? == TargetType::PrimaryAddresses {
-        return Err(reader.refusal(TARGETS, "a classic load balancer cannot take", needs_network));
+        return Err(reader.refusal(TARGETS, "a classic load balancer cannot take", NEEDS_NETWORK_FIX));
     }
     let listeners = listeners::classic(service, reader)?;
     Ok(ClassicWanted {

@@ -8,6 +8,8 @@ use super::shapes::{NetworkPort, TargetType};
 use crate::model::{ClassicListener, GroupShape};
 
 const BACKEND_PROTOCOLS: [&str; 4] = ["tcp", "ssl", "http", "https"];
+pub(super) const NEEDS_NETWORK_FIX: &str =
+    "set the annotation service.beta.kubernetes.io/aws-load-balancer-type to nlb on a new Service";
 const BACKEND_FIX: &str = "write tcp, ssl, http or https, in lower case";
 
 /// Which ports end TLS, and with which certificate.
@@ -59,10 +61,9 @@ pub(super) fn classic(service: &Service, reader: &mut Reader<'_>) -> Result<Vec<
     let mut listeners = Vec::new();
     for (port, node_port) in usable_ports(service)? {
         if port.protocol == Protocol::Udp {
-            let fix = "set the annotation service.beta.kubernetes.io/aws-load-balancer-type to nlb on a new Service";
             return Err(Notice::failure(
                 format!("The port {} is UDP, which a classic load balancer lacks", port.port),
-                fix,
+                NEEDS_NETWORK_FIX,
             ));
         }
         let certificate = tls.certificate_of(port);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::octavia::{DEFAULT_GROUP, Record, text};
+use super::octavia::{DEFAULT_GROUP, Record};
 use super::{FakeOpenStack, State};
 use crate::balancers::{BalancerCloud, Kind, Observer, Route, Survey};
+use crate::node::text;
 
 impl BalancerCloud for FakeOpenStack {
     fn prepare_drill(&self, seed: u64) -> Vec<Kind> {

@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 
-use super::octavia::{DEFAULT_GROUP, fault, text};
+use super::octavia::{DEFAULT_GROUP, fault};
 use super::store::{PROJECT, Port, subnet};
 use super::{State, no_route, page};
 use crate::fake::{Request, Response};
+use crate::node::text;
 
 /// It lists only by id, which is how controllers ask.
 pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::fake::{Request, Response};
+use crate::node::text;
 
 /// The group that a port has until it is edited.
 pub const DEFAULT_GROUP: &str = "default";
@@ -36,10 +37,6 @@ pub struct Record {
 pub fn fault(status: u16, text: &str) -> Response {
     let error = json!({"type": if status == 404 { "NotFound" } else { "Conflict" }, "message": text});
     Response::json(status, &json!({"faultcode": "Client", "faultstring": text, "NeutronError": error}))
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 impl Balancers {
