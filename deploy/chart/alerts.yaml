@@ -71,8 +71,8 @@
   for: 15m
   labels: {severity: warning}
   annotations:
-    summary: Services need a load balancer, and Mooring has none for this provider.
-    description: Run a stock controller for them, and set besideStock.
+    summary: Services need a load balancer, and Mooring has none for this provider or has not been told to take over.
+    description: Run a stock controller for them, and set besideStock. On AWS, pass --take-over-load-balancers instead.
 - alert: MooringCloudDataOld
   expr: max by (job, namespace) (mooring_cloud_data_age_seconds{TARGET}) > 900
   for: 5m
