@@ -70,27 +70,25 @@ impl Endpoints {
     }
 
     pub(crate) fn classic(&self, region: &str) -> Endpoint {
-        self.resolve(&[CLASSIC_SERVICE, ELB_HOST], self.classic.as_ref().ok().and_then(Option::as_ref), region)
+        self.resolve(ELB_HOST, Some(CLASSIC_SERVICE), self.classic.as_ref().ok().and_then(Option::as_ref), region)
     }
 
     pub(crate) fn network(&self, region: &str) -> Endpoint {
-        self.resolve(&[NETWORK_SERVICE, ELB_HOST], self.network.as_ref().ok().and_then(Option::as_ref), region)
+        self.resolve(ELB_HOST, Some(NETWORK_SERVICE), self.network.as_ref().ok().and_then(Option::as_ref), region)
     }
 
     pub(crate) fn ec2(&self, region: &str) -> Endpoint {
-        self.resolve(&["ec2"], self.ec2.as_ref(), region)
+        self.resolve("ec2", None, self.ec2.as_ref(), region)
     }
 
     pub(crate) fn sts(&self, region: &str) -> Endpoint {
-        self.resolve(&["sts"], self.sts.as_ref(), region)
+        self.resolve("sts", None, self.sts.as_ref(), region)
     }
 
-    /// `names` are those that an override may have, best first. The last begins the service's host name.
-    fn resolve(&self, names: &[&str], configured: Option<&Url>, region: &str) -> Endpoint {
-        let service = names.last().copied().unwrap_or_default();
-        let named =
-            |name: &str| self.overrides.iter().filter(|entry| same_key(&entry.service, name)).collect::<Vec<_>>();
-        let mut of_service = names.iter().flat_map(|name| named(name)).peekable();
+    /// `service` begins the host name. An override that names one `api` of it wins over one that names the service.
+    fn resolve(&self, service: &str, api: Option<&str>, configured: Option<&Url>, region: &str) -> Endpoint {
+        let named = |name| self.overrides.iter().filter(move |entry| same_key(&entry.service, name));
+        let mut of_service = api.into_iter().chain([service]).flat_map(named).peekable();
         let has_overrides = of_service.peek().is_some();
         let chosen = of_service.find(|entry| entry.region.eq_ignore_ascii_case(region));
         if has_overrides && chosen.is_none() {

@@ -108,7 +108,7 @@ impl Elb {
         [state.inventory_time, state.memory(balancer).part_times.values().copied().max().flatten()]
     }
 
-    /// What the plan needs on the Nodes' groups is noted in the same breath, so that no other Service revokes it.
+    /// What the plan needs on the Nodes' groups is noted under the same lock, so that no other Service revokes it.
     fn plan_now(&self, subject: &Subject<'_>) -> Planned {
         let Subject { service, wanted, names, cluster, nodes, is_preview } = subject;
         let mut state = self.0.state();

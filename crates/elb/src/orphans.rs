@@ -33,11 +33,12 @@ pub(crate) async fn find(observer: &Observer, services: &[Service]) -> Result<Ve
 
     let (mut orphans, classic, network) = {
         let inventory = &observer.state().cloud.inventory;
-        let classic = inventory.classic.keys().map(|name| Suspect { name: name.clone(), key: name.clone() });
-        let network = inventory.network.values().map(|each| Suspect { name: each.name.clone(), key: each.arn.clone() });
-        let suspects =
-            |all: &mut dyn Iterator<Item = Suspect>| all.filter(|each| is_suspect(&each.name)).collect::<Vec<_>>();
-        (named_by_groups(inventory, cluster), suspects(&mut { classic }), suspects(&mut { network }))
+        let suspect =
+            |name: &String, key: &String| is_suspect(name).then(|| Suspect { name: name.clone(), key: key.clone() });
+        let classic: Vec<Suspect> = inventory.classic.keys().filter_map(|name| suspect(name, name)).collect();
+        let network: Vec<Suspect> =
+            inventory.network.values().filter_map(|each| suspect(&each.name, &each.arn)).collect();
+        (named_by_groups(inventory, cluster), classic, network)
     };
     orphans.retain(|name, _| is_suspect(name));
     for (api, suspects) in [(Api::Classic, classic), (Api::Network, network)] {

@@ -49,7 +49,8 @@ impl LoadBalancers for Octavia {
         let mut observed = self.observer.observe(&wanted, goal, backends).await?;
         let (mut changes, mut report) = plan::plan(&wanted, goal, backends, &observed);
         // An empty plan lets the Service go, and credentials of another project would give one too. The Service
-        // cannot say whether it has a load balancer, since it may be deleted just after the create.
+        // cannot say whether it has a load balancer, since it may be deleted just after the create. The
+        // credentials can change between two calls, so the read that counts has a check on each side.
         if goal == Goal::Absent && changes.is_empty() && observed.balancers.is_empty() {
             self.observer.check_project(backends).await?;
             observed = self.observer.observe(&wanted, goal, backends).await?;

@@ -18,8 +18,8 @@ use octavia::Contents;
 pub(crate) use octavia::get_balancer;
 use version::VersionReader;
 
-/// So many Nodes' ports are asked for, of which one must show.
-const WITNESSES: usize = 20;
+/// How many Nodes' ports the check of the project asks for. One of them must show.
+const PORTS_CHECKED: usize = 20;
 
 pub(crate) struct Observer {
     session: Session,
@@ -80,7 +80,7 @@ impl Observer {
             Wiring::Known(nics) => Some(nics.first()?.id.clone()),
             _ => None,
         };
-        let ports: Vec<String> = backends.iter().filter_map(first_port).take(WITNESSES).collect();
+        let ports: Vec<String> = backends.iter().filter_map(first_port).take(PORTS_CHECKED).collect();
         let is_right = if ports.is_empty() {
             !backends.iter().any(|backend| matches!(backend.wiring, Wiring::Unknown(_)))
         } else {

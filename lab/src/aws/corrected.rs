@@ -73,7 +73,7 @@ impl Proxy {
                 require(!is_in_use, "DependencyViolation", "The resource has a dependent object")?;
                 self.moto.forward(call).await
             }
-            (_, "DescribeInstances") => self.moto.forward(call).await.map(with_each_eni_s_own_groups),
+            (_, "DescribeInstances") => self.moto.forward(call).await.map(without_inherited_groups),
             _ => self.moto.forward(call).await,
         }
     }
@@ -90,7 +90,7 @@ impl Proxy {
 }
 
 /// moto adds the instance's groups to those of every ENI. A later ENI that has others is taken to have only those.
-fn with_each_eni_s_own_groups(mut reply: Value) -> Value {
+fn without_inherited_groups(mut reply: Value) -> Value {
     for instance in items_mut(&mut reply["reservationSet"]).flat_map(|each| items_mut(&mut each["instancesSet"])) {
         let of_instance: Vec<Value> =
             items(&instance["groupSet"]).iter().map(|group| group["groupId"].clone()).collect();

@@ -12,7 +12,7 @@ use super::replicas::{CONVERGE_TIMEOUT, Lease, Replicas};
 use super::watcher::Watcher;
 use super::{Journal, Promise, Spell, Tally, Violation, Weather};
 use crate::fake::{FakeCloud, FakeMachine};
-use crate::{Launch, Scope, Signal};
+use crate::{Launch, Scope, Signal, wait};
 
 /// What [`run`](super::run) applies its faults to. A test can also break a promise through it, behind the checker's back.
 pub struct Trial {
@@ -105,12 +105,13 @@ impl Trial {
     pub async fn wait<T>(&mut self, what: &str, probe: impl Fn(&Self) -> Option<T>) -> Result<T> {
         let started = Instant::now();
         loop {
+            self.replicas.tend();
             if let Some(value) = probe(self) {
                 return Ok(value);
             }
             let is_in_time = started.elapsed() < CONVERGE_TIMEOUT;
             ensure!(is_in_time, "waited {CONVERGE_TIMEOUT:?} for {what}; so far: {:#?}", self.violations());
-            self.replicas.pass(Duration::from_millis(1)).await?;
+            wait::pause().await;
         }
     }
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 const SECOND: Duration = Duration::from_secs(1);
 /// In calls a second.
 const LOWEST_RATE: f64 = 2.0;
-const RATE_AFTER_THROTTLE: f64 = 0.85;
+const SHARE_KEPT_AFTER_THROTTLE: f64 = 0.85;
 /// In calls a second, for each success. So the rate grows by a twentieth each second.
 const GAIN: f64 = 0.05;
 /// After this long without a throttle, calls are no longer spaced.
@@ -69,7 +69,7 @@ impl Pacer {
                 state.limit = Some(Limit { calls_a_second: limit.calls_a_second.max(proven), ..limit });
                 return;
             }
-            Some(limit) => limit.calls_a_second.min(state.successes.len() as f64 + 1.0) * RATE_AFTER_THROTTLE,
+            Some(limit) => limit.calls_a_second.min(state.successes.len() as f64 + 1.0) * SHARE_KEPT_AFTER_THROTTLE,
             None => state.successes.len() as f64,
         };
         state.limit = Some(Limit { calls_a_second: calls_a_second.max(LOWEST_RATE), lowered_at: Instant::now() });

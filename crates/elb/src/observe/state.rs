@@ -34,7 +34,7 @@ pub(crate) struct State {
     pub reads_under_way: Vec<Instant>,
 }
 
-/// What is remembered about one Service. Losing it costs calls, and nothing else.
+/// What is remembered about one Service. A new leader starts without it.
 #[derive(Default)]
 pub(crate) struct Memory {
     /// When each part was read, by its kind and key. `None` if what was read has proved wrong.

@@ -58,14 +58,11 @@ pub(super) fn ensure(planner: &mut Planner<'_>, wanted: &Wanted, shape: &Network
             && !readiness.has_attributes
             && !wanted.allows_every_client();
         if let Some(network) = existing.filter(|_| !would_let_all_in) {
-            let can_switch = |old: &TargetGroup| {
-                can_switch(planner, old, group, &readiness, &roster)
-                    && (nodes_are_open || old.shape.port != group.shape.port)
-            };
+            let may_leave = |old: &TargetGroup| can_switch(planner, old, group, &readiness, &roster, nodes_are_open);
             let listener = facts.cloud.listeners.get(&network.arn).and_then(|listeners| listeners.get(&port.port));
             let old_group =
                 listener.and_then(|listener| attached.iter().find(|old| old.arn == listener.settings.target_group));
-            if old_group.is_none_or(|old| old.arn == group.arn || can_switch(old)) {
+            if old_group.is_none_or(|old| old.arn == group.arn || may_leave(old)) {
                 ensure_listener(planner, wanted, network, port, group, listener);
             }
         }
@@ -167,11 +164,12 @@ fn can_switch(
     new: &TargetGroup,
     readiness: &Readiness,
     roster: &Roster<'_>,
+    nodes_are_open: bool,
 ) -> bool {
     if old.shape.port != new.shape.port {
         return readiness.has_all_targets || target_ids(planner.facts, new).next().is_some();
     }
-    readiness.has_all_targets && !target_ids(planner.facts, old).any(|id| roster.is_unknown(id))
+    nodes_are_open && readiness.has_all_targets && !target_ids(planner.facts, old).any(|id| roster.is_unknown(id))
 }
 
 fn ensure_listener(

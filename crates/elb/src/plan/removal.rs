@@ -45,7 +45,7 @@ pub(super) fn remove_target_groups(planner: &mut Planner<'_>, kept: &BTreeSet<&s
         network.into_iter().flat_map(|network| facts.cloud.attached_groups(network)).collect();
     for group in facts.cloud.inventory.target_groups.values().filter(|group| !kept.contains(&*group.name)) {
         if attached.iter().any(|other| other.arn == group.arn) {
-            if is_a_controller_s(facts, group) {
+            if is_made_by_a_controller(facts, group) {
                 planner.planned.loose_parts.insert(group.name.clone());
             }
             continue;
@@ -63,7 +63,7 @@ pub(super) fn remove_target_groups(planner: &mut Planner<'_>, kept: &BTreeSet<&s
 }
 
 /// A group that someone put behind a listener of their own is theirs.
-fn is_a_controller_s(facts: Facts<'_>, group: &TargetGroup) -> bool {
+fn is_made_by_a_controller(facts: Facts<'_>, group: &TargetGroup) -> bool {
     group.name.starts_with("k8s-") || facts.service.ports.iter().any(|port| port.node_port == Some(group.shape.port))
 }
 
@@ -73,9 +73,9 @@ pub(super) fn remove_own_groups(planner: &mut Planner<'_>, kept: &[String], kept
     let kinds = [Kind::Classic, Kind::Network].into_iter().filter(|&kind| Some(kind) != kept_kind);
     let mut groups: Vec<&SecurityGroup> = kinds.filter_map(|kind| own_group::find(facts, kind)).collect();
     let noted = planner.noted_parts.iter().filter_map(|id| facts.cloud.inventory.groups.get(id));
-    let is_no_other_s =
+    let has_no_other_user =
         |group: &&SecurityGroup| facts.cloud.inventory.users_of(&group.id).all(|user| user == facts.names.balancer);
-    groups.extend(noted.filter(|group| own_group::is_under_other_name(facts, group)).filter(is_no_other_s));
+    groups.extend(noted.filter(|group| own_group::is_under_other_name(facts, group)).filter(has_no_other_user));
     groups.sort_by_key(|group| &group.id);
     groups.dedup_by_key(|group| &group.id);
     let in_use = kept_kind.and_then(|kind| own_group::find(facts, kind));
