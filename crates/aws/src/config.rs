@@ -10,6 +10,7 @@ use regex_lite::Regex;
 
 use crate::credentials::Role;
 use crate::endpoint::{self, CLASSIC_SERVICE, ELB_HOST, NETWORK_SERVICE, Override};
+use crate::identity::is_id;
 use crate::region;
 use crate::scope::Scope;
 
@@ -23,9 +24,9 @@ const GLOBAL_KEYS: [&str; 17] = [
     "KubernetesClusterTag",
     "NodeIPFamilies",
     "SupportedTopologyInstanceTypePattern",
-    // These serve load balancers, whose crate reads them, and routes.
-    "SubnetID",
     "RouteTableID",
+    // These serve load balancers, whose crate reads them.
+    "SubnetID",
     "DisableSecurityGroupIngress",
     "ElbSecurityGroup",
     "NLBSecurityGroupMode",
@@ -112,6 +113,17 @@ impl Config {
             has_legacy_cluster_key: get("KubernetesClusterTag")?.is_some(),
             file,
         })
+    }
+
+    /// It is read apart from the rest, since a fault in it matters only where routes are asked for.
+    pub(crate) fn route_table(&self) -> Result<Option<String>, Diagnostic> {
+        let Some(global) = self.file.section("Global") else { return Ok(None) };
+        let Some((entry, id)) = value(global, "RouteTableID")? else { return Ok(None) };
+        let id = id.to_ascii_lowercase();
+        if !is_id(&id, "rtb-") {
+            return Err(entry.error("the value of RouteTableID is not valid", "write one id, such as rtb-0a1b2c3d"));
+        }
+        Ok(Some(id))
     }
 }
 

@@ -4,7 +4,7 @@ use mooring_input::Diagnostic;
 use crate::api::Cloud;
 use crate::snapshot;
 
-/// How to connect to AWS for its machines. `mooring-elb` has a descriptor that adds load balancers.
+/// How to connect to AWS for its machines, routes and tags. `mooring-elb` has a descriptor that adds load balancers.
 pub const DESCRIPTOR: &dyn Descriptor = &AwsDescriptor;
 
 struct AwsDescriptor;
@@ -26,13 +26,7 @@ impl Descriptor for AwsDescriptor {
         let mut stock = StockController::default();
         stock.routes_follow_cluster_cidr = true;
         stock.inert_switches = &["tagging-controller-enable-batching"];
-        stock.inert_options = &[
-            "resources",
-            "tagging-controller-burst-limit",
-            "tagging-controller-concurrent-node-syncs",
-            "tagging-controller-rate-limit",
-            "tags",
-        ];
+        stock.inert_options = &["tagging-controller-burst-limit", "tagging-controller-concurrent-node-syncs"];
         stock
     }
 }

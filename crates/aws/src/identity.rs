@@ -75,6 +75,13 @@ impl<'a> Identity<'a> {
     }
 }
 
+/// Whether it looks like an EC2 id of the kind that `prefix` names, as `sg-` does.
+pub fn is_id(text: &str, prefix: &str) -> bool {
+    let fits =
+        |rest: &str| (1..=64).contains(&rest.len()) && rest.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    text.strip_prefix(prefix).is_some_and(fits)
+}
+
 /// The id of the instance that a providerID names.
 pub fn instance_id_of(provider_id: &str) -> Option<&str> {
     match Identity::of_provider_id(provider_id.trim()) {

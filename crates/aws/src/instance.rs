@@ -34,6 +34,9 @@ pub(crate) struct Instance {
     /// One of those tags is `KubernetesCluster`.
     #[serde(skip)]
     pub has_legacy_tag: bool,
+    /// Its source/destination check is off.
+    #[serde(skip)]
+    pub is_check_off: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -70,6 +73,9 @@ pub(crate) struct Eni {
     /// The ids of its security groups.
     #[serde(skip)]
     pub groups: Vec<String>,
+    /// Its source/destination check is off.
+    #[serde(skip)]
+    pub is_check_off: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -176,6 +182,7 @@ impl Instance {
                 "ipAddress" => instance.public_ip_address = xml.text()?,
                 "ipv6Address" => instance.ipv6_address = xml.text()?,
                 "networkInterfaceSet" => instance.network_interfaces = xml.list(Eni::read)?,
+                "sourceDestCheck" => instance.is_check_off = xml.text()?.eq_ignore_ascii_case("false"),
                 "tagSet" => xml.children(|xml, _| instance.read_tag(xml))?,
                 _ => {}
             }
@@ -212,6 +219,7 @@ impl Eni {
                 "privateIpAddress" => eni.private_ip_address = xml.text()?,
                 "privateIpAddressesSet" => eni.private_ip_addresses = xml.list(PrivateIp::read)?,
                 "ipv6AddressesSet" => eni.ipv6_addresses = xml.list(Ipv6::read)?,
+                "sourceDestCheck" => eni.is_check_off = xml.text()?.eq_ignore_ascii_case("false"),
                 "groupSet" => eni.groups = xml.list(|xml| xml.fields(["groupId"]).map(|[id]| id))?,
                 "ipv4PrefixSet" => eni.ipv4_prefixes = xml.list(|xml| prefix(xml, "ipv4Prefix"))?,
                 "ipv6PrefixSet" => eni.ipv6_prefixes = xml.list(|xml| prefix(xml, "ipv6Prefix"))?,

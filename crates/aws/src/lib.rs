@@ -22,9 +22,11 @@ mod profile;
 mod provider;
 mod query;
 mod region;
+mod routes;
 mod scope;
 mod search;
 mod snapshot;
+mod tags;
 #[cfg(test)]
 mod testing;
 mod translate;

@@ -9,7 +9,7 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, si
 use aws_sigv4::sign::v4::SigningParams;
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
-use mooring_cloud::{Http, Origin, Trouble, TroubleKind};
+use mooring_cloud::{Http, Origin, Refusal, RefusalKind, Trouble, TroubleKind};
 
 use crate::clock::Clock;
 use crate::endpoint::Endpoint;
@@ -166,6 +166,21 @@ impl Failure {
     /// Whether a write that failed so may take effect all the same.
     pub fn may_have_landed(&self) -> bool {
         matches!(self.trouble.kind, TroubleKind::Unreachable | TroubleKind::BadReply) && self.code.is_empty()
+    }
+
+    /// What it means as the failure of this write to EC2.
+    pub(crate) fn into_refusal(self, action: &str) -> Refusal {
+        if self.lacks_permission() {
+            let fix = format!("allow ec2:{action} in the IAM policy");
+            return Refusal::with_fix(RefusalKind::Forbidden, &self.trouble, &fix);
+        }
+        let is_about_the_call = self.trouble.kind == TroubleKind::BadReply && !self.code.is_empty();
+        let kind = match is_about_the_call {
+            true if self.code.ends_with(".NotFound") => RefusalKind::Outdated,
+            true => RefusalKind::Rejected,
+            false => RefusalKind::Outage,
+        };
+        Refusal::new(kind, self.trouble)
     }
 
     pub(crate) fn rejects_an_id(&self) -> bool {

@@ -200,6 +200,7 @@ fn released_backend(backend: &load_balancer::Backend) -> Backend {
 fn current_service(service: &Service) -> load_balancer::Service {
     let port = |port: &Port| load_balancer::Port::new(port.protocol, port.port, port.node_port);
     load_balancer::Service {
+        is_new: false,
         cluster: service.cluster.clone(),
         namespace: service.namespace.clone(),
         name: service.name.clone(),

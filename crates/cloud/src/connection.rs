@@ -4,6 +4,8 @@ use mooring_input::Diagnostic;
 
 use crate::Provider;
 use crate::load_balancer::{self, LoadBalancers};
+use crate::routes::Routes;
+use crate::tags::Tagger;
 
 /// All that one cloud offers, from one reading of its config and over one session.
 #[derive(Clone)]
@@ -17,6 +19,11 @@ pub struct Connection {
     /// The setting in the config that would make the stock controller manage routes, worded to follow "with". A fault
     /// in it matters only where routes are asked for.
     pub route_setting: Result<Option<&'static str>, Diagnostic>,
+    /// `None` if Mooring has no routes for this cloud, or its config lacks what they need.
+    #[doc(hidden)]
+    pub routes: Option<Arc<dyn Routes>>,
+    #[doc(hidden)]
+    pub tagger: Option<Arc<dyn Tagger>>,
     /// The config's [rules for addresses](mooring_core::StockRules::settings), in words.
     pub address_settings: Vec<String>,
 }
@@ -28,6 +35,8 @@ impl Connection {
             load_balancers: None,
             load_balancer_fault: None,
             route_setting: Ok(None),
+            routes: None,
+            tagger: None,
             address_settings: Vec::new(),
         }
     }

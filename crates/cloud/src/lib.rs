@@ -1,7 +1,7 @@
 //! The provider contract, and what providers share: their start-up context, HTTP, TLS, login and retry.
 //!
 //! A cloud's crate exports a [`Descriptor`]. Its `connect` gives a [`Connection`], which holds a [`Provider`] of
-//! machines and, where the cloud has them, its load balancers.
+//! machines and, where the cloud has them, its load balancers, routes and tags.
 
 mod backoff;
 pub mod balancer;
@@ -22,10 +22,15 @@ mod origin;
 mod paging;
 mod provider;
 mod proxy;
+mod refusal;
 mod repeats;
 mod retry;
+#[doc(hidden)]
+pub mod routes;
 mod saved;
 mod single_flight;
+#[doc(hidden)]
+pub mod tags;
 mod tls;
 
 pub use crate::http::{Http, HttpOptions};
@@ -43,6 +48,8 @@ pub use origin::Origin;
 pub use paging::PageBudget;
 pub use provider::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
 pub use proxy::ProxyRules;
+#[doc(hidden)]
+pub use refusal::{Refusal, RefusalKind};
 pub use repeats::{Reminder, RepeatFilter};
 pub use retry::{FailedTry, Retry};
 pub use saved::{ListedState, Listing, ListingGaps, ReadListing, SavedFormat, Search};

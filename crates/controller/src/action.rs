@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use mooring_cloud::load_balancer::{Backend, Goal, Plan, Service, Step};
-use mooring_cloud::{Need, NodeQuery, Trouble};
+use mooring_cloud::routes::{Host, NextHop, Survey, Write};
+use mooring_cloud::tags::TagWrite;
+use mooring_cloud::{Need, NodeQuery, Refusal, Trouble};
 use mooring_k8s::events::{Severity, Subject};
-use mooring_k8s::{ApiError, NodeRecord};
+use mooring_k8s::{ApiError, Cluster, NodeRecord};
 use serde_json::Value;
 
 use crate::moves::{Probe, Trade};
@@ -86,6 +88,27 @@ pub(crate) enum Request {
     },
     /// Makes the plan's next change.
     ChangeCloud(Box<dyn Plan>),
+    /// Reads the route tables, and the machines with these providerIDs.
+    ReadRoutes(Vec<String>),
+    TraceHops(Vec<NextHop>),
+    WriteCloud(CloudWrite),
+}
+
+/// A change that a controller has planned itself.
+#[derive(Debug)]
+pub(crate) enum CloudWrite {
+    Routes(Vec<Write>),
+    Tags(TagWrite),
+}
+
+impl CloudWrite {
+    /// What it shares with other writes, which must then wait for it.
+    pub fn lock(&self) -> Option<String> {
+        match self {
+            Self::Routes(writes) => writes.first()?.lock(),
+            Self::Tags(_) => None,
+        }
+    }
 }
 
 pub(crate) enum Reply {
@@ -101,6 +124,9 @@ pub(crate) enum Reply {
         /// An error if the change was refused or cut short for want of the Lease.
         step: Result<Step, ApiError>,
     },
+    RoutesRead(Result<Survey, Trouble>),
+    HopsTraced(Result<Vec<Host>, Trouble>),
+    CloudWritten(Result<(), Refusal>),
 }
 
 /// Patches for one object, sent in order until one fails.
@@ -112,6 +138,12 @@ pub(crate) struct Patches {
     pub path: String,
     pub version: String,
     pub patches: Vec<Patch>,
+}
+
+impl Patches {
+    pub fn of_node(node: &NodeRecord, patches: Vec<Patch>) -> Self {
+        Self { path: Cluster::node_path(&node.name), version: node.resource_version.to_string(), patches }
+    }
 }
 
 /// A JSON merge patch, unless it says otherwise.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use mooring_cloud::Provider;
+use mooring_cloud::{Connection, Provider};
 use mooring_core::{LabelSelector, NodeAddress, Policy};
 use mooring_k8s::NodeRecord;
 
@@ -34,12 +34,19 @@ pub(crate) struct CloudFacts {
     /// Steps use only those of its methods that make no call.
     pub provider: Arc<dyn Provider>,
     pub has_load_balancers: bool,
+    /// `None` if it has no routes.
+    pub routes_per_write: Option<usize>,
     pub regions: LocalRegions,
 }
 
 impl CloudFacts {
     pub fn new(provider: Arc<dyn Provider>, has_load_balancers: bool) -> Self {
-        Self { regions: LocalRegions::new(provider.clone()), provider, has_load_balancers }
+        Self { regions: LocalRegions::new(provider.clone()), provider, has_load_balancers, routes_per_write: None }
+    }
+
+    pub fn of(connection: &Connection) -> Self {
+        let routes_per_write = connection.routes.as_ref().map(|routes| routes.routes_per_write());
+        Self { routes_per_write, ..Self::new(connection.provider.clone(), connection.load_balancers.is_some()) }
     }
 }
 

@@ -18,9 +18,11 @@ use crate::lifecycle::LifecycleController;
 use crate::machines::{Finished, Lane, MachineStore, Subscription};
 use crate::metrics::ControllerMetrics;
 use crate::nodes::NodeController;
+use crate::routes::RouteController;
 use crate::service::ServiceController;
 use crate::service_record::ServiceChange;
-use crate::settings::Settings;
+use crate::settings::{MoreSettings, Settings};
+use crate::tagging::TaggingController;
 use crate::time::Now;
 use crate::unserved::UnservedReporter;
 
@@ -67,7 +69,13 @@ struct Wired {
 
 impl Engine {
     /// The actions that follow from the start come with the first [`step`](Self::step).
-    pub fn new(settings: Settings, start: Start, metrics: Arc<ControllerMetrics>, now: Now) -> Self {
+    pub fn new(
+        settings: Settings,
+        more: MoreSettings,
+        start: Start,
+        metrics: Arc<ControllerMetrics>,
+        now: Now,
+    ) -> Self {
         let mut controllers: Vec<Box<dyn Controller>> = Vec::new();
         if let Some(settings) = settings.nodes {
             let data_time = start.inherited_data_time.map_or(now.wall, |time| time.min(now.wall));
@@ -80,6 +88,12 @@ impl Engine {
             controllers.push(Box::new(ServiceController::new(settings)));
         } else if settings.report_unserved {
             controllers.push(Box::new(UnservedReporter::default()));
+        }
+        if let Some(settings) = more.routes {
+            controllers.push(Box::new(RouteController::new(settings, now.instant)));
+        }
+        if let Some(settings) = more.tagging {
+            controllers.push(Box::new(TaggingController::new(settings, now.instant)));
         }
         let wire =
             |(position, controller)| Wired { controller, next_request: RequestId { controller: position, serial: 0 } };

@@ -13,23 +13,30 @@ mod lifecycle;
 mod machines;
 mod metrics;
 mod moves;
+mod node_patches;
 mod nodes;
 // What is hidden serves Mooring's own binary, and is no stable interface.
 #[doc(hidden)]
 pub mod preview;
 mod region;
+mod routes;
 mod service;
 mod service_record;
 mod settings;
 mod shell;
 #[cfg(test)]
 mod simulation;
+mod tagging;
 mod time;
 mod unserved;
 
 pub use compat::*;
 #[doc(hidden)]
 pub use metrics::ControllerMetrics;
+#[doc(hidden)]
+pub use routes::ClusterRange;
 pub use settings::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
+#[doc(hidden)]
+pub use settings::{MoreSettings, RouteSettings, TagSettings};
 #[doc(hidden)]
 pub use shell::Controllers;

@@ -36,6 +36,10 @@ pub struct ControllerMetrics {
     pub(crate) services_failing: Gauge,
     pub(crate) cloud_changes: Family<Label, Counter>,
     pub(crate) unserved_services: Gauge,
+    pub(crate) route_syncs: Family<Label, Counter>,
+    pub(crate) routes_failing: Gauge,
+    pub(crate) routes_unreadable: Gauge,
+    pub(crate) nodes_untagged: Gauge,
 }
 
 impl ControllerMetrics {
@@ -131,6 +135,26 @@ impl ControllerMetrics {
             unserved_services: registry.register(
                 "mooring_services_unserved",
                 "Services that need a load balancer controller, which Mooring lacks for this provider",
+                Gauge::default(),
+            ),
+            route_syncs: registry.register(
+                "mooring_route_syncs",
+                "Comparisons of the route tables with the Nodes",
+                series("result", &["settled", "changed", "failed", "dry_run"]),
+            ),
+            routes_failing: registry.register(
+                "mooring_routes_failing",
+                "Nodes with a route that cannot be made or put right",
+                Gauge::default(),
+            ),
+            routes_unreadable: registry.register(
+                "mooring_routes_unreadable",
+                "1 while the route tables cannot be read",
+                Gauge::default(),
+            ),
+            nodes_untagged: registry.register(
+                "mooring_nodes_untagged",
+                "Nodes whose machines the cloud refuses to tag",
                 Gauge::default(),
             ),
         }

@@ -14,6 +14,7 @@ use mooring_k8s::store::WatchedService;
 use mooring_k8s::{ApiError, Cluster, NodeRecord};
 
 pub use crate::moves::{Forecast, MoveHold, NodeForecast, NodesByCause, Timing, added_addresses, forecast};
+pub use crate::routes::{NodeRoutes, PlannedRoute, RouteForecast, RoutePreview, StrayRoute, preview_routes};
 use crate::service::{UnconfirmedCreate, backend_of, wiring_of};
 use crate::service_record::ServiceRecord;
 use crate::settings::concurrent_service_syncs;
@@ -105,7 +106,7 @@ async fn preview(record: &ServiceRecord, cloud: Option<&dyn LoadBalancers>, back
             "this provider has no load balancers, or its config turns them off".to_owned(),
         );
     };
-    let plan = match load_balancers.preview(&record.service, goal, backends).await {
+    let plan = match load_balancers.preview(&record.for_cloud(), goal, backends).await {
         Ok(plan) => plan,
         Err(trouble) => return ServicePreview::Unknown(trouble),
     };

@@ -87,6 +87,13 @@ impl ServiceRecord {
         }
     }
 
+    /// The Service as a cloud is asked to plan for it.
+    pub fn for_cloud(&self) -> Service {
+        let mut service = self.service.clone();
+        service.is_new = !self.has_finalizer();
+        service
+    }
+
     pub fn has_finalizer(&self) -> bool {
         self.finalizers.iter().any(|name| name == FINALIZER)
     }

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use mooring_cloud::tags::Tags;
 use mooring_core::LabelSelector;
+
+use crate::routes::ClusterRange;
 
 const DEFAULT_CONCURRENT_SERVICE_SYNCS: usize = 8;
 
@@ -39,6 +42,27 @@ pub struct ServiceSettings {
     pub concurrent_syncs: Option<usize>,
     /// How often load balancers are compared with the cloud when nothing has changed.
     pub resync: Duration,
+}
+
+/// Those of the controllers that came after [`Settings`] was released, and so cannot be among its fields.
+#[derive(Clone, Default)]
+pub struct MoreSettings {
+    pub routes: Option<RouteSettings>,
+    pub tagging: Option<TagSettings>,
+}
+
+#[derive(Clone)]
+pub struct RouteSettings {
+    pub range: ClusterRange,
+    /// How often every table and machine is read again.
+    pub resync: Duration,
+}
+
+#[derive(Clone)]
+pub struct TagSettings {
+    pub tags: Tags,
+    /// From `--tagging-controller-rate-limit`.
+    pub gap_between_calls: Duration,
 }
 
 /// How many Services may have a call to the cloud under way, given the flag's value.

@@ -8,4 +8,6 @@ mod probe;
 mod service_watch;
 mod writer;
 
+#[cfg(test)]
+pub(crate) use executor::send as send_to_cloud;
 pub use main_loop::Controllers;

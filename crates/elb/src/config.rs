@@ -1,6 +1,6 @@
 //! The keys of `[Global]` that shape load balancers.
 
-use mooring_aws::api::ConfiguredCluster;
+use mooring_aws::api::{ConfiguredCluster, is_id};
 use mooring_input::gcfg::{self, Entry};
 use mooring_input::{Diagnostic, unquote};
 
@@ -63,13 +63,6 @@ fn one_of(entry: Option<&Entry>, choices: &[&'static str]) -> Result<Option<&'st
 fn id(entry: Option<&Entry>, prefix: &str) -> Result<Option<String>, Diagnostic> {
     let fix = format!("write one id, such as {prefix}0a1b2c3d4e5f60718");
     parsed(entry, &fix, |text| Some(text.to_ascii_lowercase()).filter(|id| is_id(id, prefix)))
-}
-
-/// Whether it looks like an EC2 id of the kind that `prefix` names, as `sg-` does.
-pub(crate) fn is_id(text: &str, prefix: &str) -> bool {
-    let fits =
-        |rest: &str| (1..=64).contains(&rest.len()) && rest.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-    text.strip_prefix(prefix).is_some_and(fits)
 }
 
 /// 0 stands for the default, as it does in the stock controller.

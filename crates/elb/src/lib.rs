@@ -6,7 +6,6 @@
 
 mod apply;
 mod change;
-mod cluster;
 mod config;
 mod descriptor;
 mod effect;

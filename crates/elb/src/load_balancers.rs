@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mooring_aws::api::Session;
+use mooring_aws::api::{Cluster, Session};
 use mooring_cloud::load_balancer::{Backend, Goal, LoadBalancers, Notice, Orphan, Plan, Report, Service};
 use mooring_cloud::{Trouble, digest};
 use tokio::time::Instant;
 
-use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::execution::Execution;
 use crate::names::{self, Names};

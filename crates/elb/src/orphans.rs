@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mooring_aws::api::Api;
+use mooring_aws::api::{Api, Cluster};
 use mooring_cloud::Trouble;
 use mooring_cloud::load_balancer::{Orphan, Service};
 
-use crate::cluster::Cluster;
 use crate::model::Inventory;
 use crate::names::{self, CLASSIC_GROUP_PREFIX, SERVICE_TAG};
 use crate::observe::Observer;

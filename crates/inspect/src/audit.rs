@@ -1,4 +1,4 @@
-//! What is wrong with each Node's addresses and each load balancer, whichever controller wrote them.
+//! What is wrong with each Node's addresses and routes, and each load balancer, whichever controller wrote them.
 
 mod addresses;
 mod advisor;
@@ -14,6 +14,7 @@ mod pins;
 mod policy;
 mod remedy;
 mod report;
+mod routes;
 mod selectors;
 mod service_finding;
 mod services;
@@ -66,6 +67,7 @@ pub fn audit(snapshot: &Snapshot<'_>, policy: &Policy) -> Report {
     }
     addresses::check(snapshot, policy, &mut report);
     duplicates::check(&snapshot.nodes, &mut report);
+    routes::check(snapshot, &mut report);
     if let Ok(requests) = &snapshot.certificate_requests {
         certificates::check(requests, &mut report);
     }

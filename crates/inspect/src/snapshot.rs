@@ -4,6 +4,7 @@ mod certificates;
 mod gaps;
 mod load_balancers;
 mod probe;
+mod routes;
 mod services;
 
 use std::net::IpAddr;
@@ -14,6 +15,7 @@ pub use gaps::{Gaps, Unanswerable};
 pub use load_balancers::{LoadBalancerPlan, LoadBalancers, Member, MemberMove, Notice, Obstacle, Orphan, ServicePlan};
 use mooring_core::{Fleet, Machine, Node};
 pub use probe::ProbeFailure;
+pub use routes::{NodeRoutes, Route, Routes};
 pub use services::Service;
 
 /// Something that was read, or why it was not, in words that can follow "because".
@@ -33,6 +35,8 @@ pub struct Snapshot<'a> {
     /// Kubelets' requests for serving certificates.
     pub certificate_requests: Reading<Vec<CertificateRequest>>,
     pub load_balancers: LoadBalancers,
+    /// `None` if no routes are managed.
+    pub routes: Option<Reading<Routes>>,
 }
 
 #[derive(Clone)]
@@ -97,6 +101,7 @@ impl<'a> Snapshot<'a> {
             services: not_read(),
             certificate_requests: not_read(),
             load_balancers: LoadBalancers::NotManaged,
+            routes: None,
         }
     }
 

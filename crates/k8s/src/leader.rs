@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub const LEADER_KEY: &str = "mooring.node.cluster.x-k8s.io/leader";
 /// In bytes. The API server takes 256 KiB for all annotations, and a renewal must never be refused.
 pub const SIZE_LIMIT: usize = 64 * 1024;
-/// Networks and Services beyond this many are only counted.
+/// Networks, Services, tables and Nodes beyond this many are only counted.
 const MOST_LISTED: usize = 20;
 /// In characters, for each name and message.
 const LONGEST_TEXT: usize = 400;
@@ -30,6 +30,9 @@ pub struct LeaderReport {
     /// It would run the service controller, and leaves that job alone until it is told to take it over.
     pub awaits_takeover: bool,
     pub node_selector: String,
+    /// `--cluster-cidr`, if it manages routes.
+    #[serde(rename = "clusterCIDR")]
+    pub cluster_cidr: Option<String>,
     pub has_cloud_config: bool,
     /// `None` if it is too large to publish.
     pub policy: Option<PolicySettings>,
@@ -60,6 +63,8 @@ pub struct Health {
     /// `None` until that controller runs.
     pub nodes: Option<NodeHealth>,
     pub load_balancers: Option<LoadBalancerHealth>,
+    pub routes: Option<RouteHealth>,
+    pub nodes_untagged: i64,
     pub machines_unseen: i64,
     pub deletions_held: i64,
     pub services_unserved: i64,
@@ -99,6 +104,27 @@ pub struct UnsettledService {
     pub failure: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RouteHealth {
+    /// The ids of the first few.
+    pub tables: Vec<String>,
+    /// How many Nodes have all their routes.
+    pub routed: usize,
+    pub failing: usize,
+    /// The first few of those.
+    pub failures: Vec<RouteFailure>,
+    /// Why the tables cannot be read.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RouteFailure {
+    pub node: String,
+    pub failure: String,
+}
+
 impl LeaderReport {
     /// `None` for text that is too long or is no report.
     pub fn parse(annotation: &str) -> Option<Self> {
@@ -133,6 +159,29 @@ impl LoadBalancerHealth {
             each.failure = each.failure.as_deref().map(shortened);
         }
         Self { total, failing, changing, unsettled }
+    }
+}
+
+impl RouteHealth {
+    pub fn needs_a_person(&self) -> bool {
+        self.failing > 0 || self.trouble.is_some()
+    }
+
+    /// `failures` has the Node and the message of each.
+    pub fn new<'a>(
+        tables: impl Iterator<Item = &'a str>,
+        routed: usize,
+        failures: impl ExactSizeIterator<Item = (&'a str, &'a str)>,
+        trouble: Option<&str>,
+    ) -> Self {
+        let failure = |(node, failure): (&str, _)| RouteFailure { node: node.to_owned(), failure: shortened(failure) };
+        Self {
+            tables: tables.take(MOST_LISTED).map(shortened).collect(),
+            routed,
+            failing: failures.len(),
+            failures: failures.take(MOST_LISTED).map(failure).collect(),
+            trouble: trouble.map(shortened),
+        }
     }
 }
 

@@ -5,4 +5,6 @@ mod protobuf;
 mod record;
 mod wire;
 
-pub use record::{LABELS_PENDING_ANNOTATION, NodeRecord, PackedLabels, REGION_LABELS, UNINITIALISED_TAINT};
+pub use record::{
+    LABELS_PENDING_ANNOTATION, NetworkCondition, NodeRecord, PackedLabels, REGION_LABELS, UNINITIALISED_TAINT,
+};

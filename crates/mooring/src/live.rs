@@ -5,6 +5,7 @@ mod progress;
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
+use mooring_controller::ClusterRange;
 use mooring_core::{LabelSelector, Node};
 use mooring_inspect::explain::similar_node;
 use mooring_k8s::{ApiError, Cluster, ClusterOptions, NodeRecord};
@@ -46,6 +47,10 @@ pub struct LiveArgs {
     /// Part of every load balancer's name [default: the controller's, or kubernetes]
     #[arg(long, value_name = "NAME")]
     pub cluster_name: Option<String>,
+
+    /// The pod network, whose routes are then read [default: the controller's]
+    #[arg(long, value_name = "CIDRS", value_parser = ClusterRange::parse)]
+    pub cluster_cidr: Option<ClusterRange>,
 }
 
 impl ClusterArgs {

@@ -15,6 +15,7 @@ mod page;
 mod plan;
 mod providers;
 mod requests;
+mod routes;
 mod run;
 mod running;
 mod saved;

@@ -8,7 +8,9 @@ mod inert_flags;
 mod refusals;
 mod reload;
 mod report;
+mod routes;
 mod serving;
+mod tagging;
 mod takeover;
 
 use std::sync::Arc;
@@ -34,7 +36,6 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     logging::for_controller(flags.logging_format, flags.v);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let settings = flags.settings()?;
-    refusals::refuse(refusals::tagging(&flags)?, flags.dry_run)?;
     let lease = flags.election.settings()?;
     flags.serving.tls_settings()?;
     let metrics = Arc::new(Metrics::default());
@@ -65,7 +66,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     })
     .await?;
     let current_cloud = cloud.subscribe();
-    refusals::refuse(refusals::routes(&flags, &current_cloud.borrow())?, flags.dry_run)?;
+    refusals::refuse(refusals::missing_job(&flags, &current_cloud.borrow())?, flags.dry_run)?;
+    let mut more_settings = flags.more_settings()?;
+    more_settings.tagging.take_if(|_| current_cloud.borrow().tagger.is_none());
     let cluster = cluster?;
 
     let provider = flags.cloud_provider.descriptor().name();
@@ -91,6 +94,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     let mut controllers = Controllers {
         cluster: cluster.clone(),
         settings,
+        more_settings,
         cloud: cloud.subscribe(),
         policy: policy.subscribe(),
         changed_nodes,
@@ -116,8 +120,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<Exit> {
     };
     let retire = async |old| {
         // The new file may hold the only working credentials, so it is used all the same.
-        let routes = refusals::routes(&flags, &current_cloud.borrow());
-        if let Err(refusal) = routes.and_then(|missing| refusals::refuse(missing, false)) {
+        let missing = refusals::missing_job(&flags, &current_cloud.borrow());
+        if let Err(refusal) = missing.and_then(|missing| refusals::refuse(missing, false)) {
             tracing::warn!("Mooring will refuse its next start: {refusal}");
         }
         close(old).await;

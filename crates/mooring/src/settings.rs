@@ -1,6 +1,7 @@
 //! The settings that a tool works with: the running controller's, with the user's flags laid over them.
 
 use anyhow::Context;
+use mooring_controller::ClusterRange;
 use mooring_core::{LabelSelector, Policy};
 use mooring_k8s::leader::PolicySettings;
 use serde::Serialize;
@@ -29,9 +30,16 @@ pub struct Settings {
     pub works_without_inventory: bool,
     /// Why load balancers are another controller's, to follow "because".
     pub load_balancers_left: Option<String>,
+    pub routes: Option<WantedRoutes>,
     pub source: SettingsSource,
     /// The address rules of the controller's cloud config, if it publishes them.
     running_cloud_config: Option<Vec<String>>,
+}
+
+pub struct WantedRoutes {
+    pub range: ClusterRange,
+    /// Otherwise it is for the cloud config to say whether there are routes.
+    pub is_certain: bool,
 }
 
 /// Where the settings came from, as the tools say it.
@@ -59,6 +67,7 @@ struct Defaults {
     has_no_cloud_config: bool,
     publishes_cloud_config: bool,
     leaves_load_balancers: bool,
+    routes: Option<WantedRoutes>,
 }
 
 impl Settings {
@@ -81,10 +90,13 @@ impl Settings {
             (defaults.leaves_load_balancers && running.may_have_stock_service_controller())
                 .then_some("Mooring leaves them to another controller")
         };
+        let runs_routes = controllers.is_empty() || ControllerList::parse(controllers)?.runs("route");
+        let given_routes = live.cluster_cidr.clone().map(|range| WantedRoutes { range, is_certain: true });
         let mut source = SettingsSource { from: defaults.from, ..SettingsSource::default() };
         if source.from.is_some() {
             let flags = [
                 ("--cluster-name", live.cluster_name.is_some()),
+                ("--cluster-cidr", live.cluster_cidr.is_some()),
                 ("--node-selector", live.node_selector.is_some()),
                 ("--controllers", !controllers.is_empty()),
             ];
@@ -119,6 +131,7 @@ impl Settings {
             works_without_inventory: policy.has_file()
                 || (defaults.has_no_cloud_config && defaults.policy.file.is_some()),
             load_balancers_left: load_balancers_left.map(str::to_owned),
+            routes: given_routes.or(defaults.routes).filter(|_| runs_routes),
             running_cloud_config: defaults.publishes_cloud_config.then_some(defaults.policy.cloud_config),
             source,
         })
@@ -163,6 +176,7 @@ impl SettingsSource {
 impl Defaults {
     fn of_leader(leader: &Leader) -> Self {
         let report = &leader.report;
+        let range = report.cluster_cidr.as_deref().and_then(|text| ClusterRange::parse(text).ok());
         let leads = if leader.is_current { "leads" } else { "last led" };
         Self {
             from: Some(format!("Mooring {}, which {leads} on {}", report.version, leader.lease)),
@@ -174,11 +188,13 @@ impl Defaults {
             has_no_cloud_config: !report.has_cloud_config,
             publishes_cloud_config: report.policy.is_some(),
             leaves_load_balancers: !leader.runs("service"),
+            routes: range.map(|range| WantedRoutes { range, is_certain: true }),
         }
     }
 
     fn of_deployed(deployed: &Deployed) -> Self {
         let arguments = &deployed.arguments;
+        let follows_cluster_cidr = arguments.provider().descriptor().stock_controller().routes_follow_cluster_cidr;
         Self {
             from: Some(deployed.workload.clone()),
             provider: Some(arguments.provider()),
@@ -187,6 +203,7 @@ impl Defaults {
             policy: arguments.policy_flags(),
             policy_unknown: arguments.has_policy_file().then_some("is a file in its pod"),
             leaves_load_balancers: !arguments.runs("service") && deployed.is_mooring,
+            routes: arguments.cluster_range().map(|range| WantedRoutes { range, is_certain: follows_cluster_cidr }),
             ..Self::default()
         }
     }

@@ -17,7 +17,13 @@ impl Descriptor for OpenStackDescriptor {
     fn connect(&self, context: &Context, options: ConnectOptions) -> Result<Connection, Diagnostic> {
         let cloud = Cloud::connect(context)?;
         let mut connection = Connection::new(cloud.provider.clone());
-        connection.route_setting = cloud.has_router().map(|has| has.then_some("router-id in the cloud config"));
+        match cloud.routes() {
+            Ok(routes) => {
+                connection.route_setting = Ok(routes.is_some().then_some("router-id in the cloud config"));
+                connection.routes = routes;
+            }
+            Err(fault) => connection.route_setting = Err(fault),
+        }
         connection.address_settings = cloud.address_settings;
         if !options.load_balancers {
             return Ok(connection);
@@ -76,9 +82,12 @@ mod tests {
         let with_route = |line: &str| {
             connect(&format!("[Global]\nauth-url = http://127.0.0.1:1/v3\ntoken = t\n[Route]\n{line}\n")).route_setting
         };
-        assert_eq!(with_route("router-id = r"), Ok(Some("router-id in the cloud config")));
+        assert_eq!(
+            with_route("router-id = 0A1B2C3D-0000-4000-8000-000000000001"),
+            Ok(Some("router-id in the cloud config"))
+        );
         assert_eq!(with_route("router-id ="), Ok(None));
-        assert!(with_route("router-id").is_err());
+        assert!(with_route("router-id").is_err() && with_route("router-id = my-router").is_err());
     }
 
     #[tokio::test]

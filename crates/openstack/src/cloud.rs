@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
+use mooring_cloud::routes::Routes;
 use mooring_cloud::{Context, Provider};
 use mooring_input::{Diagnostic, gcfg};
 
 use crate::api::Session;
-use crate::config::{ConfigFile, has_router};
+use crate::config::{ConfigFile, router_id};
 use crate::machine::Site;
 use crate::provider::OpenStack;
+use crate::routes::Router;
 
 /// One OpenStack, from one reading of its config.
 #[non_exhaustive]
@@ -26,9 +28,10 @@ impl Cloud {
         context.report_warnings(|warnings| Self::read(context, warnings))
     }
 
-    /// Whether the config names a router, whose routes the stock controller would manage.
-    pub fn has_router(&self) -> Result<bool, Diagnostic> {
-        has_router(&self.config)
+    /// Those of the router that the config names, if it names one.
+    #[doc(hidden)]
+    pub fn routes(&self) -> Result<Option<Arc<dyn Routes>>, Diagnostic> {
+        Ok(router_id(&self.config)?.map(|id| Arc::new(Router::new(self.session.clone(), id)) as _))
     }
 
     fn read(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {

@@ -18,6 +18,8 @@ pub(crate) use credentials::{Credentials, Domain, Identity, Scope, User};
 use global::{FILE_LIMIT, Global};
 pub(crate) use networking::Networking;
 
+use crate::provider_id::parse_uuid;
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The `--cloud-config` file.
@@ -92,8 +94,18 @@ impl ConfigFile {
 }
 
 pub(crate) fn has_router(ini: &gcfg::Config) -> Result<bool, Diagnostic> {
-    let router = ini.section("Route").and_then(|route| route.get("router-id"));
-    Ok(router.map(gcfg::Entry::text).transpose()?.is_some_and(|id| !id.is_empty()))
+    Ok(router_entry(ini)?.is_some())
+}
+
+pub(crate) fn router_id(ini: &gcfg::Config) -> Result<Option<String>, Diagnostic> {
+    let Some(entry) = router_entry(ini)? else { return Ok(None) };
+    let invalid = || entry.error("router-id is not an id", "write one, as `openstack router list` shows it");
+    Ok(Some(parse_uuid(mooring_input::unquote(entry.text()?)).ok_or_else(invalid)?.to_string()))
+}
+
+fn router_entry(ini: &gcfg::Config) -> Result<Option<&gcfg::Entry>, Diagnostic> {
+    let Some(entry) = ini.section("Route").and_then(|route| route.get("router-id")) else { return Ok(None) };
+    Ok((!entry.text()?.is_empty()).then_some(entry))
 }
 
 fn interface(global: &Global) -> Result<&'static str, Diagnostic> {

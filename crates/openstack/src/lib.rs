@@ -19,6 +19,7 @@ mod nova;
 mod one_by_one;
 mod provider;
 mod provider_id;
+mod routes;
 mod server;
 mod snapshot;
 

@@ -12,8 +12,8 @@ use mooring_core::{Address, AddressType, Machine, Named, Nic, NicKind, NodeAddre
 
 use crate::ProviderId;
 use crate::config::Networking;
-use crate::neutron::Port;
 use crate::neutron::networks::Networks;
+use crate::neutron::{self, Port};
 use crate::server::{Attachment, Server, Status};
 
 /// What the config adds to every machine.
@@ -40,9 +40,8 @@ impl Wiring<'_> {
     }
 }
 
-/// Anyone can write a `device_id` on a port, which attaches nothing.
 fn is_attached(port: &Port) -> bool {
-    port.device_owner.starts_with("compute:") || port.status == "ACTIVE"
+    neutron::is_attached(&port.device_owner, &port.status)
 }
 
 impl Site {

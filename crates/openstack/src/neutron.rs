@@ -114,7 +114,7 @@ impl Neutron {
         let read = |index: usize| self.list_ports(&servers[index..=index]);
         // Other batches run beside this one, so it makes one call at a time.
         let results = one_by_one::read_each(servers.len(), 1, read, || self.answers_for_witness()).await;
-        let all: Vec<ServerPorts> = results.into_iter().map(|result| result?.into_one_server()).collect();
+        let all: Vec<ServerPorts> = results.into_iter().map(|result| result?.all_readable("port")).collect();
         let is_outage = |ports: &ServerPorts| ports.as_ref().is_err_and(|trouble| trouble.kind.is_cloud_wide());
         match all.first() {
             Some(Err(trouble)) if all.iter().all(is_outage) => Err(trouble.clone()),
@@ -124,11 +124,12 @@ impl Neutron {
 
     /// Those of these ports that still exist and that the credentials can see.
     pub async fn ports_by_id(&self, ids: &[&str]) -> Result<Listed<Port>, Trouble> {
-        Ok(self.list("list_subports", "ports", PORT_FIELDS, "id", ids).await?)
+        Ok(list(&self.session, "list_subports", "ports", PORT_FIELDS, "id", ids).await?)
     }
 
     async fn list_ports(&self, servers: &[&str]) -> Result<Listed<Port>, CallError> {
-        let listed: Listed<Port> = self.list("list_ports", "ports", PORT_FIELDS, "device_id", servers).await?;
+        let listed: Listed<Port> =
+            list(&self.session, "list_ports", "ports", PORT_FIELDS, "device_id", servers).await?;
         if let Some(port) = listed.readable.iter().find(|port| !port.device_id.is_empty()) {
             self.witness.set(&port.device_id);
         }
@@ -139,36 +140,36 @@ impl Neutron {
         let Some(server) = self.witness.get() else { return false };
         self.list_ports(&[server.as_str()]).await.is_ok()
     }
+}
 
-    /// With no ids it makes no call, as an empty filter would list everything.
-    async fn list<T: DeserializeOwned>(
-        &self,
-        name: &'static str,
-        collection: &'static str,
-        fields: &[&str],
-        filter: &'static str,
-        ids: &[&str],
-    ) -> Result<Listed<T>, CallError> {
-        let mut listed = Listed::default();
-        for ids in ids.chunks(IDS_PER_CALL) {
-            let call = Call::get(name, Service::NETWORK, &[collection])
-                .query_each(filter, ids.iter().copied())
-                .query_each("fields", fields.iter().copied());
-            let mut pages = Pages::new(&self.session, call, collection);
-            let most = listed.count() + ITEM_LIMIT;
-            while let Some(page) = pages.fetch().await? {
-                pages.read(&page, |record: Record<T>| listed.push(record))?;
-                if listed.count() > most {
-                    let message = format!(
-                        "{name} passed the limit of {ITEM_LIMIT} items for one call. \
-                         Fix: ask the cloud's operator whether a gateway drops the filters or rewrites the page marker"
-                    );
-                    return Err(Trouble::new(TroubleKind::BadReply, message).into());
-                }
+/// With no ids it makes no call, as an empty filter would list everything.
+pub(crate) async fn list<T: DeserializeOwned>(
+    session: &Session,
+    name: &'static str,
+    collection: &'static str,
+    fields: &[&str],
+    filter: &'static str,
+    ids: &[&str],
+) -> Result<Listed<T>, CallError> {
+    let mut listed = Listed::default();
+    for ids in ids.chunks(IDS_PER_CALL) {
+        let call = Call::get(name, Service::NETWORK, &[collection])
+            .query_each(filter, ids.iter().copied())
+            .query_each("fields", fields.iter().copied());
+        let mut pages = Pages::new(session, call, collection);
+        let most = listed.count() + ITEM_LIMIT;
+        while let Some(page) = pages.fetch().await? {
+            pages.read(&page, |record: Record<T>| listed.push(record))?;
+            if listed.count() > most {
+                let message = format!(
+                    "{name} passed the limit of {ITEM_LIMIT} items for one call. \
+                     Fix: ask the cloud's operator whether a gateway drops the filters or rewrites the page marker"
+                );
+                return Err(Trouble::new(TroubleKind::BadReply, message).into());
             }
         }
-        Ok(listed)
     }
+    Ok(listed)
 }
 
 impl<T> Default for Listed<T> {
@@ -189,11 +190,25 @@ impl<T> Listed<T> {
         self.readable.len() + self.unreadable.len()
     }
 
+    pub fn all_readable(self, kind: &str) -> Result<Vec<T>, Trouble> {
+        self.unreadable.first().map_or(Ok(self.readable), |record| Err(unusable(kind, record)))
+    }
+
+    /// Whether an unreadable record may be a port of this server.
+    pub fn may_lack_port_of(&self, server: &str) -> bool {
+        self.unreadable.iter().any(|record| record.text("device_id").is_none_or(|own| own == server))
+    }
+
     /// Why an id that has no readable record is unknown, as opposed to absent. A record without an id may be any.
     pub fn trouble_with(&self, kind: &str, id: &str) -> Option<Trouble> {
         let record = self.unreadable.iter().find(|record| record.text("id").is_none_or(|own| own == id))?;
         Some(unusable(kind, record))
     }
+}
+
+/// Anyone can write a `device_id` on a port, which attaches nothing.
+pub(crate) fn is_attached(device_owner: &str, status: &str) -> bool {
+    device_owner.starts_with("compute:") || status == "ACTIVE"
 }
 
 impl Listed<Port> {
@@ -215,13 +230,6 @@ impl Listed<Port> {
         };
         servers.iter().map(of_server).collect()
     }
-
-    fn into_one_server(self) -> ServerPorts {
-        match self.unreadable.first() {
-            Some(record) => Err(unusable("port", record)),
-            None => Ok(self.readable),
-        }
-    }
 }
 
 fn unusable(kind: &str, record: &UnreadableRecord) -> Trouble {
@@ -230,6 +238,8 @@ fn unusable(kind: &str, record: &UnreadableRecord) -> Trouble {
 }
 
 /// Neutron's plugins differ on whether an empty field is empty or null.
-fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }

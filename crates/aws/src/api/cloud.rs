@@ -1,32 +1,25 @@
-//! One reading of the config, and the session that machines and load balancers share.
+//! One reading of the config, and the session that machines, routes, tags and load balancers share.
 
 use std::sync::Arc;
 
 use mooring_cloud::{Connection, Context};
 use mooring_input::{Diagnostic, gcfg};
 
+use super::cluster::ConfiguredCluster;
 use super::session::Session;
 use crate::config::Config;
 use crate::provider::Aws;
+use crate::routes::VpcRoutes;
+use crate::tags::InstanceTagger;
 
 #[non_exhaustive]
 pub struct Cloud {
-    /// It has machines only.
+    /// It has no load balancers.
     pub connection: Connection,
     /// The error is a fault in the endpoints of the load balancer APIs.
     pub session: Result<Session, Diagnostic>,
     pub config: gcfg::Config,
     pub cluster: ConfiguredCluster,
-}
-
-/// What the config file says about the cluster.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ConfiguredCluster {
-    pub id: Option<String>,
-    /// The id came from `KubernetesClusterTag`.
-    pub has_legacy_key: bool,
-    pub vpc: Option<String>,
 }
 
 impl Cloud {
@@ -36,6 +29,8 @@ impl Cloud {
         let aws = Arc::new(Aws::new(context, &config)?);
         let mut connection = Connection::new(aws.clone());
         connection.address_settings = aws.rules.settings();
+        connection.tagger = Some(Arc::new(InstanceTagger(Session::new(aws.clone()))));
+        let (table, for_routes) = (config.route_table(), Session::new(aws.clone()));
         let session = match config.load_balancer_fault.or_else(|| aws.endpoints.load_balancer_fault().cloned()) {
             Some(fault) => Err(fault),
             None => Ok(Session::new(aws)),
@@ -45,6 +40,10 @@ impl Cloud {
             has_legacy_key: config.has_legacy_cluster_key,
             vpc: config.scope.vpc,
         };
+        match table {
+            Ok(table) => connection.routes = Some(Arc::new(VpcRoutes::new(for_routes, cluster.clone(), table))),
+            Err(fault) => connection.route_setting = Err(fault),
+        }
         Ok(Self { connection, session, config: config.file, cluster })
     }
 }

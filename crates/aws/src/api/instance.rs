@@ -35,7 +35,7 @@ pub struct Eni {
 
 impl Instance {
     /// `None` if its record cannot be trusted.
-    pub(super) fn of(record: &instance::Instance) -> Option<Self> {
+    pub(crate) fn of(record: &instance::Instance) -> Option<Self> {
         let mut enis: Vec<_> = record.network_interfaces.iter().filter(|eni| carries_ip(eni)).collect();
         let has_unknown_order = enis.iter().any(|eni| eni.attachment.unreadable_index.is_some());
         if has_unknown_order || record.unreadable_field().is_some() {

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::instance::Instance;
 use super::pacer::Pacer;
 use crate::ec2::{self, Priority};
+use crate::instance;
 use crate::listing::{ID_FILTER, Wanted};
 use crate::provider::Aws;
 use crate::query::{Failure, Form, QueryClient};
@@ -40,6 +41,22 @@ pub struct Session {
     /// The calls for Nodes do not wait for this one.
     ec2_pacer: Pacer,
     elb_pacer: Pacer,
+}
+
+/// The instances of a search that may have failed in part.
+pub(crate) struct Found<T> {
+    by_id: HashMap<String, T>,
+    trouble: Option<Trouble>,
+}
+
+impl<T> Found<T> {
+    pub fn unless_all_failed(self) -> Result<HashMap<String, T>, Trouble> {
+        self.trouble.filter(|_| self.by_id.is_empty()).map_or(Ok(self.by_id), Err)
+    }
+
+    pub fn unless_any_failed(self) -> Result<HashMap<String, T>, Trouble> {
+        self.trouble.map_or(Ok(self.by_id), Err)
+    }
 }
 
 impl Api {
@@ -125,20 +142,26 @@ impl Session {
 
     /// The instances that EC2 shows and whose records can be read, by id.
     pub async fn instances(&self, ids: &[&str]) -> Result<HashMap<String, Instance>, Trouble> {
+        self.instances_as(ids, Instance::of).await?.unless_all_failed()
+    }
+
+    /// Each reply is converted as it comes, so that no more than one is held at its full size.
+    pub(crate) async fn instances_as<T: Send>(
+        &self,
+        ids: &[&str],
+        convert: impl Fn(&instance::Instance) -> Option<T> + Sync,
+    ) -> Result<Found<T>, Trouble> {
         let searcher = self.searcher().await?;
         let mut wanted: Vec<_> = ids.iter().map(|&id| Wanted { zone: None, value: id.to_owned() }).collect();
         wanted.sort_unstable();
         wanted.dedup();
         let mut found = HashMap::new();
-        let mut keep = |listed: Vec<_>| {
-            found.extend(listed.iter().filter_map(Instance::of).map(|instance| (instance.id.clone(), instance)));
+        let mut keep = |listed: Vec<instance::Instance>| {
+            found.extend(listed.iter().filter_map(|record| Some((record.instance_id.clone(), convert(record)?))));
         };
         let unanswered =
             Box::pin(searcher.lister.list(&searcher.ec2, ID_FILTER, &wanted, Priority::Urgent, &mut keep)).await;
-        match unanswered.into_values().next() {
-            Some(trouble) if found.is_empty() => Err(trouble),
-            _ => Ok(found),
-        }
+        Ok(Found { by_id: found, trouble: unanswered.into_values().next() })
     }
 
     /// The instance that this process runs on. `None` if the metadata service is switched off.

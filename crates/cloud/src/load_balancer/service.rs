@@ -30,6 +30,8 @@ pub struct Service {
     pub health_check_port: Option<u16>,
     /// What the status says now.
     pub ingress: Vec<Ingress>,
+    /// It lacks the finalizer, so no controller has begun to build for it.
+    pub is_new: bool,
 }
 
 impl Service {
@@ -49,6 +51,7 @@ impl Service {
             client_affinity: false,
             health_check_port: None,
             ingress: Vec::new(),
+            is_new: false,
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 use super::cluster::Cluster;
 use super::forward::Forward;
 use super::metrics::Metrics;
-use crate::{Controllers, Settings, preview};
+use crate::{Controllers, MoreSettings, Settings, preview};
 
 /// What a cloud config yields.
 #[derive(Clone)]
@@ -41,6 +41,7 @@ pub async fn run(cluster: Cluster, settings: Settings, inputs: Inputs, metrics: 
     let controllers = Controllers {
         cluster: cluster.0,
         settings,
+        more_settings: MoreSettings::default(),
         cloud: cloud.subscribe(),
         policy: inputs.policy,
         changed_nodes: inputs.changed_nodes,

@@ -14,8 +14,7 @@ use serde_json::{Value, json};
 use super::requests;
 use super::state::{NodeController, Write};
 use super::tracked::TrackedNode;
-use super::update::patches_for;
-use crate::action::{Patch, Request};
+use crate::action::{Patch, Patches, Request};
 use crate::controller::Context;
 
 /// Thousands of moves may be held at once, and the rest of the writes stay free for new Nodes.
@@ -53,7 +52,7 @@ impl NodeController {
             let Some(tracked) = self.nodes.get(&name).filter(|tracked| tracked.is_current()) else { continue };
             let Some(patch) = self.report_patch(tracked, context) else { continue };
             let node = tracked.node.clone();
-            let id = context.request(Request::Patch(patches_for(&node, vec![Patch::StrategicStatus(patch)])));
+            let id = context.request(Request::Patch(Patches::of_node(&node, vec![Patch::StrategicStatus(patch)])));
             self.writes.insert(id, Write::Report(node));
             self.nodes.entry(name).and_modify(|tracked| tracked.is_writing = true);
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use mooring_core::{Decision, Machine, NodeAddress, When, Writes, missing_labels, plan_writes};
+use mooring_k8s::NodeRecord;
 use mooring_k8s::node::moves::{MoveRecord, RECORD_ANNOTATION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION, to_annotation};
 use mooring_k8s::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
-use mooring_k8s::{Cluster, NodeRecord};
 use serde_json::{Map, Value, json};
 
 use crate::action::{Patch, Patches};
@@ -127,7 +127,7 @@ impl Update {
         if !metadata.is_empty() || !spec.is_empty() {
             patches.push(Patch::Object(json!({"metadata": metadata, "spec": spec})));
         }
-        patches_for(&self.node, patches)
+        Patches::of_node(&self.node, patches)
     }
 
     fn metadata_patch(&self) -> Map<String, Value> {
@@ -193,11 +193,7 @@ pub(super) fn withdrawal(node: &NodeRecord) -> Patches {
     // A patch that changes nothing keeps the version, so the value must differ from any that was left behind.
     let set = json!({"metadata": {"annotations": {WITHDRAWAL_ANNOTATION: node.resource_version}}});
     let remove = json!({"metadata": {"annotations": {WITHDRAWAL_ANNOTATION: null}}});
-    patches_for(node, vec![Patch::Object(set), Patch::Cleanup(remove)])
-}
-
-pub(super) fn patches_for(node: &NodeRecord, patches: Vec<Patch>) -> Patches {
-    Patches { path: Cluster::node_path(&node.name), version: node.resource_version.to_string(), patches }
+    Patches::of_node(node, vec![Patch::Object(set), Patch::Cleanup(remove)])
 }
 
 pub(super) fn list(addresses: &[NodeAddress]) -> String {

@@ -84,7 +84,7 @@ impl Worker {
         self.has_new_config = false;
         self.catch_up(context.now.instant);
         let Some(goal) = self.service.goal() else { return Phase::Finished };
-        let service = Box::new(self.service.record.service.clone());
+        let service = Box::new(self.service.record.for_cloud());
         self.request(Request::PlanLoadBalancer { service, goal, backends: backends.list.clone() }, context);
         Phase::Planning { goal, began: context.now.wall }
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mooring_cloud::{Connection, Trouble, TroubleKind};
+use mooring_cloud::Connection;
 use mooring_k8s::Cluster;
 use mooring_k8s::events::Events;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::executor::Executor;
+use super::executor::{Executor, not_configured};
 use super::{lookup, probe, writer};
 use crate::action::{Account, Action, ReadId, Reply, Request};
 use crate::engine::Input;
@@ -109,11 +109,20 @@ async fn answer(request: Request, cluster: Cluster, cloud: Connection, executor:
         Request::Probe(request) => Reply::Probed(probe::find_bad_trade(request).await),
         Request::PlanLoadBalancer { service, goal, backends } => Reply::Planned(match cloud.load_balancers {
             Some(load_balancers) => load_balancers.plan(&service, goal, &backends).await,
-            None => Err(Trouble::new(TroubleKind::Denied, "the cloud config turns load balancers off")),
+            None => Err(not_configured()),
         }),
         Request::ChangeCloud(mut plan) => {
             let step = executor.advance(&mut *plan).await;
             Reply::CloudChanged { plan, step }
         }
+        Request::ReadRoutes(provider_ids) => Reply::RoutesRead(match cloud.routes {
+            Some(routes) => routes.read(&provider_ids).await,
+            None => Err(not_configured()),
+        }),
+        Request::TraceHops(hops) => Reply::HopsTraced(match cloud.routes {
+            Some(routes) => routes.hosts_behind(&hops).await,
+            None => Err(not_configured()),
+        }),
+        Request::WriteCloud(write) => Reply::CloudWritten(executor.write(&write, &cloud).await),
     }
 }

@@ -9,9 +9,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use mooring_cloud::load_balancer::{Plan, Step};
-use mooring_cloud::lock;
+use mooring_cloud::{Connection, Refusal, RefusalKind, Trouble, TroubleKind, lock};
 use mooring_k8s::{ApiError, Cluster};
+use tokio::sync::OwnedMutexGuard;
 
+use crate::action::CloudWrite;
 use crate::metrics::ControllerMetrics;
 
 type Lock = tokio::sync::Mutex<()>;
@@ -30,10 +32,7 @@ impl Executor {
 
     /// Makes the plan's next change.
     pub async fn advance(&self, plan: &mut dyn Plan) -> Result<Step, ApiError> {
-        let _exclusive = match plan.upcoming_lock() {
-            Some(key) => Some(self.lock_for(key).lock_owned().await),
-            None => None,
-        };
+        let _exclusive = self.hold(plan.upcoming_lock()).await;
         #[expect(clippy::disallowed_methods, reason = "this is the one place that may call it")]
         let result = self.cluster.fence(async { plan.advance().await }).await;
         let label = match &result {
@@ -42,8 +41,27 @@ impl Executor {
             Ok(Step::Busy | Step::Done) => return result,
             Err(_) => "fenced",
         };
-        self.metrics.cloud_changes.get_or_create(&[("result", label)]).inc();
+        self.count(label);
         result
+    }
+
+    pub async fn write(&self, write: &CloudWrite, cloud: &Connection) -> Result<(), Refusal> {
+        let _exclusive = self.hold(write.lock()).await;
+        let result = self.cluster.fence(send(write, cloud)).await;
+        self.count(match &result {
+            Ok(Ok(())) => "ok",
+            Ok(Err(_)) => "error",
+            Err(_) => "fenced",
+        });
+        result.unwrap_or_else(|fenced| Err(Refusal::new(RefusalKind::Outage, fenced)))
+    }
+
+    async fn hold(&self, key: Option<String>) -> Option<OwnedMutexGuard<()>> {
+        Some(self.lock_for(key?).lock_owned().await)
+    }
+
+    fn count(&self, result: &'static str) {
+        self.metrics.cloud_changes.get_or_create(&[("result", result)]).inc();
     }
 
     fn lock_for(&self, key: String) -> Arc<Lock> {
@@ -56,6 +74,19 @@ impl Executor {
         locks.insert(key, Arc::downgrade(&lock));
         lock
     }
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the one place that may call them")]
+pub(crate) async fn send(write: &CloudWrite, cloud: &Connection) -> Result<(), Refusal> {
+    match write {
+        CloudWrite::Routes(writes) => cloud.routes.as_ref().ok_or_else(not_configured)?.write(writes).await,
+        CloudWrite::Tags(write) => cloud.tagger.as_ref().ok_or_else(not_configured)?.write(write).await,
+    }
+}
+
+/// For a request that a reload of the cloud config has overtaken.
+pub(super) fn not_configured() -> Trouble {
+    Trouble::new(TroubleKind::Denied, "the cloud config turns this job off")
 }
 
 #[cfg(test)]

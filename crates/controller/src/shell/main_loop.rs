@@ -20,7 +20,7 @@ use super::service_watch::ServiceWatch;
 use crate::cache::CloudFacts;
 use crate::engine::{Engine, Input, Start};
 use crate::metrics::ControllerMetrics;
-use crate::settings::Settings;
+use crate::settings::{MoreSettings, Settings};
 use crate::time::Now;
 
 /// The Lease carries it only as often as it is renewed, so there is no use in describing every step.
@@ -30,6 +30,7 @@ const HEALTH_DELAY: Duration = Duration::from_millis(500);
 pub struct Controllers {
     pub cluster: Cluster,
     pub settings: Settings,
+    pub more_settings: MoreSettings,
     pub cloud: watch::Receiver<Connection>,
     pub policy: watch::Receiver<Arc<Policy>>,
     /// The names of Nodes whose machines the provider saw change.
@@ -48,7 +49,7 @@ impl Controllers {
 
     async fn drive_engine(self, store: &NodeStore) {
         let mut api_endpoints = self.follow_api_endpoints();
-        let Self { cluster, settings, mut cloud, mut policy, mut changed_nodes, metrics, health } = self;
+        let Self { cluster, settings, more_settings, mut cloud, mut policy, mut changed_nodes, metrics, health } = self;
         let (first_endpoints, ()) = tokio::join!(api_endpoints.next(), store.listed());
         let mut node_changes = store.subscribe();
         let mut connection = cloud.borrow_and_update().clone();
@@ -56,14 +57,14 @@ impl Controllers {
         let start = Start {
             nodes: store.snapshot(),
             policy: policy.borrow_and_update().clone(),
-            cloud: facts_of(&connection),
+            cloud: CloudFacts::of(&connection),
             api_endpoints: first_endpoints.unwrap_or_default(),
             is_dry_run: cluster.is_dry_run(),
             inherited_data_time: health.borrow().data_time,
             seed: fastrand::u64(..),
         };
         let uses_accounts = settings.controller_accounts;
-        let mut engine = Engine::new(settings, start, metrics.clone(), now());
+        let mut engine = Engine::new(settings, more_settings, start, metrics.clone(), now());
         let mut dispatcher = Dispatcher::new(&cluster, engine.accounts(), uses_accounts, metrics);
 
         let mut inputs = Vec::new();
@@ -96,7 +97,7 @@ impl Controllers {
                 Ok(()) = cloud.changed() => {
                     connection = cloud.borrow_and_update().clone();
                     services.adapt_to(&connection);
-                    inputs.push(Input::Cloud(facts_of(&connection)));
+                    inputs.push(Input::Cloud(CloudFacts::of(&connection)));
                 }
                 () = cluster.extra_writes_changed() => {}
                 () = wait_until(wake_at) => {}
@@ -111,10 +112,6 @@ impl Controllers {
             None => stream::empty().boxed(),
         }
     }
-}
-
-fn facts_of(connection: &Connection) -> CloudFacts {
-    CloudFacts::new(connection.provider.clone(), connection.load_balancers.is_some())
 }
 
 fn now() -> Now {

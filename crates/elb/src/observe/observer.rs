@@ -3,14 +3,13 @@
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use mooring_aws::api::{Failure, Instance, Session};
+use mooring_aws::api::{Cluster, Failure, Session};
 use mooring_cloud::load_balancer::Backend;
-use mooring_cloud::{Backoff, OptionalCall, SingleFlight, Trouble, TroubleKind, lock};
+use mooring_cloud::{Backoff, OptionalCall, SingleFlight, Trouble, lock};
 use tokio::time::Instant;
 
 use super::instances::{self, SOON};
 use super::state::State;
-use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::model::Tags;
 use crate::read::{self, Part, Reading};
@@ -63,28 +62,15 @@ impl Observer {
         self.resync.saturating_mul(PERIODS_FOR_PARTS)
     }
 
-    /// What the config leaves open comes from the instance that this process runs on, as in the stock controller, and
-    /// else from the Nodes'. A tool runs elsewhere, so it `prefers_nodes`.
+    /// See [`Cluster::find`].
     pub async fn cluster(&self, prefers_nodes: bool) -> Result<&Cluster, Trouble> {
         if let Some(cluster) = self.cluster.get() {
             return Ok(cluster);
         }
         let configured = &self.config.cluster;
         let of_nodes = Cluster::of(configured, &self.state().cloud.instances.values().collect::<Vec<_>>());
-        let mut found = Cluster::of(configured, &[]).or_else(|| of_nodes.clone().filter(|_| prefers_nodes));
-        if found.is_none() {
-            found = match self.session.own_instance().await {
-                Ok(own) => own.and_then(|own| self.cluster_around(&own)).or(of_nodes),
-                Err(trouble) => Some(of_nodes.ok_or_else(|| unknown_cluster(&format!(" ({trouble})")))?),
-            };
-        }
-        let found = found.ok_or_else(|| unknown_cluster(""))?;
+        let found = Cluster::find(&self.session, configured, of_nodes, prefers_nodes).await?;
         Ok(self.cluster.get_or_init(|| found))
-    }
-
-    fn cluster_around(&self, own: &Instance) -> Option<Cluster> {
-        let own_subnet = own.enis.first().map(|eni| eni.subnet.clone());
-        Some(Cluster { own_subnet, ..Cluster::of(&self.config.cluster, &[own])? })
     }
 
     /// An instance that cannot be read keeps what is known of it.
@@ -231,9 +217,3 @@ const TAGS_REFUSED: &str = "Load balancers' tags may not be read, so an edit of 
     it is made while Mooring is down. Fix: allow elasticloadbalancing:DescribeTags";
 const GROUP_ATTRIBUTES_REFUSED: &str = "Target groups' attributes may not be read, so they are left as they are. \
     Fix: allow elasticloadbalancing:DescribeTargetGroupAttributes and ModifyTargetGroupAttributes";
-
-fn unknown_cluster(cause: &str) -> Trouble {
-    let message =
-        format!("the cluster's id or VPC is unknown{cause}. Fix: set KubernetesClusterID and VPC in the cloud config");
-    Trouble::new(TroubleKind::Denied, message)
-}

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use mooring_aws::api::Cluster;
 use mooring_cloud::load_balancer::{Backend, Notice, Report, Service};
 
 use crate::change::{Change, Write};
-use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::model::{Attributes, Cloud, Rule, Tags, scheme};
 use crate::names::{Names, SERVICE_TAG};

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
+use mooring_aws::api::is_id;
 use mooring_balance::members::NodeSelector;
 use mooring_balance::sources::SourceRanges;
 use mooring_cloud::load_balancer::{Notice, Service};
@@ -13,7 +14,7 @@ use super::listeners::NEEDS_NETWORK_FIX;
 use super::reader::Reader;
 use super::shapes::{ClassicWanted, NetworkWanted, Shape, TargetType, Wanted};
 use super::{attributes, checks, listeners};
-use crate::config::{Config, is_id};
+use crate::config::Config;
 use crate::keys::{self, CLASSIC_ONLY, NETWORK_ONLY, OTHER_CONTROLLERS, TARGETS};
 use crate::model::{Kind, Tags};
 

@@ -64,6 +64,7 @@ pub enum Finding {
     },
     Kubelet(KubeletFinding),
     Service(ServiceFinding),
+    Route(ClusterFinding),
     Cluster(ClusterFinding),
 }
 
@@ -79,7 +80,7 @@ pub enum Blocker {
     },
 }
 
-/// A fault of the policy or of the controller's deployment.
+/// A fault that is known by its words alone: of the policy, of the controller's deployment, or of routes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterFinding {
     pub severity: Severity,
@@ -113,7 +114,7 @@ impl Finding {
             | Self::Duplicate { is_primary: false, .. } => Severity::Warning,
             Self::Service(finding) => finding.severity(),
             Self::Kubelet(finding) => finding.severity(),
-            Self::Cluster(finding) => finding.severity,
+            Self::Route(finding) | Self::Cluster(finding) => finding.severity,
         }
     }
 
@@ -135,7 +136,7 @@ impl Finding {
             Self::Service(finding) => finding.code(),
             Self::Reported { code, .. } => code,
             Self::Kubelet(finding) => finding.code(),
-            Self::Cluster(finding) => finding.code,
+            Self::Route(finding) | Self::Cluster(finding) => finding.code,
         }
     }
 
@@ -158,7 +159,7 @@ impl Finding {
             Self::Service(finding) => finding.message(),
             Self::Reported { message, .. } => message.clone(),
             Self::Kubelet(finding) => finding.message(),
-            Self::Cluster(finding) => finding.message.clone(),
+            Self::Route(finding) | Self::Cluster(finding) => finding.message.clone(),
         }
     }
 
@@ -188,7 +189,7 @@ impl Finding {
             Self::Service(finding) => finding.fix().into(),
             Self::Reported { fix, .. } => (*fix).into(),
             Self::Kubelet(finding) => finding.fix().into(),
-            Self::Cluster(finding) => finding.fix.clone(),
+            Self::Route(finding) | Self::Cluster(finding) => finding.fix.clone(),
         }
     }
 

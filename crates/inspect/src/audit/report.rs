@@ -36,6 +36,7 @@ pub enum Check {
     ServingCertificates,
     LoadBalancers,
     OrphanedLoadBalancers,
+    Routes,
     Policy,
     /// With the Nodes whose check rests on them.
     Ports(FirstFew),
@@ -92,6 +93,7 @@ impl Check {
             Self::ServingCertificates => "serving-certificates",
             Self::LoadBalancers => "load-balancers",
             Self::OrphanedLoadBalancers => "orphaned-load-balancers",
+            Self::Routes => "routes",
             Self::Policy => "policy",
             Self::Ports(_) => "ports",
             Self::Guesses => "guesses",
@@ -111,6 +113,7 @@ impl Check {
             Self::ServingCertificates => "serving certificates".to_owned(),
             Self::LoadBalancers => "load balancers".to_owned(),
             Self::OrphanedLoadBalancers => "load balancers with no Service".to_owned(),
+            Self::Routes => "routes".to_owned(),
             Self::Policy => "rules and pools that match nothing".to_owned(),
             Self::Ports(names) if names.total() == 0 => "subports and address pairs".to_owned(),
             Self::Ports(names) => format!("subports and address pairs, and so the primary of {names}"),

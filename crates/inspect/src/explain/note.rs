@@ -39,6 +39,9 @@ pub enum Note {
     MembersUnread {
         why: String,
     },
+    RoutesUnread {
+        why: String,
+    },
 }
 
 impl fmt::Display for Note {
@@ -80,6 +83,7 @@ impl fmt::Display for Note {
                 write!(f, "Its member would change in {}: {}", count(moves.len(), "load balancer"), FirstFew::of(each))
             }
             Self::MembersUnread { why } => write!(f, "Its load balancer members were not considered, because {why}"),
+            Self::RoutesUnread { why } => write!(f, "Its routes are not shown, because {why}"),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::moves::{PROBLEM_CONDITION, RECORD_ANNOTATION, REFUSAL_ANNOTATION, REQUEST_ANNOTATION};
-use super::record::{LABELS_PENDING_ANNOTATION, NodeRecord};
+use super::record::{LABELS_PENDING_ANNOTATION, NetworkCondition, NodeRecord};
 use super::wire::{Annotations, Condition, Metadata, READY_CONDITION, Spec, Status, Text, Wire};
 use crate::protobuf::{Field, Malformed};
 
@@ -61,6 +61,7 @@ fn spec(message: Field) -> Result<Spec, Malformed> {
                 effect: taint.get(3)?.text().into(),
                 time_added: time(taint.get(4)?)?.map(Time),
             }),
+            (7, range) => spec.pod_cidrs.push(range.text().into()),
             _ => {}
         }
     }
@@ -89,7 +90,7 @@ fn status(message: Field) -> Result<Status, Malformed> {
 /// `None` for a condition that Mooring has no use for.
 fn condition(message: Field) -> Result<Option<Condition>, Malformed> {
     let kind = message.get(1)?.text();
-    if kind != READY_CONDITION && kind != PROBLEM_CONDITION {
+    if ![READY_CONDITION, PROBLEM_CONDITION, NetworkCondition::TYPE].contains(&&*kind) {
         return Ok(None);
     }
     let mut condition = Condition { kind, ..Condition::default() };

@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use mooring_cloud::NodeQuery;
@@ -30,15 +31,39 @@ pub struct NodeRecord {
     pub prefer: Option<Box<str>>,
     pub labels_pending: bool,
     pub provider_id: Option<Box<str>>,
+    /// `spec.podCIDRs`.
+    pub pod_ranges: Box<[IpNet]>,
     /// Kept whole, since a merge patch replaces the list.
     pub taints: Box<[Taint]>,
     pub addresses: Box<[NodeAddress]>,
     pub system_uuid: Option<Box<str>>,
     pub ready: bool,
+    pub network: NetworkCondition,
     /// It is cordoned.
     pub unschedulable: bool,
     pub kubelet_port: Option<NonZeroU16>,
     pub(super) move_notes: Option<Box<MoveNotes>>,
+}
+
+/// What a Node's `NetworkUnavailable` condition says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NetworkCondition {
+    /// `None` if there is no such condition, or its status is Unknown.
+    pub is_available: Option<bool>,
+    /// It has the route controller's reason for that status, and not a CNI's.
+    pub is_by_routes: bool,
+}
+
+impl NetworkCondition {
+    pub const TYPE: &str = "NetworkUnavailable";
+
+    pub fn by_routes(is_available: bool) -> Self {
+        Self { is_available: Some(is_available), is_by_routes: true }
+    }
+
+    pub fn route_reason(is_available: bool) -> &'static str {
+        if is_available { "RouteCreated" } else { "NoRouteCreated" }
+    }
 }
 
 /// Labels as `key=value` lines in one allocation. Neither character can occur in a label.

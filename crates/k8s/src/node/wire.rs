@@ -6,11 +6,11 @@ use std::num::NonZeroU16;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
-use mooring_core::NodeAddress;
+use mooring_core::{NodeAddress, parse_range};
 use serde::{Deserialize, Deserializer};
 
 use super::moves::{MoveNotes, PROBLEM_CONDITION, Problem, SIZE_LIMIT, UnreadableRequest, from_annotation};
-use super::record::{NodeRecord, PackedLabels};
+use super::record::{NetworkCondition, NodeRecord, PackedLabels};
 
 pub(super) const READY_CONDITION: &str = "Ready";
 
@@ -62,6 +62,8 @@ pub(super) struct Annotations {
 pub(super) struct Spec {
     #[serde(rename = "providerID")]
     pub provider_id: Option<Box<str>>,
+    #[serde(rename = "podCIDRs")]
+    pub pod_cidrs: Vec<String>,
     pub taints: Box<[Taint]>,
     pub unschedulable: bool,
 }
@@ -132,10 +134,12 @@ impl From<Wire<'_>> for NodeRecord {
             prefer: metadata.annotations.prefer,
             labels_pending: metadata.annotations.labels_pending.is_some(),
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+            pod_ranges: spec.pod_cidrs.iter().filter_map(|text| Some(parse_range(text)?.trunc())).collect(),
             taints: spec.taints,
             addresses: status.addresses,
             system_uuid: status.node_info.system_uuid.filter(|uuid| !uuid.is_empty()),
             ready: status.conditions.iter().any(|each| each.kind == READY_CONDITION && each.status == "True"),
+            network: network_condition(&status.conditions),
             unschedulable: spec.unschedulable,
             kubelet_port: status.daemon_endpoints.kubelet_endpoint.port.try_into().ok().and_then(NonZeroU16::new),
             move_notes,
@@ -146,6 +150,20 @@ impl From<Wire<'_>> for NodeRecord {
 /// A kubelet writes these times, and one out of range must not make its Node unreadable.
 fn time_if_valid<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<Text<'de>>::deserialize(deserializer)?.and_then(|text| text.0.parse().ok()))
+}
+
+fn network_condition(conditions: &[Condition<'_>]) -> NetworkCondition {
+    let condition = conditions.iter().find(|condition| condition.kind == NetworkCondition::TYPE);
+    let is_available = condition.and_then(|condition| match &*condition.status {
+        "False" => Some(true),
+        "True" => Some(false),
+        _ => None,
+    });
+    let reason = condition.map(|condition| &*condition.reason);
+    NetworkCondition {
+        is_available,
+        is_by_routes: reason.is_some() && reason == is_available.map(NetworkCondition::route_reason),
+    }
 }
 
 fn move_notes(annotations: &Annotations, status: &Status<'_>) -> Option<Box<MoveNotes>> {

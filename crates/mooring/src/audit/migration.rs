@@ -3,7 +3,7 @@
 
 use mooring_controller::preview::{Forecast, ServiceForecast};
 use mooring_inspect::audit::{Check, ClusterFinding, Finding, Report, ServiceFinding, Severity};
-use mooring_inspect::snapshot::{MemberMove, Obstacle};
+use mooring_inspect::snapshot::{MemberMove, Obstacle, Routes};
 use mooring_inspect::words::{FirstFew, count};
 use serde::Serialize;
 
@@ -31,6 +31,8 @@ pub(super) struct Migration {
     /// The Nodes whose kubelet may ask for a new serving certificate.
     pub new_certificates: Vec<String>,
     pub load_balancers: Vec<LoadBalancerChange>,
+    /// The writes to routes, checks and address pairs, in words. `None` if no routes were read.
+    pub routes: Option<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -47,13 +49,23 @@ impl Migration {
         sources: &Sources,
         nodes: &Forecast,
         services: &[ServiceForecast],
+        routes: Option<&Routes>,
         report: &Report,
     ) -> Self {
         let mut obstacles = start_up_obstacles(stock);
         let mut missing_jobs = Vec::new();
-        for job in stock.arguments.missing_jobs(&sources.cloud) {
-            missing_jobs.push(format!("the {} controller", job.controller));
-            obstacles.push(obstacle("JobNotSupported", format!("Mooring would not start: {}", job.problem), job.fix));
+        // A listing is no connection, and says nothing of what the cloud offers.
+        match sources.cluster().map_or(Ok(None), |_| stock.arguments.missing_job(&sources.cloud)) {
+            Ok(Some(job)) => {
+                missing_jobs.push(format!("the {} controller", job.controller));
+                obstacles.push(obstacle(
+                    "JobNotSupported",
+                    format!("Mooring would not start: {}", job.problem),
+                    job.fix,
+                ));
+            }
+            Ok(None) => {}
+            Err(fault) => obstacles.push(refused_argument(stock, &format!("{fault:#}"))),
         }
         let unserved = services_with(report, |finding| {
             matches!(finding, ServiceFinding::NeedsStockController | ServiceFinding::Obstacle(Obstacle::Unsupported(_)))
@@ -63,7 +75,8 @@ impl Migration {
         }
         let refused =
             services_with(report, |finding| matches!(finding, ServiceFinding::Obstacle(Obstacle::Refused(_))));
-        let is_blocked = !obstacles.is_empty() || !missing_jobs.is_empty() || refused.total() > 0;
+        let blocks_a_route = routes.is_some_and(|routes| routes.nodes.values().any(|own| own.obstacle.is_some()));
+        let is_blocked = !obstacles.is_empty() || !missing_jobs.is_empty() || refused.total() > 0 || blocks_a_route;
         let unchecked = unchecked(stock, sources, report);
         let (moves, lists) = (moves(nodes), list_changes(nodes));
         Self {
@@ -78,6 +91,7 @@ impl Migration {
             moves,
             lists,
             load_balancers: services.iter().filter_map(load_balancer_change).collect(),
+            routes: routes.map(route_changes),
         }
     }
 
@@ -111,6 +125,13 @@ impl Migration {
             ("Load balancers that change", load_balancers),
             ("Jobs that Mooring lacks", jobs),
         ];
+        if let Some(changes) = &self.routes {
+            let text = match changes.len() {
+                0 => "none".to_owned(),
+                total => format!("{}: {}", count(total, "write"), FirstFew::at_most(1, changes)),
+            };
+            rows.insert(rows.len() - 1, ("Routes that change", text));
+        }
         if !self.flags_without_effect.is_empty() {
             rows.push(("Flags without effect", self.flags_without_effect.join(" ")));
         }
@@ -123,11 +144,13 @@ fn obstacle(code: &'static str, message: String, fix: impl Into<String>) -> Clus
     ClusterFinding { severity: Severity::Warning, code, message, fix: fix.into() }
 }
 
+fn refused_argument(stock: &Deployed, why: &str) -> ClusterFinding {
+    let message = format!("Mooring would not start with the stock controller's arguments: {why}");
+    obstacle("ArgumentRefused", message, format!("change the arguments of {}", stock.workload))
+}
+
 fn start_up_obstacles(stock: &Deployed) -> Vec<ClusterFinding> {
-    let refused = stock.arguments.refusals.iter().map(|why| {
-        let message = format!("Mooring would not start with the stock controller's arguments: {why}");
-        obstacle("ArgumentRefused", message, format!("change the arguments of {}", stock.workload))
-    });
+    let refused = stock.arguments.refusals.iter().map(|why| refused_argument(stock, why));
     let missing = stock.missing_program.iter().map(|program| {
         let message = format!("The stock controller's pod starts {program}, which Mooring's image does not have");
         obstacle("ProgramNotInImage", message, "remove the container's command, and give the flags as its args")
@@ -150,6 +173,9 @@ fn unchecked(stock: &Deployed, sources: &Sources, report: &Report) -> Vec<String
     if stock.arguments.runs("service") && (skipped_services || unread.total() > 0) {
         unchecked.push("some or all load balancers".to_owned());
     }
+    if report.skipped.iter().any(|skipped| skipped.check == Check::Routes) {
+        unchecked.push("routes".to_owned());
+    }
     if let Some(path) = stock.arguments.cloud_config() {
         let config_decides_routes = !sources.provider.descriptor().stock_controller().routes_follow_cluster_cidr;
         if !sources.settings.has_cloud_config {
@@ -165,6 +191,10 @@ fn unchecked(stock: &Deployed, sources: &Sources, report: &Report) -> Vec<String
         unchecked.push("the Nodes outside --node-selector".to_owned());
     }
     unchecked
+}
+
+fn route_changes(routes: &Routes) -> Vec<String> {
+    routes.cleanups.iter().chain(routes.nodes.values().flat_map(|own| &own.changes)).cloned().collect()
 }
 
 fn new_certificates(moves: &[Move], lists: &[ListChange]) -> Vec<String> {

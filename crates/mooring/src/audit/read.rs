@@ -9,6 +9,7 @@ use mooring_k8s::{ApiError, Cluster};
 
 use super::migration::Migration;
 use super::{load_balancers, probe};
+use crate::routes::{self, RouteForecast};
 use crate::settings::Settings;
 use crate::sources::{Answers, NOT_IN_FILES, Objects, Sources};
 use crate::{changes, live};
@@ -44,6 +45,12 @@ pub(super) async fn audit<'a>(sources: &'a Sources, answers: &'a Answers, probes
     if snapshot.services.is_ok() {
         (snapshot.load_balancers, services) = load_balancers::read(sources, answers, &forecast).await;
     }
+    let mut planned_routes = None;
+    snapshot.routes = routes::read(sources, None, &changes::planned_addresses(&forecast)).await.map(|read| {
+        let RouteForecast { before, after } = read?;
+        planned_routes = Some(after);
+        Ok(before)
+    });
 
     let settings = &sources.settings;
     let mut report = mooring_inspect::audit::audit(&snapshot, &settings.policy);
@@ -56,7 +63,8 @@ pub(super) async fn audit<'a>(sources: &'a Sources, answers: &'a Answers, probes
     {
         report.skip(Check::Migration, why);
     }
-    let migration = stock.map(|stock| Migration::new(stock, sources, &forecast, &services, &report));
+    let migration =
+        stock.map(|stock| Migration::new(stock, sources, &forecast, &services, planned_routes.as_ref(), &report));
     report.cluster.extend(migration.iter().flat_map(|migration| &migration.obstacles).cloned().map(Finding::Cluster));
     Ok(Audit { settings, snapshot, report, migration, is_probed: probes })
 }

@@ -4,6 +4,7 @@ use mooring_controller::preview::MoveHold;
 use mooring_core::{AddressType, Candidate, Machine, Node, NodeAddress, Outcome};
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeExplanation};
+use mooring_inspect::snapshot::{NodeRoutes, Route};
 use mooring_k8s::NodeRecord;
 use mooring_k8s::node::moves::MoveRecord;
 use serde::Serialize;
@@ -50,6 +51,16 @@ pub(super) struct NodeReport<'a> {
     problem: Option<Note<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settings: Option<&'a SettingsSource>,
+    /// `None` unless it has a pod range, and routes are managed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    routes: Option<RoutesReport<'a>>,
+}
+
+#[derive(Serialize)]
+struct RoutesReport<'a> {
+    routes: &'a [Route],
+    changes: &'a [String],
+    obstacle: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -97,6 +108,7 @@ pub(super) fn report<'a>(explanation: &'a Explanation<'a>) -> Report<'a> {
 pub(super) fn node_report<'a>(
     node: &'a NodeExplanation<'a>,
     record: &'a NodeRecord,
+    routes: &'a NodeRoutes,
     settings: &'a SettingsSource,
 ) -> NodeReport<'a> {
     let problem = || record.problem().map(|problem| Note { code: &problem.reason, message: problem.message.clone() });
@@ -109,6 +121,11 @@ pub(super) fn node_report<'a>(
         problem: problem(),
         settings: Some(settings),
         last_move: record.last_move(),
+        routes: (!routes.routes.is_empty()).then(|| RoutesReport {
+            routes: &routes.routes,
+            changes: &routes.changes,
+            obstacle: routes.obstacle.as_ref().map(|notice| format!("{}. Fix: {}", notice.problem, notice.fix)),
+        }),
     }
 }
 
@@ -129,6 +146,7 @@ pub(super) fn absence<'a>(node: &Node<'a>, absence: &Absence) -> NodeReport<'a> 
         last_move: None,
         problem: None,
         settings: None,
+        routes: None,
     }
 }
 

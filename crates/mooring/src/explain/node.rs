@@ -6,6 +6,7 @@ use anyhow::Context;
 use mooring_core::Node;
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeQuestion, Note};
+use mooring_inspect::snapshot::{NodeRoutes, Reading};
 use mooring_inspect::words::count;
 
 use super::args::ExplainArgs;
@@ -13,7 +14,7 @@ use super::{json, table};
 use crate::cli::shared::Format;
 use crate::live::{Progress, lacking};
 use crate::sources::{Answers, Sources};
-use crate::{Exit, changes, output};
+use crate::{Exit, changes, output, routes};
 
 pub(super) async fn explain(args: &ExplainArgs, sources: &Sources, name: &str) -> anyhow::Result<Exit> {
     let position = sources.nodes.iter().position(|node| &*node.name == name).context("the Node has gone")?;
@@ -51,14 +52,27 @@ async fn answer(
 
     let mut explained = question.explain(&snapshot, machine);
     explained.notes.extend(members_note(&explained.explanation, sources, &answers).await);
+    let routes = own_routes(&explained.explanation, sources).await.unwrap_or_else(|why| {
+        explained.notes.push(Note::RoutesUnread { why });
+        NodeRoutes::default()
+    });
     let unknown = sources.running.leases_unread.as_ref();
     explained.notes.extend(unknown.map(|why| Note::SettingsUnread { why: why.clone() }));
     let settings = &sources.settings.source;
     match format {
-        Format::Table => output::print(&output::sections([settings.render(), table::render_node(&explained, record)]))?,
-        Format::Json => output::print_json(&json::node_report(&explained, record, settings))?,
+        Format::Table => {
+            output::print(&output::sections([settings.render(), table::render_node(&explained, record, &routes)]))?
+        }
+        Format::Json => output::print_json(&json::node_report(&explained, record, &routes, settings))?,
     }
-    Ok(Exit::flagged_if(explained.explanation.leaves_node_alone()))
+    Ok(Exit::flagged_if(explained.explanation.leaves_node_alone() || routes.obstacle.is_some()))
+}
+
+/// As they would be with the addresses that the Node is to get. It has none where no routes are managed.
+async fn own_routes(explanation: &Explanation<'_>, sources: &Sources) -> Reading<NodeRoutes> {
+    let planned = BTreeMap::from_iter(explanation.decision.addresses().map(|addresses| (explanation.name, addresses)));
+    let forecast = routes::read(sources, Some(explanation.name), &planned).await.transpose()?;
+    Ok(forecast.and_then(|mut forecast| forecast.after.nodes.remove(explanation.name)).unwrap_or_default())
 }
 
 /// Load balancers are read only if the Node's primary would move.

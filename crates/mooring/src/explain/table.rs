@@ -4,6 +4,7 @@ use mooring_controller::preview::MoveHold;
 use mooring_core::{Candidate, Decision, Machine, Node, NodeAddress, Outcome, Verdict};
 use mooring_inspect::Absence;
 use mooring_inspect::explain::{Explanation, NodeExplanation};
+use mooring_inspect::snapshot::NodeRoutes;
 use mooring_k8s::NodeRecord;
 
 use crate::candidates;
@@ -22,9 +23,17 @@ pub(super) fn render(explanation: &Explanation<'_>) -> String {
     output::sections([heading(name, &machine.provider_id), body, changes_and_warnings(decision)])
 }
 
-pub(super) fn render_node(node: &NodeExplanation<'_>, record: &NodeRecord) -> String {
+pub(super) fn render_node(node: &NodeExplanation<'_>, record: &NodeRecord, own_routes: &NodeRoutes) -> String {
     let notes = node.notes.iter().map(|note| labelled(INFO, "Note:", note));
-    output::sections([render(&node.explanation), moves(record), notes.collect()])
+    output::sections([render(&node.explanation), moves(record), routes(own_routes), notes.collect()])
+}
+
+fn routes(own: &NodeRoutes) -> String {
+    let mut text: String = own.routes.iter().map(|route| labelled(INFO, "Route:", route)).collect();
+    text.extend(own.changes.iter().map(|change| labelled(CAUTION, "Change:", format!("Mooring would {change}"))));
+    text.extend(own.obstacle.iter().map(|notice| problem_and_fix("No route:", &notice.problem, &notice.fix)));
+    text.extend(own.outside.iter().map(|notice| labelled(CAUTION, "Warning:", &notice.problem)));
+    text
 }
 
 /// What the running controller has written on the Node.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use mooring_core::{Cause, NodeAddress};
 use mooring_input::{Diagnostic, MIB, Source};
-use mooring_inspect::snapshot::MemberMove;
+use mooring_inspect::snapshot::{MemberMove, Route};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::SettingsSource;
@@ -34,6 +34,8 @@ pub struct Plan {
     pub warnings: Vec<Finding>,
     /// Those whose members change, or cannot be planned.
     pub load_balancers: Vec<LoadBalancer>,
+    /// Those that change because their Nodes do.
+    pub routes: Vec<RouteMove>,
     pub notes: Vec<String>,
 }
 
@@ -93,6 +95,13 @@ pub struct LoadBalancer {
     pub members: Vec<MemberMove>,
     /// Why the members are unknown, or would not follow.
     pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct RouteMove {
+    pub node: String,
+    #[serde(flatten)]
+    pub route: Route,
 }
 
 impl Plan {

@@ -25,6 +25,11 @@ pub(super) fn render(plan: &Plan, snapshot: &Snapshot<'_>, policy: &Policy) -> S
         topics.push(Topic { nodes: nodes.collect(), ..Topic::new(Mark::Note, "Address lists".to_owned(), message) });
     }
     topics.extend(plan.load_balancers.iter().map(load_balancer));
+    if !plan.routes.is_empty() {
+        let message = format!("{} would follow the Nodes", count(plan.routes.len(), "route"));
+        let details = plan.routes.iter().map(|moved| format!("{}: {}", moved.node, moved.route)).collect();
+        topics.push(Topic { details, ..Topic::new(Mark::Note, "Routes".to_owned(), message) });
+    }
     page::render(&Page {
         title: "Mooring plan",
         summary: words::summary(plan) + ".",

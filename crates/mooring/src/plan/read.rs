@@ -6,11 +6,12 @@ use anyhow::anyhow;
 use mooring_controller::preview::{self, Forecast, NodeForecast, ServiceForecast, ServicePreview, Timing};
 use mooring_core::{Cause, NodeAddress, primaries_of};
 use mooring_inspect::audit::policy_findings;
-use mooring_inspect::snapshot::Snapshot;
+use mooring_inspect::snapshot::{Reading, Snapshot};
 use mooring_inspect::{Absence, explain};
 use mooring_k8s::NodeRecord;
 
-use super::document::{Finding, KIND, ListChange, LoadBalancer, Move, Note, Plan, VERSION};
+use super::document::{Finding, KIND, ListChange, LoadBalancer, Move, Note, Plan, RouteMove, VERSION};
+use crate::routes::{self, RouteForecast};
 use crate::sources::{Answers, Sources};
 use crate::{changes, live};
 
@@ -26,6 +27,11 @@ pub(super) async fn plan(sources: &Sources, snapshot: &Snapshot<'_>, answers: &A
             |error| anyhow!("load balancer members cannot be planned: {}", live::lacking("list services", &error));
         services = read.map_err(unplanned)?;
     }
+    let mut notes = notes(sources, snapshot, &forecast);
+    let routes = route_moves(sources, &forecast).await.unwrap_or_else(|why| {
+        notes.push(format!("Routes are not shown, because {why}"));
+        Vec::new()
+    });
     let policy = &sources.settings.policy;
     let managed = snapshot.nodes.iter().filter(|entry| entry.is_managed()).count();
     let of_policy = policy_findings(snapshot, policy).unwrap_or_default().into_iter().map(|finding| Finding {
@@ -44,9 +50,25 @@ pub(super) async fn plan(sources: &Sources, snapshot: &Snapshot<'_>, answers: &A
         lists: list_changes(&forecast),
         left_alone: left_alone(&forecast, snapshot),
         load_balancers: services.iter().filter_map(load_balancer).collect(),
-        notes: notes(sources, snapshot, &forecast),
+        routes,
+        notes,
         warnings: of_policy.chain(findings(forecast.warnings)).collect(),
     })
+}
+
+async fn route_moves(sources: &Sources, nodes: &Forecast) -> Reading<Vec<RouteMove>> {
+    let mut moves = Vec::new();
+    if nodes.changes.is_empty() {
+        return Ok(moves);
+    }
+    let read = routes::read(sources, None, &changes::planned_addresses(nodes)).await.transpose()?;
+    let Some(RouteForecast { before, after }) = read else { return Ok(moves) };
+    for (node, own) in after.nodes {
+        let anyway = before.nodes.get(&node).map(|own| own.routes.as_slice()).unwrap_or_default();
+        let changed = own.routes.into_iter().filter(|route| route.planned.is_some() && !anyway.contains(route));
+        moves.extend(changed.map(|route| RouteMove { node: node.clone(), route }));
+    }
+    Ok(moves)
 }
 
 fn notes(sources: &Sources, snapshot: &Snapshot<'_>, forecast: &Forecast) -> Vec<String> {

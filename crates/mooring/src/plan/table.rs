@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use mooring_inspect::words::{FirstFew, count};
 
-use super::document::{Finding, ListChange, LoadBalancer, Move, Plan};
+use super::document::{Finding, ListChange, LoadBalancer, Move, Plan, RouteMove};
 use super::words;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, INFO, PLAIN, Table, joined, labelled};
 
@@ -14,6 +14,7 @@ pub(super) fn render(plan: &Plan) -> String {
         moves(&plan.moves),
         lists(&plan.lists),
         load_balancers(&plan.load_balancers),
+        routes(&plan.routes),
         findings("Left as they are:", &plan.left_alone),
         findings("Warnings:", &plan.warnings),
         summary(plan),
@@ -74,6 +75,21 @@ fn load_balancers(load_balancers: &[LoadBalancer]) -> String {
     let members =
         if has_members { table.render_titled("Load balancer members, which follow each Node:") } else { String::new() };
     output::sections([members, problems])
+}
+
+fn routes(routes: &[RouteMove]) -> String {
+    if routes.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new(&["NODE", "POD RANGE", "FROM", "TO", "TABLE"]);
+    for RouteMove { node, route } in routes {
+        let from = if route.present.is_empty() { "-".to_owned() } else { joined(&route.present) };
+        let to = route.planned.clone().unwrap_or_default();
+        table.push(
+            [node.clone(), route.destination.to_string(), from, to, route.table.clone()].map(|cell| (PLAIN, cell)),
+        );
+    }
+    table.render_titled("Routes, which follow each Node:")
 }
 
 fn findings(title: &str, findings: &[Finding]) -> String {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 use mooring_cloud::Connection;
+use mooring_controller::ClusterRange;
 use mooring_core::LabelSelector;
 use mooring_k8s::leader::PolicySettings;
 
@@ -78,7 +79,12 @@ impl Arguments {
 
     /// Whether a setting in the cloud config could turn routes on.
     pub fn allows_routes(&self) -> bool {
-        self.flags.configure_cloud_routes && self.runs("route")
+        self.flags.allows_routes()
+    }
+
+    /// `None` unless its flags allow routes.
+    pub fn cluster_range(&self) -> Option<ClusterRange> {
+        self.flags.routes.settings().ok().filter(|_| self.allows_routes()).map(|settings| settings.range)
     }
 
     /// Its policy file is in its pod, and so is not among them.
@@ -94,9 +100,9 @@ impl Arguments {
         self.flags.inert.0.iter().map(|name| format!("--{name}")).collect()
     }
 
-    /// Load balancers are not among them, since only the Services show whether there are any.
-    pub fn missing_jobs(&self, cloud: &Connection) -> Vec<MissingJob> {
-        [refusals::routes(&self.flags, cloud), refusals::tagging(&self.flags)].into_iter().flatten().flatten().collect()
+    /// It is never load balancers, since only the Services show whether there are any.
+    pub fn missing_job(&self, cloud: &Connection) -> anyhow::Result<Option<MissingJob>> {
+        refusals::missing_job(&self.flags, cloud)
     }
 }
 

@@ -18,7 +18,7 @@ const CONTROLLERS: [Controller; 5] = [
     Controller { name: "tagging-controller", alias: "tagging" },
 ];
 
-const OURS: [&str; 3] = ["cloud-node", "cloud-node-lifecycle", "service"];
+const INDEPENDENT: [&str; 3] = ["cloud-node", "cloud-node-lifecycle", "service"];
 
 #[derive(Clone, Default)]
 pub struct ControllerList {
@@ -53,9 +53,9 @@ impl ControllerList {
         self.named.get(alias).copied().unwrap_or(self.has_star)
     }
 
-    /// Those that run and that Mooring has, by their short names.
-    pub fn of_mooring(&self) -> Vec<String> {
-        OURS.into_iter().filter(|alias| self.runs(alias)).map(str::to_owned).collect()
+    /// Those that run whatever the other flags say, by their short names.
+    pub fn independent(&self) -> Vec<String> {
+        INDEPENDENT.into_iter().filter(|alias| self.runs(alias)).map(str::to_owned).collect()
     }
 
     pub fn asks_by_name_for(&self, alias: &str) -> bool {

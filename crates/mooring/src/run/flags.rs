@@ -6,14 +6,16 @@ use anyhow::bail;
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use mooring_cloud::UnsupportedMode;
-use mooring_controller::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
+use mooring_controller::{LifecycleSettings, MoreSettings, NodeSettings, ServiceSettings, Settings};
 use mooring_core::{LabelSelector, is_reserved_label};
 use mooring_k8s::ClusterOptions;
 
 use super::controller_list::ControllerList;
 use super::election::ElectionFlags;
 use super::inert_flags::InertFlags;
+use super::routes::RouteFlags;
 use super::serving::ServingFlags;
+use super::tagging::TagFlags;
 use crate::cli::shared::{PolicyArgs, non_empty};
 use crate::cli::values::{self, GoFlag};
 use crate::logging::LogFormat;
@@ -80,14 +82,6 @@ pub struct Flags {
     #[arg(long, go_bool = false)]
     pub(super) take_over_load_balancers: bool,
 
-    /// With --cluster-cidr on AWS, or a router in the cloud config, true asks for routes, which Mooring refuses
-    #[arg(long, go_bool = true)]
-    pub(super) configure_cloud_routes: bool,
-
-    /// The pod network. It only tells whether routes are asked for
-    #[arg(long, value_name = "CIDRS")]
-    pub(super) cluster_cidr: Option<String>,
-
     /// Text to put before Mooring's own in the User-Agent of cloud calls
     #[arg(long, value_name = "TEXT")]
     pub(super) user_agent: Vec<String>,
@@ -116,9 +110,15 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value = "30", help_heading = "API server")]
     kube_api_burst: u32,
 
-    /// Write as the ServiceAccounts node-controller and service-controller of kube-system
+    /// Write as the stock controllers' ServiceAccounts in kube-system, such as node-controller
     #[arg(long, go_bool = false, help_heading = "API server")]
     use_service_account_credentials: bool,
+
+    #[command(flatten)]
+    pub(super) routes: RouteFlags,
+
+    #[command(flatten)]
+    pub(super) tagging: TagFlags,
 
     #[command(flatten)]
     pub(super) election: ElectionFlags,
@@ -187,6 +187,19 @@ impl Flags {
                 resync: self.service_resync_period,
             }),
         })
+    }
+
+    /// Routes have their settings even where the cloud config lacks them, since a reload may bring them.
+    pub(super) fn more_settings(&self) -> anyhow::Result<MoreSettings> {
+        let is_tagging = self.controllers()?.asks_by_name_for("tagging");
+        Ok(MoreSettings {
+            routes: self.routes.settings().ok().filter(|_| self.allows_routes()),
+            tagging: is_tagging.then(|| self.tagging.settings()).transpose()?,
+        })
+    }
+
+    pub(super) fn allows_routes(&self) -> bool {
+        self.routes.configure_cloud_routes && self.runs("route").unwrap_or(true)
     }
 
     pub(super) fn runs(&self, alias: &str) -> anyhow::Result<bool> {

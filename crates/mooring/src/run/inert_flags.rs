@@ -20,7 +20,7 @@ const COMMON_OPTIONS: &str = "allow-metric-labels allow-metric-labels-manifest c
     log-json-info-buffer-size log-text-info-buffer-size min-resync-period node-sync-period \
     requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
     requestheader-group-headers requestheader-uid-headers requestheader-username-headers \
-    route-reconciliation-period show-hidden-metrics-for-version stderrthreshold vmodule webhook-bind-address \
+    show-hidden-metrics-for-version stderrthreshold vmodule webhook-bind-address \
     webhook-cert-dir webhook-http2-max-streams-per-connection webhook-secure-port webhook-tls-cert-file \
     webhook-tls-cipher-suites webhook-tls-curve-preferences webhook-tls-min-version webhook-tls-private-key-file \
     webhook-tls-sni-cert-key webhooks";

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use mooring_cloud::Connection;
 use mooring_k8s::{Cluster, ElectionSettings};
 
@@ -25,33 +25,42 @@ impl fmt::Display for MissingJob {
     }
 }
 
-pub fn tagging(flags: &Flags) -> anyhow::Result<Option<MissingJob>> {
-    Ok(flags.controllers()?.asks_by_name_for("tagging").then(|| MissingJob {
-        controller: "tagging",
-        problem: "--controllers: Mooring has no tagging controller".to_owned(),
-        fix: leave_to_stock("tagging"),
-    }))
+/// The first job that the flags ask for and that cannot be done on this cloud. An error is a fault in its settings.
+pub fn missing_job(flags: &Flags, cloud: &Connection) -> anyhow::Result<Option<MissingJob>> {
+    Ok(routes(flags, cloud)?.or(tagging(flags, cloud)?))
 }
 
-pub fn routes(flags: &Flags, cloud: &Connection) -> anyhow::Result<Option<MissingJob>> {
-    if !flags.configure_cloud_routes || !flags.runs("route")? {
+fn tagging(flags: &Flags, cloud: &Connection) -> anyhow::Result<Option<MissingJob>> {
+    if !flags.controllers()?.asks_by_name_for("tagging") {
         return Ok(None);
     }
-    let has_cluster_cidr = flags.cluster_cidr.as_deref().is_some_and(|cidr| !cidr.trim().is_empty());
-    let stock = flags.cloud_provider.descriptor().stock_controller();
-    let cause = match cloud.route_setting.clone()? {
-        Some(setting) => setting,
-        None if has_cluster_cidr && stock.routes_follow_cluster_cidr => "--cluster-cidr",
-        None => return Ok(None),
+    let Some(tagger) = &cloud.tagger else {
+        let problem = "--controllers: only AWS has a tagging controller".to_owned();
+        return Ok(Some(MissingJob { controller: "tagging", problem, fix: "leave tagging out".to_owned() }));
     };
-    Ok(Some(MissingJob {
-        controller: "route",
-        problem: format!("with {cause}, the stock controller would manage routes, and Mooring does not"),
-        fix: format!(
-            "{}. If the pod network needs no cloud routes, pass --configure-cloud-routes=false instead",
-            leave_to_stock("route")
+    tagger.check(&flags.tagging.settings()?.tags).map_err(|problem| anyhow!("--tags: {problem}"))?;
+    Ok(None)
+}
+
+fn routes(flags: &Flags, cloud: &Connection) -> anyhow::Result<Option<MissingJob>> {
+    const OTHERWISE: &str = "If the pod network needs no cloud routes, pass --configure-cloud-routes=false instead";
+    let follows_cluster_cidr = flags.cloud_provider.descriptor().stock_controller().routes_follow_cluster_cidr;
+    if !flags.allows_routes() || (follows_cluster_cidr && !flags.routes.has_cluster_cidr()) {
+        return Ok(None);
+    }
+    let (problem, fix) = match (cloud.route_setting.clone()?, &cloud.routes) {
+        (Some(setting), None) => (
+            format!("with {setting}, the stock controller would manage routes, and Mooring does not"),
+            leave_to_stock("route"),
         ),
-    }))
+        (Some(setting), Some(_)) if !flags.routes.has_cluster_cidr() => (
+            format!("with {setting}, routes are asked for, and --cluster-cidr is missing"),
+            "pass kube-controller-manager's --cluster-cidr".to_owned(),
+        ),
+        (None, _) if !follows_cluster_cidr => return Ok(None),
+        _ => return flags.routes.settings().map(|_| None),
+    };
+    Ok(Some(MissingJob { controller: "route", problem, fix: format!("{fix}. {OTHERWISE}") }))
 }
 
 /// A dry run takes no job from anyone, so it only says that a real one would not start.

@@ -29,11 +29,12 @@ pub fn describer(flags: &Flags, current: Current) -> anyhow::Result<impl Fn() ->
         version: env!("CARGO_PKG_VERSION").to_owned(),
         provider: flags.cloud_provider.descriptor().name().to_owned(),
         cluster_name: flags.cluster_name.clone(),
-        controllers: flags.controllers()?.of_mooring(),
+        controllers: flags.controllers()?.independent(),
         node_selector: flags.node_selector.as_ref().map(ToString::to_string).unwrap_or_default(),
         has_cloud_config: non_empty(flags.cloud_config.as_deref()).is_some(),
         ..LeaderReport::default()
     };
+    let more = flags.more_settings()?;
     let policy_flags = flags.policy.clone();
     Ok(move || {
         let policy = PolicySettings {
@@ -44,8 +45,12 @@ pub fn describer(flags: &Flags, current: Current) -> anyhow::Result<impl Fn() ->
         let awaits_takeover = current.awaits_takeover.load(Ordering::Relaxed);
         let mut controllers = fixed.controllers.clone();
         controllers.retain(|name| name != "service" || !awaits_takeover);
+        let routes = more.routes.as_ref().filter(|_| current.cloud.borrow().routes.is_some());
+        controllers.extend(routes.map(|_| "route".to_owned()));
+        controllers.extend(more.tagging.as_ref().map(|_| "tagging".to_owned()));
         LeaderReport {
             controllers,
+            cluster_cidr: routes.map(|routes| routes.range.to_string()),
             awaits_takeover,
             policy: Some(policy),
             stale_inputs: stale.map(str::to_owned).collect(),

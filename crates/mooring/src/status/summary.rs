@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mooring_core::LabelSelector;
 use mooring_inspect::words::count;
-use mooring_k8s::leader::{Health, LeaderReport, LoadBalancerHealth, NetworkCount, PolicySettings};
+use mooring_k8s::leader::{Health, LeaderReport, LoadBalancerHealth, NetworkCount, PolicySettings, RouteHealth};
 use mooring_k8s::{LeaseRecord, NodeRecord};
 use serde::Serialize;
 
@@ -23,10 +23,11 @@ pub(super) struct Status {
     pub leader: Leader,
     /// Those of the leader, or of the last one. `None` unless that is Mooring.
     pub settings: Option<Settings>,
-    /// This and the load balancers are `None` unless Mooring leads now.
+    /// This, the load balancers and the routes are `None` unless Mooring leads now.
     pub cloud: Option<Cloud>,
     pub nodes: Nodes,
     pub load_balancers: Option<LoadBalancerHealth>,
+    pub routes: Option<RouteHealth>,
     /// Each needs a person.
     pub alarms: Vec<Alarm>,
 }
@@ -100,12 +101,23 @@ impl Status {
         };
         let cloud = current.map(|report| Cloud::of(&report.health, now));
         let load_balancers = current.and_then(|report| report.health.load_balancers.clone());
+        let routes = current.and_then(|report| report.health.routes.clone());
         let alarms = current.map(alarms).unwrap_or_default();
         let needs_a_person = cloud.as_ref().is_none_or(|cloud| !cloud.answers)
             || nodes.problems.iter().any(|problem| problem.needs_a_person)
             || load_balancers.as_ref().is_some_and(|load_balancers| load_balancers.failing > 0)
+            || routes.as_ref().is_some_and(RouteHealth::needs_a_person)
             || !alarms.is_empty();
-        Self { needs_a_person, leader, settings: report.map(Settings::of), cloud, nodes, load_balancers, alarms }
+        Self {
+            needs_a_person,
+            leader,
+            settings: report.map(Settings::of),
+            cloud,
+            nodes,
+            load_balancers,
+            routes,
+            alarms,
+        }
     }
 }
 
@@ -177,6 +189,13 @@ fn alarms(report: &LeaderReport) -> Vec<Alarm> {
             "No controller keeps the load balancers of",
             "see their Events",
         ),
+        (
+            "NodesUntagged",
+            health.nodes_untagged,
+            "Node",
+            "The cloud refuses to tag the machines of",
+            "see their Events",
+        ),
     ];
     let counted = counted.into_iter().filter_map(|(code, number, noun, problem, fix)| {
         let number = usize::try_from(number).ok().filter(|&number| number > 0)?;
@@ -236,6 +255,10 @@ mod tests {
             ),
             (&none, json!({"cloudTrouble": "503"}), Leadership::Mooring, true),
             (&none, json!({"loadBalancers": {"failing": 1}}), Leadership::Mooring, true),
+            (&none, json!({"routes": {"routed": 9}}), Leadership::Mooring, false),
+            (&none, json!({"routes": {"failing": 1}}), Leadership::Mooring, true),
+            (&none, json!({"routes": {"trouble": "503"}}), Leadership::Mooring, true),
+            (&none, json!({"nodesUntagged": 1}), Leadership::Mooring, true),
             (&none, json!({"deletionsHeld": 1}), Leadership::Mooring, true),
             (&json!({"renewTime": "2027-01-01T00:59:44Z"}), json!({}), Leadership::Nobody, true),
             (&json!({"holderIdentity": ""}), json!({}), Leadership::Nobody, true),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mooring_inspect::words::{FirstFew, count, short_age};
-use mooring_k8s::leader::{LoadBalancerHealth, PolicySettings};
+use mooring_k8s::leader::{LoadBalancerHealth, PolicySettings, RouteHealth};
 
 use super::nodes::Problem;
 use super::summary::{Cloud, Leader, Leadership, Nodes, Settings, Status};
@@ -47,6 +47,9 @@ pub(super) fn render(status: &Status) -> String {
     }
     if let Some(health) = &status.load_balancers {
         load_balancers(health, &mut rows);
+    }
+    if let Some(health) = &status.routes {
+        routes(health, &mut rows);
     }
     for alarm in &status.alarms {
         rows.add(true, "Alarm", alarm.message.clone());
@@ -142,6 +145,21 @@ fn load_balancers(health: &LoadBalancerHealth, rows: &mut Rows) {
     rows.add(health.failing > 0, "Load balancers", text);
     for each in health.unsettled.iter().take(MOST_SERVICES) {
         rows.add(false, "", format!("{}: {}", each.service, each.failure.as_deref().unwrap_or("changing")));
+    }
+}
+
+fn routes(health: &RouteHealth, rows: &mut Rows) {
+    let routed =
+        format!("{} routed in {}", count(health.routed, "Node"), FirstFew::at_most(MOST_NAMES, &health.tables));
+    let text = match &health.trouble {
+        Some(trouble) => format!("cannot be read: {trouble}"),
+        None if health.failing > 0 => format!("{routed}; {} failing", health.failing),
+        None => routed,
+    };
+    rows.add(health.needs_a_person(), "Routes", text);
+    // A quota strikes many Nodes alike, so one stands for all.
+    if let Some(first) = health.failures.first() {
+        rows.add(false, "", format!("{}: {}", first.node, first.failure));
     }
 }
 

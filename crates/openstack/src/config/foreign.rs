@@ -13,7 +13,7 @@ const KEYS: &[(&str, &str)] = &[
          rescan-on-resize",
     ),
     ("the KMS plugin, under [KeyManager]", "key-id"),
-    ("the stock route controller, under [Route]", "router-id"),
+    ("routes, under [Route]", "router-id"),
     (
         "load balancers, under [LoadBalancer]",
         "enabled use-octavia internal-lb lb-method lb-provider lb-version subnet-id network-id member-subnet-id \

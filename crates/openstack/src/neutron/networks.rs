@@ -129,7 +129,7 @@ impl Neutron {
             return Ok(None);
         }
         let Collection { call, path, fields, loss } = *collection;
-        forgive(self.list(call, path, fields, "id", ids).await, permission, loss, path)
+        forgive(super::list(&self.session, call, path, fields, "id", ids).await, permission, loss, path)
     }
 
     async fn network_if_allowed(&self, id: &str) -> Result<Option<NamedRecord>, Trouble> {

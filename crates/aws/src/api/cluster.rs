@@ -2,14 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use mooring_aws::api::{CLUSTER_TAG_PREFIX, ConfiguredCluster, Instance, LEGACY_CLUSTER_TAG};
+use mooring_cloud::tags::Tags;
+use mooring_cloud::{Trouble, TroubleKind};
 
-use crate::model::Tags;
+use super::instance::Instance;
+use super::session::Session;
+use crate::instance::{CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG};
 
-pub(crate) const OWNED: &str = "owned";
+const OWNED: &str = "owned";
+
+/// What the config file says about the cluster.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ConfiguredCluster {
+    pub id: Option<String>,
+    /// The id came from `KubernetesClusterTag`.
+    pub has_legacy_key: bool,
+    pub vpc: Option<String>,
+}
 
 #[derive(Clone, Debug)]
-pub(crate) struct Cluster {
+#[non_exhaustive]
+pub struct Cluster {
     pub id: String,
     /// What is made gets `KubernetesCluster` too. kOps's IAM policy allows nothing without it.
     pub uses_legacy_tag: bool,
@@ -19,6 +33,27 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
+    /// What the config leaves open comes from the instance that this process runs on, as in the stock controller, and
+    /// else from the Nodes'. A tool runs elsewhere, so it `prefers_nodes`.
+    pub async fn find(
+        session: &Session,
+        configured: &ConfiguredCluster,
+        of_nodes: Option<Self>,
+        prefers_nodes: bool,
+    ) -> Result<Self, Trouble> {
+        if let Some(known) = Self::of(configured, &[]).or_else(|| of_nodes.clone().filter(|_| prefers_nodes)) {
+            return Ok(known);
+        }
+        let around = |own: Instance| {
+            let own_subnet = own.enis.first().map(|eni| eni.subnet.clone());
+            Some(Self { own_subnet, ..Self::of(configured, &[&own])? })
+        };
+        match session.own_instance().await {
+            Ok(own) => own.and_then(around).or(of_nodes).ok_or_else(|| unknown("")),
+            Err(trouble) => of_nodes.ok_or_else(|| unknown(&format!(" ({trouble})"))),
+        }
+    }
+
     /// Fills what the config leaves open from the instances that have a cluster's tag. They must all agree.
     pub fn of(configured: &ConfiguredCluster, instances: &[&Instance]) -> Option<Self> {
         let is_tagged = |instance: &&Instance| match &configured.id {
@@ -54,6 +89,12 @@ impl Cluster {
         }
         tags
     }
+}
+
+fn unknown(cause: &str) -> Trouble {
+    let message =
+        format!("the cluster's id or VPC is unknown{cause}. Fix: set KubernetesClusterID and VPC in the cloud config");
+    Trouble::new(TroubleKind::Denied, message)
 }
 
 fn only<'a>(values: impl Iterator<Item = &'a String>) -> Option<String> {
