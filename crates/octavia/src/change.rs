@@ -121,6 +121,18 @@ impl Write {
         )
     }
 
+    /// The TLS certificate that it names.
+    pub fn certificate(&self) -> Option<&String> {
+        match self {
+            Self::CreateBalancer(new) => {
+                new.listeners.iter().find_map(|each| each.settings.default_tls_container_ref.as_ref())
+            }
+            Self::CreateListener { listener, .. } => listener.settings.default_tls_container_ref.as_ref(),
+            Self::UpdateListener { settings, .. } => settings.default_tls_container_ref.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn described(self, summary: impl Into<String>) -> Change {
         Change { write: self, summary: summary.into() }
     }

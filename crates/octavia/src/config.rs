@@ -15,6 +15,7 @@ pub(crate) const METHODS: [&str; 4] = ["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOUR
 /// Octavia's limits.
 pub(crate) const RETRIES: RangeInclusive<i64> = 1..=10;
 pub(crate) const SECONDS: RangeInclusive<i64> = 0..=i32::MAX as i64;
+const DEFAULT_MAX_SHARED: usize = 2;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -34,7 +35,9 @@ pub(crate) struct Config {
     /// Set if proxied Services are published under a host name.
     pub hostname_suffix: Option<String>,
     pub serial: bool,
-    pub terminates_tls: bool,
+    pub certificate: Option<String>,
+    /// How many Services a load balancer may have, for a guest to join it.
+    pub max_shared: usize,
 }
 
 /// Where a load balancer and its members go, as one layer of settings has it.
@@ -125,7 +128,8 @@ impl Config {
             zone: keys.text("availability-zone")?,
             hostname_suffix: keys.flag("enable-ingress-hostname")?.unwrap_or(false).then_some(suffix),
             serial: keys.flag("provider-requires-serial-api-calls")?.unwrap_or(false),
-            terminates_tls: keys.text("default-tls-container-ref")?.is_some(),
+            certificate: keys.text("default-tls-container-ref")?,
+            max_shared: keys.max_shared().unwrap_or(DEFAULT_MAX_SHARED),
         }))
     }
 }
@@ -192,6 +196,10 @@ impl<'a> Keys<'a> {
         }
     }
 
+    fn max_shared(self) -> Option<usize> {
+        self.filled("max-shared-lb")?.integer().ok()?.try_into().ok()
+    }
+
     fn provider(self) -> Result<String, Diagnostic> {
         let typed = self.text("lb-provider")?.unwrap_or_else(|| PROVIDERS[0].to_owned());
         Ok(PROVIDERS.into_iter().find(|name| name.eq_ignore_ascii_case(&typed)).map_or(typed, str::to_owned))
@@ -218,13 +226,10 @@ impl<'a> Keys<'a> {
         if self.flag("use-octavia")? == Some(false) {
             warn_if_set("use-octavia", "Octavia is always used", "remove the line");
         }
-        warn_if_set(
-            "default-tls-container-ref",
-            "Mooring does not support TLS termination, so it leaves Services alone unless they override this key",
-            "let the stock controller run the service controller, or end TLS inside the cluster and then remove the line",
-        );
-        warn_if_set("container-store", "this key has no effect without TLS termination", "remove the line");
-        warn_if_set("max-shared-lb", "this key has no effect, as Mooring shares no load balancer", "remove the line");
+        if self.max_shared().is_none() {
+            let problem = format!("this is no count of Services, so {DEFAULT_MAX_SHARED} is used");
+            warn_if_set("max-shared-lb", &problem, "write a whole number");
+        }
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use crate::change::Write;
 use crate::model::{Listener, Observed};
-use crate::ownership::{self, Claim};
+use crate::ownership;
 use crate::wanted::Wanted;
 
 const BALANCER: &str = "the load balancer";
@@ -37,7 +37,7 @@ pub(crate) fn existing(wanted: &Wanted<'_>, observed: &Observed) -> Vec<String> 
     if !observed.security_groups.is_empty() {
         names.push(SECURITY_GROUP.to_owned());
     }
-    if let Claim::Own { balancer, .. } = ownership::identify(wanted, &observed.balancers) {
+    if let Some(balancer) = ownership::identify(wanted, &observed.balancers).balancer() {
         names.push(BALANCER.to_owned());
         if observed.floating_ips.iter().any(|ip| ip.is_attached_to(balancer)) {
             names.push(floating_ip(None));

@@ -1,6 +1,6 @@
 //! Steps through a plan's changes, and tells what each failure means for the rest.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use async_trait::async_trait;
 use mooring_cloud::TroubleKind;
@@ -21,20 +21,28 @@ pub(crate) struct Execution {
     report: Report,
     /// See [`creation::existing`].
     existing: Vec<String>,
-    /// An earlier change has put the load balancer in a PENDING state, which may not be over.
+    tags: Vec<String>,
+    /// An earlier change, or another Service's, may have put the load balancer in a PENDING state.
     locked: bool,
     failure_may_land: bool,
 }
 
+/// A plan's changes, and what they rest on.
+pub(crate) struct Planned {
+    pub changes: Vec<Change>,
+    pub report: Report,
+    /// See [`creation::existing`].
+    pub existing: Vec<String>,
+    /// The load balancer's tags, which tell who uses it.
+    pub tags: Vec<String>,
+    pub is_shared: bool,
+}
+
 impl Execution {
-    pub fn new(
-        writer: Writer,
-        service_uid: String,
-        changes: Vec<Change>,
-        report: Report,
-        existing: Vec<String>,
-    ) -> Self {
-        Self { writer, service_uid, changes: changes.into(), report, existing, locked: false, failure_may_land: false }
+    pub fn new(writer: Writer, service_uid: String, planned: Planned) -> Self {
+        let Planned { changes, report, existing, tags, is_shared } = planned;
+        let changes = changes.into();
+        Self { writer, service_uid, changes, report, existing, tags, locked: is_shared, failure_may_land: false }
     }
 
     fn abandon(&mut self, step: Step) -> Step {
@@ -71,13 +79,17 @@ impl Plan for Execution {
     async fn advance(&mut self) -> Step {
         let Some(next) = self.changes.front() else { return Step::Done };
         let locks = locks_balancer(&next.write);
-        if locks
-            && self.locked
+        let is_guarded = depends_on_users(&next.write);
+        if (is_guarded || (locks && self.locked))
             && let Some(id) = &self.report.id
         {
             match get_balancer(&self.writer.session, id).await {
-                Ok(Some(balancer)) if balancer.provisioning_status == Status::Active => self.locked = false,
                 Ok(Some(balancer)) if balancer.provisioning_status.pending().is_some() => return Step::Busy,
+                // A Service has come or gone since the plan was made.
+                Ok(Some(balancer)) if is_guarded && !have_same_items(&balancer.tags, &self.tags) => {
+                    return self.abandon(Step::Done);
+                }
+                Ok(Some(balancer)) if is_guarded || balancer.provisioning_status == Status::Active => {}
                 // The next plan finds out what happened, and says so.
                 _ => return self.abandon(Step::Done),
             }
@@ -106,6 +118,10 @@ impl Plan for Execution {
         match &self.changes.front()?.write {
             // A port's groups are written as a whole list, so two Services' edits of one port must not overlap.
             Write::SetPortInGroup { port, .. } => Some(format!("port/{port}")),
+            // The read before such a change must still hold when the change is made.
+            write if locks_balancer(write) || depends_on_users(write) => {
+                self.report.id.as_ref().map(|id| format!("load-balancer/{id}"))
+            }
             _ => None,
         }
     }
@@ -143,7 +159,31 @@ fn describe_failure(change: &Change, error: &CallError) -> String {
             text.trim_end_matches('.')
         );
     }
+    if error.status() == Some(400)
+        && change.write.certificate().is_some_and(|reference| error.body().contains(reference))
+    {
+        text = format!(
+            "{}. Fix: check default-tls-container-ref, and that Octavia may read it",
+            text.trim_end_matches('.')
+        );
+    }
     text
+}
+
+/// Whether it could take something from a Service that has joined, or give something to one that must not have it.
+fn depends_on_users(write: &Write) -> bool {
+    matches!(
+        write,
+        Write::TagBalancer { .. }
+            | Write::DeleteBalancer { .. }
+            | Write::CreateFloatingIp(_)
+            | Write::MoveFloatingIp { .. }
+            | Write::DeleteFloatingIp { .. }
+    )
+}
+
+fn have_same_items(one: &[String], other: &[String]) -> bool {
+    BTreeSet::from_iter(one) == BTreeSet::from_iter(other)
 }
 
 /// Whether it is a write to Octavia, which puts the load balancer in a PENDING state.

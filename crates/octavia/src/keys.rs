@@ -6,6 +6,8 @@ pub(crate) const ADDRESS_ANNOTATION: &str = "loadbalancer.openstack.org/load-bal
 pub(crate) const INTERNAL_ANNOTATION: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 /// Its value is the Service's own UID, so that a copy of the Service does not inherit the consent.
 pub(crate) const CONSENT_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/take-over-as";
+/// The ids of the load balancers on which the Service may have parts as a guest, between commas.
+pub(crate) const GUEST_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/guest-of";
 
 /// Keys of both sections, and annotations too.
 pub(crate) const PLACEMENT_KEYS: [&str; 7] = [

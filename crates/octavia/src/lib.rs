@@ -19,6 +19,7 @@ mod names;
 mod observe;
 mod ownership;
 mod plan;
+mod sharing;
 mod subnet_filter;
 #[cfg(test)]
 mod tests;

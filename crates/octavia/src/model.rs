@@ -20,7 +20,7 @@ pub(crate) struct Observed {
     pub version_trouble: Option<String>,
     /// Those that the Service's id annotation or one of its names leads to.
     pub balancers: Vec<LoadBalancer>,
-    /// Those of the Service's own load balancer, each with its pool.
+    /// Those of the Service's load balancer, whoever's they are, each with its pool.
     pub listeners: Vec<Listener>,
     /// Its pools that no listener uses.
     pub idle_pools: Vec<Pool>,

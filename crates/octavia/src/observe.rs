@@ -46,12 +46,12 @@ impl Observer {
             }
         }
         observed.balancers = octavia::candidates(&self.session, wanted).await?;
-        let own = match ownership::identify(wanted, &observed.balancers) {
-            Claim::Own { balancer, .. } if balancer.provisioning_status.pending().is_some() => return Ok(observed),
-            Claim::Untouchable { .. } if goal == Goal::Present => return Ok(observed),
-            Claim::Own { balancer, .. } => Some(balancer.clone()),
-            Claim::Untouchable { .. } | Claim::Nothing => None,
-        };
+        let claim = ownership::identify(wanted, &observed.balancers);
+        let own = claim.balancer().cloned();
+        let is_busy = own.as_ref().is_some_and(|balancer| balancer.provisioning_status.pending().is_some());
+        if is_busy || (goal == Goal::Present && matches!(claim, Claim::Untouchable { .. })) {
+            return Ok(observed);
+        }
         let contents = async {
             match &own {
                 Some(balancer) => octavia::contents(&self.session, balancer).await,

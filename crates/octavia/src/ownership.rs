@@ -1,4 +1,4 @@
-//! Which load balancer is a Service's own.
+//! Which load balancer is a Service's own, or has it as a guest.
 
 use std::collections::HashSet;
 
@@ -17,6 +17,10 @@ pub(crate) enum Claim<'a> {
         /// Made for this very Service too, by a request that outlived the process or the timeout that gave up on it.
         duplicates: Vec<&'a LoadBalancer>,
     },
+    /// The id annotation names a load balancer that was made for another Service, or by hand.
+    Guest {
+        balancer: &'a LoadBalancer,
+    },
     /// The Service leads to a load balancer that Mooring must not touch.
     Untouchable {
         balancer: &'a LoadBalancer,
@@ -24,6 +28,16 @@ pub(crate) enum Claim<'a> {
         /// It may hold something of this Service's, so the finalizer has to stay.
         keeps_finalizer: bool,
     },
+}
+
+impl<'a> Claim<'a> {
+    /// The one on which the Service is served.
+    pub fn balancer(&self) -> Option<&'a LoadBalancer> {
+        match self {
+            Self::Own { balancer, .. } | Self::Guest { balancer } => Some(balancer),
+            Self::Nothing | Self::Untouchable { .. } => None,
+        }
+    }
 }
 
 /// Goes by the load balancers alone. [`verify`] adds what their contents say.
@@ -40,6 +54,10 @@ pub(crate) fn identify<'a>(wanted: &Wanted<'_>, balancers: &'a [LoadBalancer]) -
     named.sort_by_key(|balancer| (is_being_deleted(balancer), &balancer.created_at, &balancer.id));
     let uid_tagged: Vec<_> = named.iter().copied().filter(has_uid_tag).collect();
     let annotated = balancers.iter().find(|balancer| wanted.id.as_ref() == Some(&balancer.id));
+    if wanted.is_leaving_former_host {
+        let host = annotated.filter(|balancer| !is_named(balancer) && !has_uid_tag(balancer));
+        return host.map_or(Claim::Nothing, |balancer| Claim::Guest { balancer });
+    }
     let balancer = match (annotated.or(uid_tagged.first().copied()), named.as_slice()) {
         (Some(balancer), _) if is_named(&balancer) || has_uid_tag(&balancer) => balancer,
         (Some(balancer), _) => return not_made_for_it(wanted, balancer),
@@ -56,30 +74,34 @@ pub(crate) fn identify<'a>(wanted: &Wanted<'_>, balancers: &'a [LoadBalancer]) -
             };
         }
     };
-    if has_other_service(wanted, &balancer.tags) {
-        return shared(balancer, true);
-    }
-    Claim::Own {
-        balancer,
-        duplicates: uid_tagged.into_iter().filter(|duplicate| duplicate.id != balancer.id).collect(),
-    }
+    let is_unused_twin =
+        |twin: &&LoadBalancer| twin.id != balancer.id && !twin.tags.iter().any(|tag| names.is_anothers(tag));
+    Claim::Own { balancer, duplicates: uid_tagged.into_iter().filter(is_unused_twin).collect() }
 }
 
 pub(crate) fn verify<'a>(wanted: &Wanted<'_>, backends: &[Backend], observed: &'a Observed) -> Claim<'a> {
     let claim = identify(wanted, &observed.balancers);
-    let Claim::Own { balancer, .. } = claim else { return claim };
-    if balancer.provisioning_status.pending().is_some() {
-        return claim;
-    }
-    if observed.listeners.iter().any(|listener| has_other_service(wanted, listener.tags())) {
-        return shared(balancer, true);
-    }
-    if is_proven_own(wanted, balancer, backends, observed) { claim } else { same_name_only(wanted, balancer) }
+    let is_settled = |balancer: &&LoadBalancer| balancer.provisioning_status.pending().is_none();
+    let Some(balancer) = claim.balancer().filter(is_settled) else { return claim };
+    let is_proven = match claim {
+        Claim::Guest { .. } => is_proven_guest(wanted, backends, observed),
+        _ => is_proven_own(wanted, balancer, backends, observed),
+    };
+    if is_proven { claim } else { same_name_only(wanted, balancer) }
+}
+
+/// A guest that is restored in another cluster of the same name has the original's tag, but not its status.
+fn is_proven_guest(wanted: &Wanted<'_>, backends: &[Backend], observed: &Observed) -> bool {
+    let own = observed.listeners.iter().filter(|listener| wanted.has_marked(listener));
+    let members: Vec<&Member> = own.flat_map(Listener::members).collect();
+    let is_served_here = !wanted.service.ingress.is_empty() || has_a_node_among(&members, backends);
+    members.is_empty() || is_served_here || wanted.has_consent
 }
 
 /// Two clusters of one name in one project give their Services the same names, so the name is no proof.
 fn is_proven_own(wanted: &Wanted<'_>, balancer: &LoadBalancer, backends: &[Backend], observed: &Observed) -> bool {
-    let members: Vec<&Member> = observed.listeners.iter().flat_map(Listener::members).collect();
+    let mut listeners = observed.listeners.iter().filter(|listener| !wanted.is_anothers(listener));
+    let members: Vec<&Member> = listeners.clone().flat_map(Listener::members).collect();
     if wanted.has_consent || has_a_node_among(&members, backends) {
         return true;
     }
@@ -93,7 +115,7 @@ fn is_proven_own(wanted: &Wanted<'_>, balancer: &LoadBalancer, backends: &[Backe
     let mut addresses = on_its_port.map(|ip| ip.floating_ip_address).chain(balancer.vip_address);
     let has_published_address = addresses.any(|address| wanted.published.contains(&address));
     // One that is still being built shows nothing yet. A Service that has had an address is past that stage.
-    let has_no_members = members.is_empty() && !observed.listeners.iter().any(Listener::has_unreadable_members);
+    let has_no_members = members.is_empty() && !listeners.any(Listener::has_unreadable_members);
     let is_being_built = has_no_members && wanted.published.is_empty();
     is_annotated || bears_the_uid || has_published_address || is_being_built
 }
@@ -119,7 +141,9 @@ pub(crate) fn orphans(cluster: &str, services: &[Wanted<'_>], balancers: &[Balan
                 || balancer.tags.contains(&names.balancer)
                 || id.as_ref() == Some(&balancer.id)
         });
-        if !is_of_another_cluster && !is_going && !has_service {
+        let is_elsewhere = |tag: &String| tag.starts_with(SERVICE_PREFIX) && !tag.starts_with(&prefix);
+        let may_have_guest = balancer.tags.iter().any(is_elsewhere);
+        if !is_of_another_cluster && !is_going && !has_service && !may_have_guest {
             orphans.push(Orphan::new(&balancer.id, format!("{namespace}/{name}")));
         }
     }
@@ -136,16 +160,6 @@ fn has_a_node_among(members: &[&Member], backends: &[Backend]) -> bool {
         // A member without a name counts by its address alone.
         ips.any(|ip| members.contains(&(&*node.name, Some(ip))) || members.contains(&("", Some(ip))))
     })
-}
-
-fn has_other_service(wanted: &Wanted<'_>, tags: &[String]) -> bool {
-    tags.iter().any(|tag| tag.starts_with(SERVICE_PREFIX) && *tag != wanted.names.balancer)
-}
-
-fn shared(balancer: &LoadBalancer, keeps_finalizer: bool) -> Claim<'_> {
-    let problem = format!("Mooring does not support shared load balancers, and leaves {} as it is", balancer.id);
-    let fix = "give each Service a load balancer of its own, or let the stock controller run the service controller";
-    Claim::Untouchable { balancer, notice: Notice::new(Notice::UNSUPPORTED, problem, fix), keeps_finalizer }
 }
 
 fn same_name_only<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim<'a> {
@@ -165,7 +179,7 @@ fn not_made_for_it<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim
     let (service, name) = (wanted.service, &balancer.name);
     let ending = format!("_{}_{}", service.namespace, service.name);
     match name.strip_prefix(SERVICE_PREFIX).and_then(|rest| rest.strip_suffix(&ending)) {
-        Some(cluster) => {
+        Some(cluster) if !balancer.tags.contains(&wanted.names.balancer) => {
             let problem = format!(
                 "The annotation {ID_ANNOTATION} names {}, which belongs to the cluster {cluster:?} and not to {:?}",
                 balancer.id, service.cluster
@@ -180,6 +194,6 @@ fn not_made_for_it<'a>(wanted: &Wanted<'_>, balancer: &'a LoadBalancer) -> Claim
                 keeps_finalizer: !service.ingress.is_empty(),
             }
         }
-        None => shared(balancer, balancer.tags.contains(&wanted.names.balancer)),
+        _ => Claim::Guest { balancer },
     }
 }

@@ -6,16 +6,19 @@
 mod balancer;
 mod blueprint;
 mod floating;
+mod guest;
 mod listeners;
 mod planner;
 mod pool_members;
 mod removal;
 mod security;
+mod tls;
 
 use mooring_cloud::load_balancer::{Backend, Goal, Notice, Report};
 
 use crate::change::Change;
 use crate::model::Observed;
+use crate::ownership::{self, Claim};
 use crate::wanted::Wanted;
 pub(crate) use floating::needs_floating_network;
 use planner::Planner;
@@ -26,7 +29,8 @@ pub(crate) fn plan(
     backends: &[Backend],
     observed: &Observed,
 ) -> (Vec<Change>, Report) {
-    let mut planner = Planner { wanted, backends, observed, changes: Vec::new(), report: Report::default() };
+    let is_guest = matches!(ownership::identify(wanted, &observed.balancers), Claim::Guest { .. });
+    let mut planner = Planner { wanted, backends, observed, is_guest, changes: Vec::new(), report: Report::default() };
     let outcome = match (observed.version, goal) {
         (None, _) => Err(Notice::failure(
             "The cloud's catalog lists no load-balancer service for this region",

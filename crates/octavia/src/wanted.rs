@@ -11,20 +11,28 @@ use mooring_core::parse_ip;
 
 use crate::config::{self, Config, METHODS, Placement, RETRIES, SECONDS};
 use crate::keys::{
-    self, ADDRESS_ANNOTATION, ANNOTATION_PREFIX, CONSENT_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION,
+    self, ADDRESS_ANNOTATION, ANNOTATION_PREFIX, CONSENT_ANNOTATION, GUEST_ANNOTATION, ID_ANNOTATION,
+    INTERNAL_ANNOTATION,
 };
 use crate::model::{Listener, Timing, socket};
 use crate::names::Names;
 
 /// Octavia's limit, of 24 days in milliseconds.
 const TIMEOUTS: std::ops::RangeInclusive<i64> = 0..=2_073_600_000;
+/// Each costs a few reads in every sync until the Service has left it.
+const MOST_HOSTS: usize = 16;
 
+#[derive(Clone)]
 pub(crate) struct Wanted<'a> {
     pub service: &'a Service,
     pub config: &'a Config,
     pub names: Names,
     /// The load balancer that the Service's annotation names.
     pub id: Option<String>,
+    /// The load balancers on which it has been a guest, and may still have parts.
+    pub hosts: Vec<String>,
+    /// `id` is one that the Service no longer names, and nothing but its parts there is in question.
+    pub is_leaving_former_host: bool,
     /// The Service may take over a load balancer that was made for one with another UID.
     pub has_consent: bool,
     /// The load balancer is created with no parts. Octavia leaks its port if it refuses one of them in that call.
@@ -47,6 +55,8 @@ pub(crate) struct Wanted<'a> {
     /// The pools' protocol under the PROXY protocol.
     pub proxy: Option<&'static str>,
     pub forwarded_for: bool,
+    /// With it, TCP ports terminate TLS.
+    pub certificate: Option<String>,
     pub flavor: Option<String>,
     pub zone: Option<String>,
     pub hostname: Option<String>,
@@ -79,8 +89,7 @@ impl<'a> Wanted<'a> {
         let placement = placement(&annotations, config, internal);
         let requested_ip = requested_ip(service);
         let source_ranges = SourceRanges::of(service);
-        let refusal = tls_refusal(&annotations, config)
-            .or_else(|| placement.as_ref().err().cloned())
+        let refusal = (placement.as_ref().err().cloned())
             .or_else(|| requested_ip.as_ref().err().cloned())
             .or_else(|| source_ranges.as_ref().err().cloned())
             .or_else(|| (proxy.is_some() && forwarded_for).then(both_proxy_modes_refusal));
@@ -91,6 +100,8 @@ impl<'a> Wanted<'a> {
             config,
             names: Names::of(service),
             id: annotations.text(ID_ANNOTATION).map(|id| id.to_ascii_lowercase()),
+            hosts: hosts(&annotations),
+            is_leaving_former_host: false,
             has_consent: annotations.raw(CONSENT_ANNOTATION) == Some(&*service.uid),
             creates_bare: config.serial,
             placement: placement.unwrap_or_default(),
@@ -107,6 +118,7 @@ impl<'a> Wanted<'a> {
             timeouts: timeouts(&mut annotations),
             proxy,
             forwarded_for,
+            certificate: annotation_or_key(&annotations, "default-tls-container-ref", &config.certificate),
             flavor: annotation_or_key(&annotations, "flavor-id", &config.flavor),
             zone: annotation_or_key(&annotations, "availability-zone", &config.zone),
             hostname: annotations.text("hostname"),
@@ -115,16 +127,32 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    /// Whether a listener of the Service's load balancer bears the Service's tag or name.
-    pub fn has_marked(&self, listener: &Listener) -> bool {
-        listener.tags().contains(&self.names.balancer) || self.names.is_child("listener", &listener.name)
+    /// The hosts that the id annotation no longer names.
+    pub fn former_hosts(&self) -> impl Iterator<Item = &str> {
+        self.hosts.iter().map(String::as_str).filter(|&host| Some(host) != self.id.as_deref())
     }
 
-    /// Whether it is marked, or is nobody's and stands on one of the Service's ports.
-    pub fn may_change(&self, listener: &Listener) -> bool {
+    /// The same Service, for taking its parts off a former host.
+    pub fn leaving(&self, host: &str) -> Self {
+        Self { id: Some(host.to_owned()), is_leaving_former_host: true, ..self.clone() }
+    }
+
+    /// Whether a listener bears the Service's tag or name, and no other Service's tag.
+    pub fn has_marked(&self, listener: &Listener) -> bool {
+        let is_marked =
+            listener.tags().contains(&self.names.balancer) || self.names.is_child("listener", &listener.name);
+        is_marked && !self.is_anothers(listener)
+    }
+
+    pub fn is_anothers(&self, listener: &Listener) -> bool {
+        listener.tags().iter().any(|tag| self.names.is_anothers(tag))
+    }
+
+    /// Whether it is marked. For an owner, also if it is nobody's and stands on one of the Service's ports.
+    pub fn may_change(&self, listener: &Listener, is_guest: bool) -> bool {
         let is_wanted =
             || self.service.ports.iter().any(|port| socket(port.protocol.name(), port.port) == listener.socket());
-        self.has_marked(listener) || (listener.tags().is_empty() && is_wanted())
+        self.has_marked(listener) || (!is_guest && listener.tags().is_empty() && is_wanted())
     }
 
     /// The subnets that members may be meant to lie on, the strongest claim first.
@@ -133,6 +161,11 @@ impl<'a> Wanted<'a> {
             .into_iter()
             .filter_map(Option::as_deref)
     }
+}
+
+fn hosts(annotations: &Annotations<'_>) -> Vec<String> {
+    let ids = mooring_input::split_list(annotations.raw(GUEST_ANNOTATION).unwrap_or_default());
+    ids.take(MOST_HOSTS).map(str::to_ascii_lowercase).collect()
 }
 
 fn internal(annotations: &mut Annotations<'_>, config: &Config) -> Option<bool> {
@@ -146,17 +179,6 @@ fn internal(annotations: &mut Annotations<'_>, config: &Config) -> Option<bool> 
         annotations.warn_of_unused("floating-", "on an internal load balancer");
     }
     internal
-}
-
-fn tls_refusal(annotations: &Annotations<'_>, config: &Config) -> Option<Notice> {
-    let terminates_tls = match annotations.raw("default-tls-container-ref") {
-        Some(reference) => !reference.is_empty(),
-        None => config.terminates_tls,
-    };
-    let problem =
-        "Mooring does not support TLS termination (default-tls-container-ref), and leaves this load balancer as it is";
-    let fix = "end TLS inside the cluster, or let the stock controller run the service controller";
-    terminates_tls.then(|| Notice::new(Notice::UNSUPPORTED, problem, fix))
 }
 
 fn both_proxy_modes_refusal() -> Notice {

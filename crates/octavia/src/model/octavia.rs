@@ -105,6 +105,8 @@ pub(crate) struct Listener {
     pub name: String,
     pub protocol: String,
     pub protocol_port: u16,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub admin_state_up: Option<bool>,
     #[serde(flatten)]
     pub settings: ListenerSettings,
     #[serde(skip_serializing)]
@@ -130,6 +132,8 @@ pub(crate) struct ListenerSettings {
     pub insert_headers: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_cidrs: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_tls_container_ref: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
 }

@@ -8,12 +8,13 @@ use mooring_cloud::load_balancer::{Ingress, Notice};
 use mooring_core::Family;
 
 use super::blueprint::Blueprint;
+use super::guest::{in_error, unclear_if_internal};
 use super::planner::Planner;
 use crate::change::Write;
-use crate::keys::{ADDRESS_ANNOTATION, ID_ANNOTATION, INTERNAL_ANNOTATION};
+use crate::keys::{ADDRESS_ANNOTATION, ID_ANNOTATION};
 use crate::members::{self, Membership};
 use crate::model::{Features, Listener, LoadBalancer, NewLoadBalancer, Status, Version};
-use crate::names::UID_PREFIX;
+use crate::names::{KEEP_FLOATING_IP_TAG, UID_PREFIX};
 use crate::ownership::{self, Claim};
 
 impl Planner<'_> {
@@ -32,6 +33,8 @@ impl Planner<'_> {
         match ownership::verify(wanted, self.backends, self.observed) {
             Claim::Untouchable { notice, .. } => Err(notice),
             Claim::Nothing => self.create(self.features(version, &wanted.config.provider)),
+            Claim::Guest { balancer } if self.must_wait_for(balancer) => Ok(()),
+            Claim::Guest { balancer } => self.serve_guest(balancer, self.features(version, &balancer.provider)),
             Claim::Own { balancer, duplicates } => {
                 if self.must_wait_for(balancer) {
                     return Ok(());
@@ -79,13 +82,17 @@ impl Planner<'_> {
 
     fn create(&mut self, features: Features) -> Result<(), Notice> {
         let (wanted, family) = (self.wanted, self.wanted.service.family);
+        // An owner is given its id only after the finalizer, so an id that comes with a new Service is a guest's.
+        let is_new_guest = wanted.service.is_new && wanted.published.is_empty();
+        if let Some(id) = wanted.id.as_ref().filter(|_| is_new_guest || !wanted.hosts.is_empty()) {
+            let problem = format!("The load balancer {id:.80} that the Service is to share does not exist");
+            let fix = format!("put the right id into {ID_ANNOTATION}, or remove that annotation to get a new one");
+            return Err(Notice::failure(problem, fix));
+        }
         let vip_subnet = self.subnet_for_new_balancer();
         let membership = self.choose_members(vip_subnet.as_deref());
         let blueprint = Blueprint::new(wanted, features, family, &membership, &mut self.report.warnings)?;
-        let Some(internal) = wanted.internal else {
-            let problem = "It is not clear whether the load balancer is to be internal";
-            return Err(Notice::failure(problem, format!("set {INTERNAL_ANNOTATION} to true or false")));
-        };
+        let internal = wanted.internal.ok_or_else(unclear_if_internal)?;
         // Credentials of the wrong project find neither the machines nor a load balancer that exists already.
         if membership.targets.is_empty() {
             return Err(no_members());
@@ -145,14 +152,8 @@ impl Planner<'_> {
             || balancer.vip_address.is_some_and(|vip| self.wanted.published.contains(&vip));
         // Without the address annotation, a host name in the status is the only sign of use.
         let has_only_a_hostname = self.wanted.published.is_empty() && !self.wanted.service.ingress.is_empty();
-        if has_served || has_only_a_hostname {
-            let problem = format!("The load balancer {} is in ERROR, and takes no changes", balancer.id);
-            // Failover is for administrators, and ovn has none.
-            let fix = match balancer.provider.as_str() {
-                "ovn" => "delete it so that a new one is made",
-                _ => "ask the cloud's operator to fail it over, or delete it so that a new one is made",
-            };
-            return Err(Notice::failure(problem, fix));
+        if has_served || has_only_a_hostname || !self.others(balancer).are_none() {
+            return Err(in_error(balancer));
         }
         let write = Write::DeleteBalancer { id: balancer.id.clone(), cascade: true };
         self.push(write, format!("delete the load balancer {}, which Octavia failed to build", balancer.id));
@@ -162,20 +163,37 @@ impl Planner<'_> {
         Err(Notice::failure(problem, "check the project's quotas and Octavia's log"))
     }
 
-    fn update(&mut self, balancer: &LoadBalancer, features: Features) -> Result<(), Notice> {
+    /// The members and the listeners that the Service calls for on this load balancer.
+    pub(super) fn design(
+        &mut self,
+        balancer: &LoadBalancer,
+        features: Features,
+    ) -> Result<(Membership, Blueprint), Notice> {
         let wanted = self.wanted;
         let membership = self.choose_members(balancer.vip_subnet_id.as_deref());
         let family = balancer.vip_address.map_or(wanted.service.family, Family::of);
         let blueprint = Blueprint::new(wanted, features, family, &membership, &mut self.report.warnings)?;
+        Ok((membership, blueprint))
+    }
+
+    pub(super) fn update(&mut self, balancer: &LoadBalancer, features: Features) -> Result<(), Notice> {
+        let (membership, blueprint) = self.design(balancer, features)?;
         if membership.targets.is_empty() {
             self.report.warnings.push(no_members());
         }
-        self.check_fixed_settings(balancer, features);
-
         let group = self.open_security_group(balancer, &blueprint, &membership);
         let listeners_are_ready = self.reconcile_listeners(balancer, &blueprint, &membership, group.is_open);
-        if features.tags {
-            self.tag(balancer);
+        if !self.is_guest {
+            self.check_fixed_settings(balancer, features);
+            self.tag(balancer, features);
+        }
+        let agreement =
+            if self.is_guest { self.check_guest_address(balancer) } else { self.check_owner_address(balancer) };
+        if let Err(conflict) = agreement {
+            // Nothing new may open at an address that the Service did not ask for.
+            self.changes
+                .retain(|change| change.write.follows_nodes() || matches!(change.write, Write::TagBalancer { .. }));
+            return Err(conflict);
         }
         // Access is withdrawn only from what has left the pools.
         let are_members_known = !self.observed.listeners.iter().any(Listener::has_unreadable_members);
@@ -183,6 +201,7 @@ impl Planner<'_> {
         if are_members_known && !members_change {
             self.changes.extend(group.revocations);
         }
+        self.check_ports_are_free(balancer)?;
         if let Some(address) = self.place_address(balancer, listeners_are_ready)? {
             self.report.annotations.insert(ADDRESS_ANNOTATION, Some(address.to_string()));
             self.report.ingress = Some(self.ingress(address));
@@ -190,15 +209,17 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn tag(&mut self, balancer: &LoadBalancer) {
+    fn tag(&mut self, balancer: &LoadBalancer, features: Features) {
         let names = &self.wanted.names;
         let is_taken_over = ownership::has_foreign_uid(self.wanted, balancer);
         let is_tagged = balancer.tags.contains(&names.balancer);
-        if is_tagged && !is_taken_over {
+        if !features.tags || (is_tagged && !is_taken_over) {
             return;
         }
         let mut tags: Vec<String> = balancer.tags.iter().filter(|tag| !tag.is_empty()).cloned().collect();
         if !is_tagged {
+            // An earlier owner's wish ends when the Service is made again.
+            tags.retain(|tag| tag != KEEP_FLOATING_IP_TAG);
             tags.push(names.balancer.clone());
         }
         // With the old UID gone, the Service that had it can neither take the load balancer back nor delete it.

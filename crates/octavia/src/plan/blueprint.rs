@@ -43,6 +43,10 @@ impl Blueprint {
             let problem = "The ovn provider can do neither proxy-protocol nor x-forwarded-for";
             return Err(Notice::failure(problem, "remove the annotation: ovn keeps the client's address as it is"));
         }
+        if features.is_ovn && wanted.certificate.is_some() {
+            let fix = "set the annotation default-tls-container-ref to an empty value, and end TLS inside the cluster";
+            return Err(Notice::failure("The ovn provider cannot terminate TLS", fix));
+        }
         warnings.extend(missing_features(wanted, features));
         for port in &wanted.service.ports {
             warnings.extend(port_warnings(wanted, features, port));
@@ -59,12 +63,14 @@ impl Blueprint {
     }
 
     fn listener(&self, wanted: &Wanted<'_>, index: usize, port: &Port, targets: &[Target]) -> Listener {
-        let is_http = wanted.forwarded_for && port.protocol == Protocol::Tcp;
+        let certificate = wanted.certificate.clone().filter(|_| port.protocol == Protocol::Tcp);
+        let is_http = certificate.is_some() || (wanted.forwarded_for && port.protocol == Protocol::Tcp);
         let protocol = if is_http { "HTTP" } else { port.protocol.name() };
+        let headers = wanted.forwarded_for.then(|| (FORWARDED_FOR.to_owned(), "true".to_owned()));
         let timeouts = self.features.timeouts.then_some(wanted.timeouts);
         Listener {
             name: wanted.names.child("listener", index),
-            protocol: protocol.to_owned(),
+            protocol: if certificate.is_some() { "TERMINATED_HTTPS" } else { protocol }.to_owned(),
             protocol_port: port.port,
             settings: ListenerSettings {
                 connection_limit: Some(wanted.connection_limit),
@@ -72,7 +78,8 @@ impl Blueprint {
                 timeout_member_connect: timeouts.map(|timeouts| timeouts.member_connect),
                 timeout_member_data: timeouts.map(|timeouts| timeouts.member_data),
                 timeout_tcp_inspect: timeouts.map(|timeouts| timeouts.tcp_inspect),
-                insert_headers: is_http.then(|| BTreeMap::from([(FORWARDED_FOR.to_owned(), "true".to_owned())])),
+                insert_headers: is_http.then(|| BTreeMap::from_iter(headers)),
+                default_tls_container_ref: certificate,
                 allowed_cidrs: self.features.source_ranges.then(|| self.sources.iter().map(IpNet::to_string).collect()),
                 tags: self.features.tags.then(|| vec![wanted.names.balancer.clone()]),
             },
@@ -185,6 +192,11 @@ fn port_warnings(wanted: &Wanted<'_>, features: Features, port: &Port) -> Vec<No
     if port.protocol != Protocol::Tcp && (wanted.proxy.is_some() || wanted.forwarded_for) {
         let problem = format!("proxy-protocol and x-forwarded-for work only over TCP, so {socket} goes without");
         notices.push(Notice::new(SETTING_IGNORED, problem, "move that port to a Service of its own"));
+    }
+    if port.protocol != Protocol::Tcp && wanted.certificate.is_some() {
+        let problem = format!("TLS is terminated only over TCP, so {socket} goes without");
+        let fix = "move that port to a Service whose annotation default-tls-container-ref is empty";
+        notices.push(Notice::new(SETTING_IGNORED, problem, fix));
     }
     notices
 }

@@ -7,13 +7,15 @@ use mooring_cloud::load_balancer::Notice;
 use super::planner::Planner;
 use crate::change::{NewFloatingIp, Write};
 use crate::model::{FloatingIp, FloatingNetwork, LoadBalancer, Observed};
+use crate::ownership::{self, Claim};
 use crate::subnet_filter::SubnetFilter;
 use crate::wanted::Wanted;
 
 /// Whether the plan may have to make a floating IP.
 pub(crate) fn needs_floating_network(wanted: &Wanted<'_>, balancer: &LoadBalancer, observed: &Observed) -> bool {
     let is_external = wanted.internal == Some(false) && balancer.vip_address.is_some_and(|vip| vip.is_ipv4());
-    is_external && usable(wanted, balancer, observed).is_none()
+    let is_owner = matches!(ownership::identify(wanted, &observed.balancers), Claim::Own { .. });
+    is_external && is_owner && usable(wanted, balancer, observed).is_none()
 }
 
 fn attached<'a>(balancer: &LoadBalancer, observed: &'a Observed) -> Option<&'a FloatingIp> {
@@ -54,6 +56,7 @@ impl<'a> Planner<'a> {
                 self.warn_of_floating_annotations();
                 Some(vip)
             }
+            _ if self.is_guest => Some(self.shared_address(balancer, vip)),
             // It is not clear whether the Service is internal, so the address stays as it is.
             None => return Ok(self.address_in_use(balancer, vip)),
             Some(true) => {
@@ -67,6 +70,32 @@ impl<'a> Planner<'a> {
         };
         let is_settled = self.changes.len() == change_count;
         Ok(address.filter(|_| is_settled && may_open))
+    }
+
+    /// Guests have the owner's address, so it changes only in a way that they all ask for.
+    pub(super) fn check_owner_address(&self, balancer: &LoadBalancer) -> Result<(), Notice> {
+        let (wanted, others) = (self.wanted, self.others(balancer));
+        let (guest, change) = match (wanted.internal, self.floating_ip_of(balancer)) {
+            _ if balancer.vip_address.is_some_and(|vip| vip.is_ipv6()) => return Ok(()),
+            (Some(true), Some(_)) => (others.first_guest(false), "cannot become internal, as it has the external"),
+            (Some(false), None) => (others.first_guest(true), "gets no floating IP, as it has the internal"),
+            (Some(false), Some(ip)) if wanted.requested_ip.is_some_and(|asked| asked != ip.floating_ip_address) => {
+                (others.first_guest(false), "cannot move to loadBalancerIP, as it has the")
+            }
+            _ => return Ok(()),
+        };
+        let Some(guest) = guest else { return Ok(()) };
+        let problem = format!("The load balancer {change} guest {guest}");
+        Err(Notice::failure(problem, "set the Service back, or change or move that guest first"))
+    }
+
+    fn shared_address(&mut self, balancer: &LoadBalancer, vip: IpAddr) -> IpAddr {
+        let address = self.floating_ip_of(balancer).map_or(vip, |ip| ip.floating_ip_address);
+        if self.wanted.requested_ip.is_some_and(|asked| asked != address) {
+            let problem = format!("loadBalancerIP has no effect, since the shared load balancer has {address}");
+            self.warn("LoadBalancerSettingIgnored", problem, "remove it");
+        }
+        address
     }
 
     fn warn_of_floating_annotations(&mut self) {

@@ -26,6 +26,7 @@ impl Planner<'_> {
             MemberContext { vip_subnet: balancer.vip_subnet_id.as_ref(), drain: &membership.drain, is_reachable };
         let before = self.changes.len();
         let mut is_ready = true;
+        let mut unproven = None;
         for goal in &blueprint.listeners {
             let socket = goal.socket();
             match observed.listeners.iter().find(|listener| listener.socket() == socket) {
@@ -35,7 +36,14 @@ impl Planner<'_> {
                     self.push(write, format!("create the listener for {socket}"));
                     is_ready = false;
                 }
-                Some(listener) if !wanted.may_change(listener) => self.warn_of_foreign_listener(listener),
+                Some(listener) if !self.may_change(listener) => self.warn_of_foreign_listener(listener),
+                Some(listener) if listener.protocol != goal.protocol && !self.is_certificate_proven(goal) => {
+                    if let Some((pool, goal)) = listener.default_pool.as_ref().zip(goal.default_pool.as_ref()) {
+                        self.reconcile_members(pool, &goal.members, context, &socket);
+                    }
+                    unproven = Some(goal);
+                    is_ready = false;
+                }
                 // Octavia refuses the new one while the old one holds the port.
                 Some(listener) if listener.protocol != goal.protocol => {
                     self.delete_listener(listener);
@@ -50,16 +58,20 @@ impl Planner<'_> {
                         let write = Write::UpdateListener { id: listener.id.clone(), settings };
                         self.push(write, format!("update the listener for {socket}"));
                     }
+                    self.renew_certificate(listener, goal);
                 }
             }
+        }
+        if let Some(goal) = unproven {
+            self.try_certificate(balancer, goal, blueprint);
         }
         let is_dropped =
             |listener: &&Listener| blueprint.listeners.iter().all(|goal| goal.socket() != listener.socket());
         for listener in observed.listeners.iter().filter(is_dropped) {
-            if wanted.has_marked(listener) {
-                self.delete_listener(listener)
-            } else {
-                self.warn_of_foreign_listener(listener)
+            if !wanted.has_marked(listener) {
+                self.warn_of_foreign_listener(listener);
+            } else if !self.is_still_proof(listener, blueprint) {
+                self.delete_listener(listener);
             }
         }
         if membership.drain.depends_on_present_members() {
@@ -77,8 +89,7 @@ impl Planner<'_> {
     /// Takes back the deletions of pools from the change `first` on, if no member would outlive them. New pools could
     /// not be filled.
     fn keep_last_pools(&mut self, first: usize) {
-        let (wanted, listeners) = (self.wanted, &self.observed.listeners);
-        let own = listeners.iter().filter(|listener| wanted.may_change(listener));
+        let own = self.observed.listeners.iter().filter(|listener| self.may_change(listener));
         let pools = own.filter_map(|listener| listener.default_pool.as_ref()).filter(|pool| !pool.members.is_empty());
         let deletions: Vec<_> = pools.map(|pool| Write::DeletePool { id: pool.id.clone() }).collect();
         let is_planned = |deletion: &Write| self.changes[first..].iter().any(|change| change.write == *deletion);
@@ -100,6 +111,9 @@ impl Planner<'_> {
     }
 
     fn warn_of_foreign_listener(&mut self, listener: &Listener) {
+        if self.belongs_to_others(listener) {
+            return;
+        }
         let problem =
             format!("The listener for {} was not made for this Service, and is left as it is", listener.socket());
         let fix =
@@ -185,7 +199,7 @@ fn monitor_differs(old: &Monitor, goal: &Monitor) -> bool {
     if goal.kind == "HTTP" { old.settings != goal.settings } else { old.settings.timing != goal.settings.timing }
 }
 
-/// The fields of `goal` that differ. Tags and headers that others set are kept.
+/// The fields of `goal` that differ, but for the certificate. Tags and headers that others set are kept.
 fn listener_changes(listener: &Listener, goal: &ListenerSettings) -> ListenerSettings {
     let present = &listener.settings;
     let if_changed = |present: Option<i64>, goal: Option<i64>| if goal == present { None } else { goal };
@@ -199,6 +213,7 @@ fn listener_changes(listener: &Listener, goal: &ListenerSettings) -> ListenerSet
         insert_headers: changed_headers(present, goal),
         allowed_cidrs: goal.allowed_cidrs.clone().filter(|cidrs| client_limit(cidrs) != present_limit),
         tags: changed_tags(listener.tags(), goal),
+        default_tls_container_ref: None,
     }
 }
 
@@ -212,7 +227,8 @@ fn client_limit(cidrs: &[String]) -> Option<BTreeSet<IpNet>> {
 fn changed_headers(present: &ListenerSettings, goal: &ListenerSettings) -> Option<BTreeMap<String, String>> {
     let ours = goal.insert_headers.clone()?;
     let mut headers = present.insert_headers.clone().unwrap_or_default();
-    if headers.get(FORWARDED_FOR).is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+    let is_added = headers.remove(FORWARDED_FOR).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    if is_added == ours.contains_key(FORWARDED_FOR) {
         return None;
     }
     headers.extend(ours);
