@@ -17,7 +17,9 @@ mod seed;
 
 pub use corrected::CorrectedMoto;
 pub use ec2::FakeEc2;
-pub use elb::{Account, Classic, Conduct, Network, Rights, SecurityGroup, SecurityRule, Subnet, TargetGroup};
+pub use elb::{
+    Account, Classic, Conduct, Network, Rights, RouteTable, SecurityGroup, SecurityRule, Subnet, TargetGroup,
+};
 pub use iam::{Iam, Key};
 pub use instance::{Eni, Instance};
 pub use query::Tags;

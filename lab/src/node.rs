@@ -48,6 +48,12 @@ impl NodeSpec {
         self
     }
 
+    pub fn pod_ranges(mut self, ranges: &[&str]) -> Self {
+        self.0["spec"]["podCIDR"] = json!(ranges.first());
+        self.0["spec"]["podCIDRs"] = json!(ranges);
+        self
+    }
+
     pub fn system_uuid(mut self, uuid: &str) -> Self {
         self.0["status"]["nodeInfo"]["systemUUID"] = uuid.into();
         self
@@ -196,6 +202,15 @@ impl Node {
     /// The reason of its `AddressProblem` condition.
     pub fn address_problem(&self) -> Option<&str> {
         items(&self["status"]["conditions"]).find(|entry| entry["type"] == "AddressProblem")?["reason"].as_str()
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Value> {
+        items(&self.0["status"]["conditions"]).find(|condition| condition["type"] == kind)
+    }
+
+    /// The reason of its `NetworkUnavailable` condition.
+    pub fn network_reason(&self) -> Option<&str> {
+        self.condition("NetworkUnavailable")?["reason"].as_str()
     }
 
     pub fn is_ready(&self) -> bool {

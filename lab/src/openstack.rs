@@ -3,7 +3,7 @@
 mod fake;
 mod project;
 
-pub use fake::{FakeOpenStack, RecordKind};
+pub use fake::{FakeOpenStack, RecordKind, Router};
 pub use project::{Client, Network, Project};
 
 use crate::Launch;

@@ -72,8 +72,8 @@ fn print_for_balancers(cloud: &str, report: &BalancerReport) {
     let BalancerReport { violations, tally, faults, elapsed, journal } = report;
     print_verdict(cloud, violations, faults, *elapsed);
     println!(
-        "  checked  {} writes: {} routes opened, {} closed with a cause",
-        tally.writes, tally.routes_opened, tally.routes_closed_with_cause
+        "  checked  {} writes: {} flows opened, {} closed with a cause",
+        tally.writes, tally.flows_opened, tally.flows_closed_with_cause
     );
     println!("  journal  {}", journal.display());
 }

@@ -17,6 +17,10 @@ use tokio::task::JoinHandle;
 use self::suite::Suite;
 use crate::cargo::{self, Artifact};
 
+const SIMULATED_CRATE: &str = "mooring_controller";
+/// Its modules whose tests take long and wait for nothing.
+const SIMULATED: [&str; 3] = ["simulation::", "routes::", "tagging::"];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Run only this suite of lab/tests
@@ -59,7 +63,9 @@ pub async fn run(args: Args) -> Result<()> {
     ]);
 
     let mut outcomes = Vec::new();
+    let mut simulation = None;
     if args.suite.is_none() {
+        simulation = Some(tokio::spawn(simulate_in_background(simulation_command(&artifacts)?, logs.clone())));
         outcomes.push(("unit tests".to_owned(), unit_tests(&artifacts).await?));
         outcomes.push(("doc tests".to_owned(), doc_tests().await?));
     }
@@ -76,6 +82,9 @@ pub async fn run(args: Args) -> Result<()> {
         };
         outcomes.push((suite.name.clone(), outcome));
         servers.keep_only_for(&suites[index + 1..]);
+    }
+    if let Some(simulation) = simulation {
+        outcomes.push(("simulation".to_owned(), simulation.await??));
     }
     summarise(&outcomes).with_context(|| format!("logs are in {}", logs.display()))
 }
@@ -164,11 +173,37 @@ async fn unit_tests(artifacts: &[Artifact]) -> Result<Outcome> {
         eprintln!("== {name}");
         let mut command = test_command(artifact);
         command.arg("--quiet");
+        if artifact.name == SIMULATED_CRATE {
+            command.args(SIMULATED.iter().flat_map(|module| ["--skip", module]));
+        }
         if !passes(command).await? {
             failed.push(name);
         }
     }
     Ok(if failed.is_empty() { Outcome::Passed(start.elapsed()) } else { Outcome::Failed(failed.join(", ")) })
+}
+
+fn simulation_command(artifacts: &[Artifact]) -> Result<Command> {
+    let artifact = artifacts.iter().find(|artifact| artifact.is_test && artifact.name == SIMULATED_CRATE);
+    let mut command = test_command(artifact.context("cargo did not build the controller's tests")?);
+    command.args(SIMULATED);
+    Ok(command)
+}
+
+/// It runs on a fake clock, so it can make do with the time in which the suites wait.
+async fn simulate_in_background(command: Command, logs: PathBuf) -> Result<Outcome> {
+    let (start, log) = (Instant::now(), logs.join("simulation.log"));
+    let mut nice = Command::new("nice");
+    nice.args(["-n", "19"]).arg(command.get_program()).args(command.get_args());
+    nice.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    fs::create_dir_all(&logs)?;
+    let output = fs::File::create(&log)?;
+    nice.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+    let passed = passes(nice).await?;
+    if !passed {
+        eprintln!("== simulation\n{}", fs::read_to_string(&log)?);
+    }
+    Ok(Outcome::of(passed, start))
 }
 
 async fn doc_tests() -> Result<Outcome> {

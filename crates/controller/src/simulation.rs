@@ -13,6 +13,8 @@ mod history;
 mod live;
 mod operator;
 mod rollouts;
+mod sharing;
+mod site;
 mod world;
 
 use std::panic::catch_unwind;
@@ -23,6 +25,7 @@ pub(crate) use checker::Pace;
 use checker::Tally;
 pub(crate) use cloud::{CloudFault, MachineStatus};
 pub(crate) use operator::{address, policy, seconds};
+pub(crate) use site::Site;
 pub(crate) use world::{World, usual_settings};
 
 const HISTORIES: u64 = 1250;

@@ -10,7 +10,7 @@ use mooring_cloud::load_balancer::{Backend, Goal, Wiring};
 use mooring_cloud::{Trouble, TroubleKind};
 use mooring_openstack::api::{Service, Session};
 
-use crate::model::{BalancerSummary, Observed, Version};
+use crate::model::{BalancerSummary, Observed, Status, Version};
 use crate::ownership::{self, Claim};
 use crate::wanted::Wanted;
 use neutron::NeutronReader;
@@ -54,8 +54,8 @@ impl Observer {
         }
         let contents = async {
             match &own {
-                Some(balancer) => octavia::contents(&self.session, balancer).await,
-                None => Ok(Contents::default()),
+                Some(balancer) => octavia::contents(&self.session, balancer, wanted).await,
+                None => Ok(Some(Contents::default())),
             }
         };
         let (contents, floating_ips, security_groups) = futures::try_join!(
@@ -63,6 +63,11 @@ impl Observer {
             self.neutron.floating_ips(wanted, own.as_ref()),
             self.neutron.security_groups(wanted),
         )?;
+        let Some(contents) = contents else {
+            let changed = observed.balancers.iter_mut().filter(|each| own.as_ref().is_some_and(|own| own.id == each.id));
+            changed.for_each(|balancer| balancer.provisioning_status = Status::PendingUpdate);
+            return Ok(observed);
+        };
         observed.listeners = contents.listeners;
         observed.idle_pools = contents.idle_pools;
         observed.floating_ips = floating_ips;

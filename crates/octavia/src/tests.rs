@@ -6,7 +6,9 @@ mod members;
 mod ownership;
 mod properties;
 mod settings;
+mod sharing;
 mod takeover;
+mod tls;
 mod upkeep;
 mod world;
 

@@ -267,14 +267,14 @@ fn about_instances(request: &Request, state: &Mutex<State>) -> Result<String, Re
         "DescribeInstances" => {
             let (page, next_token) = state.describe(&parameters)?;
             let mut shuffler = state.shuffler.as_mut().map(fastrand::Rng::fork);
-            let garbled = state.garbled.clone();
+            let (garbled, unchecked) = (state.garbled.clone(), state.elb.account.unchecked_enis.clone());
             drop(state);
             xml.push_str("<reservationSet>");
             for instance in shuffled(page.iter(), &mut shuffler) {
                 xml.extend(["<item><reservationId>r-", &instance.id[2..], "</reservationId><ownerId>", ACCOUNT]);
                 xml.push_str("</ownerId><groupSet/><instancesSet>");
                 let start = xml.len();
-                instance.write(&mut xml, &mut shuffler);
+                instance.write(&mut xml, &unchecked, &mut shuffler);
                 if let Some(Garbling { from, to }) = garbled.get(&instance.id) {
                     let record = xml.split_off(start);
                     xml.push_str(&record.replacen(from, to, 1));

@@ -1,4 +1,4 @@
-//! The fake's load balancers, with the subnets and security groups that they rest on.
+//! The fake's load balancers and routes, with the subnets and security groups that they rest on.
 //!
 //! It follows the API reference where moto does not. Reads can lag behind writes, and what is in use cannot be deleted.
 
@@ -6,6 +6,7 @@ mod account;
 mod classic;
 mod network;
 mod rights;
+mod routing;
 mod survey;
 mod target_groups;
 mod vpc;
@@ -19,8 +20,9 @@ use tokio::time::Instant;
 
 pub use self::account::{Account, Classic, Network, SecurityGroup, SecurityRule, Subnet, TargetGroup};
 pub use self::rights::Rights;
+pub use self::routing::RouteTable;
 use super::Instance;
-use super::query::{Api, Call, Outcome, Refusal, refusal};
+use super::query::{Api, Call, Outcome, Refusal, Tags, refusal};
 
 pub(super) type Instances = BTreeMap<String, Arc<Instance>>;
 
@@ -32,6 +34,7 @@ pub struct Conduct {
     /// How long a load balancer's ENIs keep a security group in use after it has let go of it.
     pub group_hold: Duration,
     pub rules_per_group: usize,
+    pub routes_per_table: usize,
     pub classic_quota: usize,
     pub network_quota: usize,
     /// `None` allows every call.
@@ -45,6 +48,7 @@ impl Default for Conduct {
             lag: Duration::ZERO,
             group_hold: Duration::ZERO,
             rules_per_group: 60,
+            routes_per_table: 500,
             classic_quota: 20,
             network_quota: 50,
             rights: None,
@@ -94,12 +98,18 @@ impl Elb {
             self.past.push_back((Instant::now(), self.account.clone()));
         }
         match call.api {
-            Api::Ec2 => vpc::write(&mut self.account, &scene),
+            Api::Ec2 => {
+                routing::write(&mut self.account, &scene).unwrap_or_else(|| vpc::write(&mut self.account, &scene))
+            }
             Api::Classic => classic::write(&mut self.account, &scene),
             Api::Network => network::write(&mut self.account, &scene),
         }
         .map(|result| if result.is_null() { json!({}) } else { result })
     }
+}
+
+fn tag_set(tags: &Tags) -> Value {
+    tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect()
 }
 
 impl Scene<'_> {

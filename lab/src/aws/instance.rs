@@ -1,5 +1,6 @@
 //! Instances of the fake EC2, and their XML. Element names are those of EC2's API model, version 2016-11-15.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::net::IpAddr;
 
@@ -9,7 +10,7 @@ use crate::fake::{FakeMachine, MachineState};
 /// What a real reply carries and no controller reads. It makes replies as large as real ones.
 const UNREAD: &str = "<imageId>ami-0abcdef1234567890</imageId><reason/><keyName>nodes</keyName>\
     <amiLaunchIndex>0</amiLaunchIndex><productCodes/><launchTime>2026-01-05T09:30:00.000Z</launchTime>\
-    <monitoring><state>disabled</state></monitoring><sourceDestCheck>true</sourceDestCheck>\
+    <monitoring><state>disabled</state></monitoring>\
     <architecture>x86_64</architecture><rootDeviceType>ebs</rootDeviceType><rootDeviceName>/dev/xvda</rootDeviceName>\
     <blockDeviceMapping><item><deviceName>/dev/xvda</deviceName><ebs><volumeId>vol-0123456789abcdef0</volumeId>\
     <status>attached</status><attachTime>2026-01-05T09:30:01.000Z</attachTime>\
@@ -109,6 +110,14 @@ impl Eni {
         self
     }
 
+    pub fn id(&self, instance_id: &str) -> String {
+        format!("eni-{:x}{:x}{}", self.card, self.device, tail_of(instance_id))
+    }
+
+    pub(super) fn has_id(&self, id: &str, instance_id: &str) -> bool {
+        id.ends_with(tail_of(instance_id)) && id == self.id(instance_id)
+    }
+
     fn primary(&self, ipv6: bool) -> Option<IpAddr> {
         self.addresses.iter().copied().find(|ip| ip.is_ipv6() == ipv6)
     }
@@ -133,27 +142,33 @@ impl Eni {
         }
     }
 
-    fn write(&self, xml: &mut String, instance_id: &str, shuffler: &mut Option<fastrand::Rng>) {
+    fn write(
+        &self,
+        xml: &mut String,
+        instance_id: &str,
+        unchecked: &BTreeSet<String>,
+        shuffler: &mut Option<fastrand::Rng>,
+    ) {
         let (card, device) = (self.card, self.device);
-        let suffix = format!("{card:x}{device:x}{}", &instance_id[instance_id.len().saturating_sub(15).max(2)..]);
+        let id = self.id(instance_id);
         xml.push_str("<item>");
         elements!(
             xml,
-            "networkInterfaceId" = format_args!("eni-{suffix}"),
+            "networkInterfaceId" = id,
             "subnetId" = escape(&self.subnet),
             "vpcId" = escape(&self.vpc),
             "description" = escape(&self.description),
             "ownerId" = ACCOUNT,
             "status" = "in-use",
             "macAddress" = format_args!("0a:00:00:00:{card:02x}:{device:02x}"),
-            "sourceDestCheck" = true,
+            "sourceDestCheck" = !unchecked.contains(&id),
             "interfaceType" = self.interface_type,
         );
         self.write_groups(xml);
         xml.push_str("<attachment>");
         elements!(
             xml,
-            "attachmentId" = format_args!("eni-attach-{suffix}"),
+            "attachmentId" = id.replace("eni-", "eni-attach-"),
             "deviceIndex" = device,
             "networkCardIndex" = card,
             "status" = "attached",
@@ -218,7 +233,8 @@ impl Instance {
         self.first_eni()?.primary(false)
     }
 
-    pub(super) fn write(&self, xml: &mut String, shuffler: &mut Option<fastrand::Rng>) {
+    /// `unchecked` has the ids of the ENIs whose source/destination check is off.
+    pub(super) fn write(&self, xml: &mut String, unchecked: &BTreeSet<String>, shuffler: &mut Option<fastrand::Rng>) {
         let states = [("pending", 0), ("shutting-down", 32), ("terminated", 48), ("stopping", 64), ("stopped", 80)];
         let code = states.iter().find(|(name, _)| *name == self.state).map_or(16, |&(_, code)| code);
         let is_live = self.state != "terminated";
@@ -240,6 +256,7 @@ impl Instance {
         xml.push_str("</placement>");
         if let Some(eni) = self.first_eni().filter(|_| is_live) {
             elements!(xml, "subnetId" = escape(&eni.subnet), "vpcId" = escape(&eni.vpc));
+            elements!(xml, "sourceDestCheck" = !unchecked.contains(&eni.id(&self.id)));
             let public = eni.primary(false).and_then(|ip| eni.public_of(ip));
             eni.primary(false).into_iter().for_each(|ip| elements!(xml, "privateIpAddress" = ip));
             eni.primary(true).into_iter().for_each(|ip| elements!(xml, "ipv6Address" = ip));
@@ -251,7 +268,7 @@ impl Instance {
         }
         xml.push_str("</tagSet><networkInterfaceSet>");
         for eni in shuffled(self.enis.iter().filter(|_| is_live), shuffler) {
-            eni.write(xml, &self.id, shuffler);
+            eni.write(xml, &self.id, unchecked, shuffler);
         }
         xml.push_str("</networkInterfaceSet></item>");
     }
@@ -276,6 +293,10 @@ impl From<&FakeMachine> for Instance {
 
 pub(super) fn id_of(number: u64) -> String {
     format!("i-{number:017x}")
+}
+
+fn tail_of(instance_id: &str) -> &str {
+    &instance_id[instance_id.len().saturating_sub(15).max(2)..]
 }
 
 pub(super) fn zone_id_of(zone: &str) -> String {

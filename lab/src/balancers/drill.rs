@@ -5,13 +5,15 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
+use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Value, json};
 
 use super::ledger::{Cause, Ledger, Tally};
 use super::service::{Kind, NodePorts, Service};
-use super::{BalancerCloud, Route};
+use super::{BY_HAND, BalancerCloud, Flow, POD_NETWORK, Survey};
 use crate::chaos::Violation;
 use crate::fake::{FakeMachine, MachineState};
+use crate::node::items;
 use crate::{NodeSpec, PIN_ANNOTATION};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -47,13 +49,14 @@ struct Member {
     is_excluded: bool,
     /// The position of the NIC whose address leads.
     leading: usize,
+    pod_range: IpNet,
 }
 
 pub struct Drill {
     cloud: Arc<dyn BalancerCloud>,
     kinds: Vec<Kind>,
     ledger: Arc<Mutex<Ledger>>,
-    /// No draw depends on anything that the controller does.
+    /// No draw depends on anything that the controller does, though the id that a guest is given can.
     random: Rng,
     /// The first never changes, so that no load balancer is ever without members.
     members: Vec<Member>,
@@ -115,6 +118,9 @@ impl Drill {
         let mut differences = self.ledger().unused_parts(&survey);
         for object in present.into_iter().filter(|object| object["metadata"]["name"] != "kubernetes") {
             let service = self.services.iter().find(|service| object["metadata"]["name"] == service.name);
+            if service.is_some_and(|service| is_stranded(service, &survey)) {
+                continue;
+            }
             let has_address = object["status"]["loadBalancer"]["ingress"][0].is_object();
             let has_finalizer = object["metadata"]["finalizers"][0].is_string();
             if service.is_none_or(|service| [has_address, has_finalizer] != [service.is_balanced; 2]) {
@@ -122,11 +128,27 @@ impl Drill {
             }
         }
         // A stopped machine may or may not have been registered while it ran.
-        let required = self.routes(|member| member.machine.state == MachineState::Running);
-        differences.extend(required.difference(&survey.routes).map(|route| format!("{route:?} is missing")));
-        let allowed = self.routes(|_| true);
-        differences.extend(survey.routes.difference(&allowed).map(|route| format!("{route:?} should be closed")));
+        let required = self.flows(&survey, |member| member.machine.state == MachineState::Running);
+        differences.extend(required.difference(&survey.flows).map(|flow| format!("{flow:?} is missing")));
+        let allowed = self.flows(&survey, |_| true);
+        differences.extend(survey.flows.difference(&allowed).map(|flow| format!("{flow:?} should be closed")));
+        let route = |member: &Member| (member.pod_range, Some(member.machine.nics[member.leading].addresses[0]));
+        let routes: BTreeSet<_> = self.members.iter().map(route).collect();
+        if routes != survey.pod_routes {
+            differences.push(format!("the routes are {:?}, and should be {routes:?}", survey.pod_routes));
+        }
         differences
+    }
+
+    /// Those of these Nodes whose condition does not say that they have their routes.
+    pub fn unavailable_nodes<'a>(nodes: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+        let is_routed =
+            |node: &Value| items(&node["status"]["conditions"]).any(|each| each["reason"] == "RouteCreated");
+        nodes
+            .into_iter()
+            .filter(|node| !is_routed(node))
+            .map(|node| format!("this Node is not done with: {node}"))
+            .collect()
     }
 
     /// For when the controller has nothing left to do, so that what operators did before excuses no later loss.
@@ -151,15 +173,16 @@ impl Drill {
         self.ledger().tally
     }
 
-    fn routes(&self, counts: impl Fn(&Member) -> bool) -> BTreeSet<Route> {
-        let mut routes = BTreeSet::new();
+    fn flows(&self, survey: &Survey, counts: impl Fn(&Member) -> bool) -> BTreeSet<Flow> {
+        let to_pods = |member: &Member| Flow::to_pods(member.pod_range, &member.machine.name);
+        let mut flows: BTreeSet<Flow> = self.members.iter().map(to_pods).collect();
         for member in self.members.iter().filter(|member| !member.is_excluded && counts(member)) {
-            for service in self.services.iter().filter(|service| service.is_balanced) {
-                let route = |&port| Route { service: service.name.clone(), port, machine: member.machine.name.clone() };
-                routes.extend(service.ports.keys().map(route));
+            for service in self.services.iter().filter(|service| service.is_balanced && !is_stranded(service, survey)) {
+                let flow = |&port| Flow { service: service.name.clone(), port, machine: member.machine.name.clone() };
+                flows.extend(service.ports.keys().map(flow));
             }
         }
-        routes
+        flows
     }
 
     fn join(&mut self) -> Step {
@@ -170,9 +193,14 @@ impl Drill {
             .nic("storage", &[&format!("10.20.{high}.{low}")]);
         self.cloud.put(&machine);
         let node: NodeSpec = self.cloud.node(&machine).provider_id(&self.cloud.provider_id(&machine));
+        // The range of a deleted Node is given out again at once.
+        let ranges = POD_NETWORK.parse::<Ipv4Net>().expect("it is a range").subnets(24).expect("it is wider");
+        let is_free = |range: &IpNet| self.members.iter().all(|member| member.pod_range != *range);
+        let pod_range = ranges.map(IpNet::V4).find(is_free).expect("a drill has under 256 Nodes");
+        let node = node.pod_ranges(&[&pod_range.to_string()]);
         let primary = machine.nics[0].addresses[0];
         let step = Step::AddNode { name: machine.name.clone(), node: node.into_json(), primary };
-        self.members.push(Member { machine, is_excluded: false, leading: 0 });
+        self.members.push(Member { machine, is_excluded: false, leading: 0, pod_range });
         step
     }
 
@@ -212,13 +240,32 @@ impl Drill {
     fn expose(&mut self) -> Step {
         self.made += 1;
         let kind = self.kinds[self.random.usize(..self.kinds.len())];
-        let mut service = Service::new(format!("s{}", self.made), kind, &mut self.node_ports);
+        let name = format!("s{}", self.made);
+        let mut service = match self.draw_host() {
+            Some(host) => Service::guest(name, kind, host, self.made, &mut self.node_ports),
+            None => Service::new(name, kind, &mut self.node_ports),
+        };
         for _ in 0..self.random.u8(..4) {
             service.edit(&mut self.random, &mut self.node_ports);
         }
         let step = Step::AddService { name: service.name.clone(), service: service.object() };
         self.services.push(service);
         step
+    }
+
+    /// The id of a load balancer for a new Service to share: another Service's if it is built, else the one made by hand.
+    fn draw_host(&mut self) -> Option<String> {
+        let (is_guest, position) = (self.random.bool(), self.random.usize(..=self.services.len()));
+        let shareable = self.cloud.survey().shareable;
+        let by_hand = shareable.get(BY_HAND).filter(|_| is_guest)?;
+        let owner = self.services.get_mut(position).filter(|service| service.can_host());
+        let own = owner.and_then(|owner| {
+            owner.is_shared = true;
+            let is_own =
+                |name: &String| name.ends_with(&format!("_default_{}", owner.name)) && !name.contains("_other_");
+            shareable.iter().find(|(name, _)| is_own(name)).map(|(_, id)| id)
+        });
+        Some(own.unwrap_or(by_hand).clone())
     }
 
     fn delete_service(&mut self, position: usize) -> Step {
@@ -230,4 +277,9 @@ impl Drill {
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.ledger.lock().unwrap()
     }
+}
+
+/// Its host went, or lost its address, before it had joined. Had it joined, the loss would close its flows.
+fn is_stranded(service: &Service, survey: &Survey) -> bool {
+    service.host.as_ref().is_some_and(|host| !survey.shareable.values().any(|id| id == host))
 }

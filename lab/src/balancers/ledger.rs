@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::{Route, Survey};
+use super::{Flow, Survey};
 use crate::chaos::{Promise, Violation};
 
 /// What a drill has seen. It tells one that passed from one in which nothing happened.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub writes: usize,
-    pub routes_opened: usize,
-    pub routes_closed_with_cause: usize,
+    pub flows_opened: usize,
+    pub flows_closed_with_cause: usize,
 }
 
-/// Something that an operator did, for which routes may close.
+/// Something that an operator did, for which flows may close.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cause {
     Machine(String),
@@ -24,7 +24,7 @@ pub(super) enum Cause {
 pub(super) struct Ledger {
     /// What was there before any Service.
     foreign: Survey,
-    routes: BTreeSet<Route>,
+    flows: BTreeSet<Flow>,
     pub causes: BTreeSet<Cause>,
     pub violations: Vec<Violation>,
     pub tally: Tally,
@@ -34,7 +34,7 @@ impl Ledger {
     pub fn new(foreign: Survey) -> Self {
         Self {
             foreign,
-            routes: BTreeSet::new(),
+            flows: BTreeSet::new(),
             causes: BTreeSet::new(),
             violations: Vec::new(),
             tally: Tally::default(),
@@ -43,12 +43,12 @@ impl Ledger {
 
     pub fn on_write(&mut self, survey: Survey) {
         self.tally.writes += 1;
-        self.tally.routes_opened += survey.routes.difference(&self.routes).count();
-        let old_routes = std::mem::replace(&mut self.routes, survey.routes);
+        self.tally.flows_opened += survey.flows.difference(&self.flows).count();
+        let old_flows = std::mem::replace(&mut self.flows, survey.flows);
         let (excused, dropped): (Vec<_>, Vec<_>) =
-            old_routes.difference(&self.routes).partition(|route| self.has_cause(route));
-        self.tally.routes_closed_with_cause += excused.len();
-        let dropped = dropped.iter().map(|route| format!("{route:?} was closed without cause")).collect();
+            old_flows.difference(&self.flows).partition(|flow| self.has_cause(flow));
+        self.tally.flows_closed_with_cause += excused.len();
+        let dropped = dropped.iter().map(|flow| format!("{flow:?} was closed without cause")).collect();
         self.violate(Promise::SteadyMembers, dropped);
         let touched = self.foreign.parts.extract_if(.., |part| !survey.parts.contains(part));
         let touched = touched.map(|part| format!("this was changed or deleted: {part}")).collect();
@@ -58,7 +58,7 @@ impl Ledger {
     /// For when all has settled, so that a cause excuses no later loss.
     pub fn forget_causes(&mut self, survey: Survey) {
         self.causes.clear();
-        self.routes = survey.routes;
+        self.flows = survey.flows;
     }
 
     pub fn unused_parts(&self, survey: &Survey) -> Vec<String> {
@@ -71,7 +71,7 @@ impl Ledger {
         self.violate(Promise::NoLeak, left);
     }
 
-    fn has_cause(&self, Route { service, port, machine }: &Route) -> bool {
+    fn has_cause(&self, Flow { service, port, machine }: &Flow) -> bool {
         let of_port = Cause::Port { service: service.clone(), port: *port };
         let possible = [Cause::Machine(machine.clone()), Cause::Service(service.clone()), of_port];
         possible.iter().any(|cause| self.causes.contains(cause))

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::ledger::Cause;
 
 const AWS: &str = "service.beta.kubernetes.io/aws-load-balancer-";
+const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 const CERTIFICATE: &str = "arn:aws:acm:us-east-1:111122223333:certificate/web";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +34,18 @@ pub(super) struct Service {
     kind: Kind,
     /// Otherwise its type is `NodePort`.
     pub is_balanced: bool,
+    /// The id of the load balancer that it shares.
+    pub host: Option<String>,
+    /// It has or is a guest, so it stays external.
+    pub is_shared: bool,
+    /// It is added to each of its ports, so that no two Services of one load balancer clash.
+    port_offset: u16,
     /// Each with its node port.
     pub ports: BTreeMap<u16, u16>,
     health_check_port: u16,
     is_local: bool,
     source_range: Option<&'static str>,
-    annotations: BTreeMap<String, Option<&'static str>>,
+    annotations: BTreeMap<String, Option<String>>,
 }
 
 /// Gives each node port once.
@@ -80,7 +87,8 @@ impl Kind {
                 Toggle { interrupts: self == Self::SerialOctavia, ..octavia("enable-health-monitor", "false") },
                 octavia("connection-limit", "500"),
                 octavia("lb-method", "LEAST_CONNECTIONS"),
-                toggle("service.beta.kubernetes.io/", "openstack-internal-load-balancer", "true"),
+                toggle("", INTERNAL, "true"),
+                Toggle { interrupts: true, ..octavia("default-tls-container-ref", "http://127.0.0.1/v1/secrets/web") },
             ],
         }
     }
@@ -92,18 +100,34 @@ impl Service {
             name,
             kind,
             is_balanced: true,
+            host: None,
+            is_shared: false,
+            port_offset: 0,
             ports: BTreeMap::from([(80, node_ports.next())]),
             health_check_port: node_ports.next(),
             is_local: false,
             source_range: None,
-            annotations: BTreeMap::from([(format!("{AWS}type"), (kind == Kind::Network).then_some("nlb"))]),
+            annotations: BTreeMap::from([(format!("{AWS}type"), (kind == Kind::Network).then(|| "nlb".to_owned()))]),
         }
     }
 
-    /// Gives the cause that the edit is for routes to close, if it is one.
+    pub fn guest(name: String, kind: Kind, host: String, port_offset: u16, node_ports: &mut NodePorts) -> Self {
+        let mut guest =
+            Self { host: Some(host.clone()), is_shared: true, port_offset, ..Self::new(name, kind, node_ports) };
+        guest.ports = guest.ports.iter().map(|(port, node_port)| (port + port_offset, *node_port)).collect();
+        guest.annotations.insert("loadbalancer.openstack.org/load-balancer-id".to_owned(), Some(host));
+        guest
+    }
+
+    /// Whether it is external, and has never been otherwise.
+    pub fn can_host(&self) -> bool {
+        self.is_balanced && self.host.is_none() && !self.annotations.contains_key(INTERNAL)
+    }
+
+    /// Gives the cause that the edit is for flows to close, if it is one.
     pub fn edit(&mut self, random: &mut Rng, node_ports: &mut NodePorts) -> Option<Cause> {
         let whole = Cause::Service(self.name.clone());
-        let port = [80, 443, 8080][random.usize(..3)];
+        let port = [80, 443, 8080][random.usize(..3)] + self.port_offset;
         let of_port = Cause::Port { service: self.name.clone(), port };
         match random.u8(..12) {
             0 | 1 => self.ports.insert(port, node_ports.next()).map(|_| of_port),
@@ -122,8 +146,11 @@ impl Service {
             }
             _ => {
                 let Toggle { key, value, interrupts } = random.choice(self.kind.toggles()).expect("there are some");
+                if self.is_shared && key == INTERNAL {
+                    return None;
+                }
                 let present = self.annotations.entry(key).or_default();
-                *present = present.xor(Some(value));
+                *present = present.take().xor(Some(value.to_owned()));
                 interrupts.then_some(whole)
             }
         }

@@ -1,4 +1,4 @@
-//! The run for load balancers: the [drill](crate::balancers), on a real API server and under every fault.
+//! The run for load balancers and routes: the [drill](crate::balancers), on a real API server and under every fault.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use super::replicas::{Lease, Replicas};
 use super::upset::Upset;
 use super::{Journal, Options, Promise, Violation};
 use crate::aws::FakeEc2;
-use crate::balancers::{BalancerCloud, Drill, Step, Tally};
+use crate::balancers::{BalancerCloud, Drill, POD_NETWORK, Step, Tally};
 use crate::openstack::FakeOpenStack;
 use crate::{Cluster, ClusterOptions, NODES, Scope};
 
@@ -59,7 +59,8 @@ pub async fn run_balancers(options: Options) -> Result<BalancerReport> {
     let (checker, path) = (Checker::new(journal.clone()), journal.path().to_owned());
     let drill = Drill::new(cloud.clone(), options.nodes, random.u64(..));
     let mut replicas = Replicas::none(checker.clone(), journal);
-    let launch = cloud.launch().program(&options.binary).arg("--service-resync-period=4s");
+    let launch = cloud.launch().program(&options.binary).arg(format!("--cluster-cidr={POD_NETWORK}"));
+    let launch = launch.args(["--service-resync-period=4s", "--route-reconciliation-period=4s"]);
     replicas.replace(&scope, launch, Lease::Brief).await;
 
     let mut run = Run { replicas, checker, drill, cloud, scope, cluster, random, faults: BTreeMap::new() };
@@ -131,7 +132,9 @@ impl Run {
             self.replicas.pass(Duration::from_secs(2)).await?;
             let (_, list) = self.scope.send(Method::GET, SERVICES, None).await?;
             let services = list["items"].as_array().context("the API server listed no Services")?;
-            let differences = self.drill.differences(services);
+            let (_, nodes) = self.scope.send(Method::GET, NODES, None).await?;
+            let nodes = nodes["items"].as_array().context("the API server listed no Nodes")?;
+            let differences = [self.drill.differences(services), Drill::unavailable_nodes(nodes)].concat();
             if differences.is_empty() && self.drill.tally().writes == writes {
                 self.drill.forget_causes();
                 self.replicas.journal.note("settled");

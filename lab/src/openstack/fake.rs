@@ -1,10 +1,12 @@
-//! Keystone, Nova and Neutron on one port, with replies of the real ones' shape and size. A drill adds Octavia.
+//! Keystone, Nova and Neutron on one port, with replies of the real ones' shape and size. A drill adds Octavia
+//! and a router.
 
 mod drill;
 mod neutron;
 mod nova;
 mod octavia;
 mod oddities;
+mod router;
 mod store;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -18,6 +20,7 @@ use crate::fake::{FakeCloud, FakeMachine, FakeNic, FakeServer, Request, Response
 use octavia::Balancers;
 use oddities::Oddities;
 pub use oddities::RecordKind;
+pub use router::Router;
 use store::Store;
 
 #[derive(Default)]
@@ -40,6 +43,7 @@ struct State {
     second_region: Option<&'static str>,
     has_octavia: bool,
     balancers: Balancers,
+    router: Option<Router>,
     observer: Option<Observer>,
     more_config: String,
 }
@@ -207,17 +211,18 @@ impl State {
                 fault(500, "computeFault", "Unexpected API Error.")
             }
             ["compute", "v2.1", rest @ ..] => nova::answer(self, request, rest),
-            ["load-balancer", "v2.0", "lbaas", rest @ ..] | ["network", "v2.0", rest @ ..] if is_of_balancers(rest) => {
-                self.answer_for_balancers(request, rest)
+            ["load-balancer", "v2.0", "lbaas", rest @ ..] | ["network", "v2.0", rest @ ..] if takes_writes(rest) => {
+                self.answer_and_observe(request, rest)
             }
             ["network", "v2.0", rest @ ..] => neutron::answer(self, request, rest),
             _ => no_route(),
         }
     }
 
-    fn answer_for_balancers(&mut self, request: &Request, path: &[&str]) -> Response {
+    fn answer_and_observe(&mut self, request: &Request, path: &[&str]) -> Response {
         let is_read = request.method == "GET";
         let response = match path {
+            ["routers", rest @ ..] => self.answer_for_router(request, rest),
             _ if self.wrong_project && !is_read => return octavia::fault(404, "Not found."),
             _ if self.wrong_project => return Balancers::default().answer(request, path),
             ["ports", id] => neutron::answer_for_port(self, request, id),
@@ -277,10 +282,11 @@ impl State {
     }
 }
 
-fn is_of_balancers(path: &[&str]) -> bool {
+fn takes_writes(path: &[&str]) -> bool {
     let octavia = ["loadbalancers", "listeners", "pools", "healthmonitors"];
     let neutron = ["floatingips", "security-groups", "security-group-rules"];
-    matches!(path, ["ports", _]) || path.first().is_some_and(|first| octavia.contains(first) || neutron.contains(first))
+    matches!(path, ["ports", _] | ["routers", _, ..])
+        || path.first().is_some_and(|first| octavia.contains(first) || neutron.contains(first))
 }
 
 /// A page of a collection. As in the real services, a full page has a `next` link even if it is the last.

@@ -84,15 +84,10 @@ async fn stock_load_balancers_are_adopted_in_place_and_others_are_left_alone() {
     let plain = |node_port| json!({"ports": [port("TCP", 443, node_port)]});
     site.expose("namesake", json!({}), plain(30081)).await;
     site.expose("sharer", json!({ID: namesake["id"]}), plain(30082)).await;
-    site.expose("tls", json!({"default-tls-container-ref": "http://127.0.0.1/v1/containers/c"}), plain(30083)).await;
     site.expose("classy", json!({}), json!({"ports": plain(30084)["ports"], "loadBalancerClass": "example.org/other"}))
         .await;
     let keys = format!("subnet-id = {subnet}");
-    let others = [
-        "default/namesake LoadBalancerRefused",
-        "default/sharer LoadBalancerUnsupported",
-        "default/tls LoadBalancerUnsupported",
-    ];
+    let others = ["default/namesake LoadBalancerRefused", "default/sharer LoadBalancerRefused"];
     assert_eq!(audit(&site, &keys).await, [others.as_slice(), &["default/web MemberOnWrongNetwork"]].concat());
     let explain = Launch::new(["explain", "service/web", "-o", "json"]).with(site.cloud(&keys));
     let member = json!({"node": "alder", "address": "10.1.0.34", "present": ["10.128.0.34"], "onWrongNetwork": true});
@@ -107,8 +102,7 @@ async fn stock_load_balancers_are_adopted_in_place_and_others_are_left_alone() {
     let mut controller = site.settle("web", site.start(site.launch(&keys))).await;
     assert_eq!(site.only_lane(&web).await.targets(), ["alder 10.1.0.34:30080"]);
     site.wait_event("namesake", "was made for another cluster").await;
-    site.wait_event("sharer", "does not support shared load balancers").await;
-    site.wait_event("tls", "does not support TLS termination").await;
+    site.wait_event("sharer", "has no floating IP").await;
     assert_eq!(site.gateway.take_writes(), ["PUT members"]);
     assert_eq!(site.get(&path("web")).await, adopted);
     assert_eq!(audit(&site, &keys).await, others);
@@ -118,10 +112,6 @@ async fn stock_load_balancers_are_adopted_in_place_and_others_are_left_alone() {
     assert_eq!(site.balancer("web").await["tags"], web["tags"]);
     let _controller = site.start_restless(&keys).await;
     site.gateway.wait_passes("web", 2).await;
-    // Without this annotation, a second port would be a change to make.
-    let ports = json!({"ports": [port("TCP", 80, 30080), port("TCP", 443, 30443)]});
-    site.edit("web", json!({"default-tls-container-ref": "http://127.0.0.1/v1/containers/c"}), ports).await;
-    site.wait_event("web", "LoadBalancerFeatureUnsupported").await;
     assert_eq!(site.ingress("web").await[0]["ip"], address);
     assert_eq!(site.events("classy").await, []);
     for name in ["namesake", "sharer"] {

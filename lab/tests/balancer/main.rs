@@ -13,6 +13,7 @@ mod lifecycle;
 mod members;
 mod moves;
 mod octavia;
+mod sharing;
 mod site;
 mod unknown_results;
 

@@ -32,7 +32,7 @@ async fn keeps_its_promises(cloud: &str, seed: u64) {
 async fn keeps_its_promises_for_load_balancers(cloud: &str, seed: u64) {
     let report = chaos::run_balancers(Options { nodes: 5, ..options(cloud, seed) }).await.unwrap();
     assert!(report.violations.is_empty(), "{report:#?}");
-    assert!(report.tally.routes_opened > 30, "{report:#?}");
+    assert!(report.tally.flows_opened > 30, "{report:#?}");
     assert_eq!(report.faults.values().filter(|&&times| times > 0).count(), 13, "{report:#?}");
 }
 

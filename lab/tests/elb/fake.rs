@@ -26,7 +26,7 @@ async fn a_group_in_use_keeps_the_finalizer_and_holds_up_no_other_service() {
 
     expose(&scope, "next", json!({"type": "nlb"})).await;
     ensured(&scope, "next", 1).await;
-    assert_eq!(cloud.survey().routes.len(), 2);
+    assert_eq!(cloud.survey().flows.len(), 2);
     assert!(scope.find(&path("held")).await.is_some());
 
     annotate(&scope, "next", json!({"healthcheck-interval": "often"})).await;

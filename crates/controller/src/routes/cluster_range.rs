@@ -4,7 +4,7 @@ use std::fmt;
 
 use ipnet::IpNet;
 use mooring_core::{Family, parse_range};
-use mooring_input::split_list;
+use mooring_input::{split_list, unquote};
 
 /// The ranges from which Nodes get their pod ranges. A route is the cluster's only if it lies wholly inside one.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,7 +15,7 @@ impl ClusterRange {
     pub fn parse(text: &str) -> Result<Self, String> {
         const FIX: &str = "write kube-controller-manager's value, such as 10.244.0.0/16 or 10.244.0.0/16,fd00:244::/56";
         let mut ranges: Vec<IpNet> = Vec::new();
-        for item in split_list(text) {
+        for item in split_list(unquote(text)) {
             let problem = match parse_range(item).filter(|_| item.contains('/')) {
                 None => format!("{item:.60?} is not a CIDR"),
                 Some(range) if range.prefix_len() == 0 => format!("{range} would claim the default route"),

@@ -1,8 +1,8 @@
-//! Histories of the lab's drill for load balancers, with the real planners of ELB and Octavia behind the engine.
+//! Histories of the lab's drill for load balancers and routes, with the real code of both clouds behind the engine.
 
 use std::time::Duration;
 
-use mooring_lab::balancers::{Drill, Step, Tally};
+use mooring_lab::balancers::{Drill, POD_NETWORK, Step, Tally};
 use mooring_lab::chaos::Weather;
 use mooring_lab::fake::{Fault, Rule};
 
@@ -25,6 +25,7 @@ fn play(provider: &str, seed: u64) -> Tally {
     let (mut world, live) = (World::new(seed), LiveCloud::start(provider));
     let drill = Drill::new(live.fake.clone(), SIZE, seed);
     world.live = Some(live);
+    world.manage_routes(POD_NETWORK);
     world.note(format!("To repeat: SIMULATION_SEED={seed} cargo test -p mooring-controller drill_on_{provider}"));
     world.start_leader();
     let mut history = History { world, drill };
@@ -99,7 +100,9 @@ impl History {
         loop {
             let writes = self.drill.tally().writes;
             self.run_for(seconds(70));
-            let differences = self.drill.differences(self.world.api.list(SERVICES));
+            let api = &self.world.api;
+            let differences =
+                [self.drill.differences(api.list(SERVICES)), Drill::unavailable_nodes(api.list(NODES))].concat();
             if differences.is_empty() && self.drill.tally().writes == writes {
                 self.world.note("all has settled".to_owned());
                 return self.drill.forget_causes();
@@ -134,8 +137,8 @@ fn keeps_every_promise(provider: &str) {
     let first = number_from_env("SIMULATION_FIRST_SEED").unwrap_or(0);
     let tallies: Vec<Tally> = (first..first + histories).map(|seed| play(provider, seed)).collect();
     let total = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
-    let (opened, closed) = (total(|tally| tally.routes_opened), total(|tally| tally.routes_closed_with_cause));
-    println!("{histories} drills on {provider}: {} writes opened {opened} routes", total(|tally| tally.writes));
+    let (opened, closed) = (total(|tally| tally.flows_opened), total(|tally| tally.flows_closed_with_cause));
+    println!("{histories} drills on {provider}: {} writes opened {opened} flows", total(|tally| tally.writes));
     // Histories in which nothing happened would keep every promise too.
     assert!(opened > 20 * tallies.len() && closed == opened, "{tallies:?}");
 }

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_cloud::load_balancer::{Backend, Goal, Plan, Service};
-use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, Need, NodeQuery, Provider, in_process};
+use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, Need, NodeQuery, in_process};
 use mooring_lab::aws::FakeEc2;
 use mooring_lab::balancers::BalancerCloud;
 use mooring_lab::openstack::FakeOpenStack;
@@ -14,8 +13,10 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::action::{ReadId, Reply, RequestId};
+use crate::action::{ReadId, Reply, Request, RequestId};
+use crate::cache::CloudFacts;
 use crate::engine::Input;
+use crate::shell::send_to_cloud;
 
 pub(crate) struct LiveCloud {
     pub fake: Arc<dyn BalancerCloud>,
@@ -30,18 +31,31 @@ pub(crate) struct LiveCloud {
 
 impl LiveCloud {
     pub fn start(provider: &str) -> Self {
+        if provider == "aws" { Self::aws().0 } else { Self::openstack().0 }
+    }
+
+    pub fn aws() -> (Self, Arc<FakeEc2>) {
+        Self::around(FakeEc2::with_vpc(), mooring_elb::DESCRIPTOR)
+    }
+
+    pub fn openstack() -> (Self, Arc<FakeOpenStack>) {
+        Self::around(FakeOpenStack::start(), mooring_octavia::DESCRIPTOR)
+    }
+
+    fn around<C: BalancerCloud + 'static>(
+        start: impl Future<Output = C>,
+        descriptor: &'static dyn Descriptor,
+    ) -> (Self, Arc<C>) {
         let runtime = Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
-        let (fake, descriptor): (Arc<dyn BalancerCloud>, _) = match provider {
-            "aws" => (Arc::new(runtime.block_on(FakeEc2::with_vpc())), mooring_elb::DESCRIPTOR),
-            _ => (Arc::new(runtime.block_on(FakeOpenStack::start())), mooring_octavia::DESCRIPTOR),
-        };
+        let fake = Arc::new(runtime.block_on(start));
         fake.server().set_latency(Duration::from_millis(20));
         let began = runtime.block_on(async { Instant::now() });
-        Self { fake, descriptor, connection: None, calls: JoinSet::new(), locks: HashMap::new(), began, runtime }
+        let (calls, locks) = Default::default();
+        (Self { fake: fake.clone(), descriptor, connection: None, calls, locks, began, runtime }, fake)
     }
 
     /// For a new leader, which knows nothing of what the last one had read.
-    pub fn connect(&mut self) -> Arc<dyn Provider> {
+    pub fn connect(&mut self) -> CloudFacts {
         let _clock = self.runtime.enter();
         let launch = self.fake.launch();
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -50,7 +64,7 @@ impl LiveCloud {
         std::fs::write(&file, config).unwrap();
         let context = Context { config: Some(file.path().into()), env: launch.env, ..Context::default() };
         let connect = || self.descriptor.connect(&context, ConnectOptions::default().with_load_balancers(true));
-        self.connection.insert(in_process::with(self.fake.server().in_process(), connect).unwrap()).provider.clone()
+        CloudFacts::of(self.connection.insert(in_process::with(self.fake.server().in_process(), connect).unwrap()))
     }
 
     /// Calls that have been sent still land.
@@ -76,20 +90,35 @@ impl LiveCloud {
         self.calls.spawn_on(call, self.runtime.handle());
     }
 
-    pub fn plan(&mut self, id: RequestId, service: Box<Service>, goal: Goal, backends: Arc<[Backend]>) {
-        let balancers = self.connection.as_ref().unwrap().load_balancers.clone().unwrap();
-        let call = async move { Input::Reply(id, Reply::Planned(balancers.plan(&service, goal, &backends).await)) };
-        self.calls.spawn_on(call, self.runtime.handle());
-    }
-
-    pub fn change(&mut self, id: RequestId, mut plan: Box<dyn Plan>) {
-        let lock = plan.upcoming_lock().map(|key| self.locks.entry(key).or_default().clone()).unwrap_or_default();
+    /// Gives the request back if it is not for the cloud.
+    pub fn start_call(&mut self, id: RequestId, request: Request) -> Option<Request> {
+        let key = match &request {
+            Request::ChangeCloud(plan) => plan.upcoming_lock(),
+            Request::WriteCloud(write) => write.lock(),
+            Request::PlanLoadBalancer { .. } | Request::ReadRoutes(_) | Request::TraceHops(_) => None,
+            _ => return Some(request),
+        };
+        let lock = key.map(|key| self.locks.entry(key).or_default().clone()).unwrap_or_default();
+        let cloud = self.connection.clone().unwrap();
         let call = async move {
             let _exclusive = lock.lock().await;
-            #[expect(clippy::disallowed_methods, reason = "it stands in for the executor")]
-            let step = Ok(plan.advance().await);
-            Input::Reply(id, Reply::CloudChanged { plan, step })
+            Input::Reply(id, answer(request, cloud).await)
         };
         self.calls.spawn_on(call, self.runtime.handle());
+        None
+    }
+}
+
+#[expect(clippy::disallowed_methods, reason = "it stands in for the executor")]
+async fn answer(request: Request, cloud: Connection) -> Reply {
+    match request {
+        Request::PlanLoadBalancer { service, goal, backends } => {
+            Reply::Planned(cloud.load_balancers.unwrap().plan(&service, goal, &backends).await)
+        }
+        Request::ChangeCloud(mut plan) => Reply::CloudChanged { step: Ok(plan.advance().await), plan },
+        Request::ReadRoutes(provider_ids) => Reply::RoutesRead(cloud.routes.unwrap().read(&provider_ids).await),
+        Request::TraceHops(hops) => Reply::HopsTraced(cloud.routes.unwrap().hosts_behind(&hops).await),
+        Request::WriteCloud(write) => Reply::CloudWritten(send_to_cloud(&write, &cloud).await),
+        _ => unreachable!("the rest are not for the cloud"),
     }
 }

@@ -14,6 +14,7 @@ use super::api::{NODES, SERVICES};
 use super::balancers::{BalancerFault, Members};
 use super::cloud::{FakeMachine, MachineStatus};
 use super::world::{World, node_record};
+use crate::{ClusterRange, RouteSettings};
 
 pub(super) const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
@@ -31,6 +32,12 @@ pub(crate) fn address(machine: u8, nic: u8) -> IpAddr {
 }
 
 impl World {
+    /// It takes effect when a leader starts.
+    pub fn manage_routes(&mut self, cluster_cidr: &str) {
+        let range = ClusterRange::parse(cluster_cidr).unwrap();
+        self.more_settings.routes = Some(RouteSettings { range, resync: seconds(60) });
+    }
+
     /// Boots a machine with two NICs, and gives its number.
     pub fn boot(&mut self, name: &str) -> u8 {
         let number = u8::try_from(self.cloud.machines.len() + 1).unwrap();

@@ -25,7 +25,7 @@ use crate::cache::CloudFacts;
 use crate::engine::{Engine, Input, Start};
 use crate::metrics::ControllerMetrics;
 use crate::service_record::{ServiceChange, ServiceRecord};
-use crate::settings::{LifecycleSettings, NodeSettings, ServiceSettings, Settings};
+use crate::settings::{LifecycleSettings, MoreSettings, NodeSettings, ServiceSettings, Settings};
 use crate::time::Now;
 
 const FIRST_DAY: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -57,8 +57,9 @@ pub(crate) struct World {
     pub watch_lag: Duration,
     /// The addresses at which no kubelet answers a probe.
     pub silent: BTreeSet<IpAddr>,
-    /// These three take effect when a leader starts.
+    /// These four take effect when a leader starts.
     pub settings: fn() -> Settings,
+    pub more_settings: MoreSettings,
     pub policy: Arc<Policy>,
     pub is_dry_run: bool,
 
@@ -112,6 +113,7 @@ impl World {
             watch_lag: Duration::ZERO,
             silent: BTreeSet::new(),
             settings: usual_settings,
+            more_settings: MoreSettings::default(),
             policy: Arc::default(),
             is_dry_run: false,
             metrics: Arc::new(ControllerMetrics::register(&Metrics::default())),
@@ -154,13 +156,14 @@ impl World {
             inherited_data_time: None,
             nodes,
             policy: self.policy.clone(),
-            cloud: CloudFacts::new(self.live.as_mut().map_or(Arc::new(FakeProvider), LiveCloud::connect), true),
+            cloud: self.live.as_mut().map_or(CloudFacts::new(Arc::new(FakeProvider), true), LiveCloud::connect),
             api_endpoints: Vec::new(),
             is_dry_run: self.is_dry_run,
             seed: self.random.u64(..),
         };
         self.metrics = Arc::new(ControllerMetrics::register(&Metrics::default()));
-        self.leader = Some(Engine::new((self.settings)(), start, self.metrics.clone(), self.now()));
+        self.leader =
+            Some(Engine::new((self.settings)(), self.more_settings.clone(), start, self.metrics.clone(), self.now()));
         self.step(self.api.list(SERVICES).map(|service| Input::Service(updated(service))).collect());
     }
 
@@ -281,15 +284,12 @@ impl World {
     /// `None` if the reply comes later.
     fn serve(&mut self, id: RequestId, request: Request) -> Option<Reply> {
         self.balancers.state().now = self.elapsed;
+        let request = match &mut self.live {
+            Some(live) => live.start_call(id, request)?,
+            None => request,
+        };
         Some(match request {
-            Request::PlanLoadBalancer { service, goal, backends } if let Some(live) = &mut self.live => {
-                live.plan(id, service, goal, backends);
-                return None;
-            }
-            Request::ChangeCloud(plan) if let Some(live) = &mut self.live => {
-                live.change(id, plan);
-                return None;
-            }
+            Request::ReadRoutes(_) | Request::TraceHops(_) | Request::WriteCloud(_) => panic!("it needs a live cloud"),
             Request::Patch(patches) => Reply::Patched(self.serve_first_patch(id, patches)?),
             Request::DeleteNode(_) if self.is_dry_run => Reply::Deleted(Err(ApiError::DryRun)),
             Request::DeleteNode(node) => {

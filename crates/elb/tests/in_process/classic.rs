@@ -33,7 +33,7 @@ async fn a_plain_service_gets_the_stock_controller_s_names_tags_and_rules() {
     assert_eq!(json!(group.tags), json!({"kubernetes.io/cluster/lab": "owned"}));
     assert_eq!(site.rules(id), ["icmp 3-4 from 0.0.0.0/0", "tcp 80 from 0.0.0.0/0", "tcp 81 from 0.0.0.0/0"]);
     assert_eq!(site.node_rules(), [format!("all from {id}")]);
-    assert_eq!((site.routes(&service), service.annotations.len(), synced.reasons().len()), (2, 0, 0));
+    assert_eq!((site.flows(&service), service.annotations.len(), synced.reasons().len()), (2, 0, 0));
 }
 
 #[tokio::test(start_paused = true)]

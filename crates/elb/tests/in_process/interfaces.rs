@@ -31,7 +31,7 @@ async fn fault_2_the_first_eni_is_opened_and_a_primary_on_another_is_warned_of()
         let mut site = site_with_two_enis().await;
         let warning = site.ensure(&mut service).await.warning();
         assert!(warning.contains("such as ip-10-10-0-3.ec2.internal") && warning.contains(TARGETS), "{warning}");
-        assert_eq!((site.routes(&service), site.rules("sg-second").len()), (3, 0));
+        assert_eq!((site.flows(&service), site.rules("sg-second").len()), (3, 0));
         move_primary(&mut site, "10.10.0.3");
         assert_eq!(site.ensure(&mut service).await.reasons(), NOTHING);
     }
@@ -43,7 +43,7 @@ async fn primary_addresses_follow_a_move_and_the_old_one_stays_until_the_new_is_
     assert_eq!(site.ensure(&mut service).await.reasons(), NOTHING);
     assert_eq!(site.targets(), ["10.10.0.1", "10.10.0.2", "10.20.0.3"]);
     assert_eq!(site.target_group().attributes["preserve_client_ip.enabled"], "true");
-    assert_eq!((site.routes(&service), site.rules("sg-first").len()), (3, 0));
+    assert_eq!((site.flows(&service), site.rules("sg-first").len()), (3, 0));
     sleep(Duration::from_secs(60)).await;
 
     move_primary(&mut site, "10.10.0.3");
@@ -53,7 +53,7 @@ async fn primary_addresses_follow_a_move_and_the_old_one_stays_until_the_new_is_
     sleep(Duration::from_secs(60)).await;
     site.ensure(&mut service).await;
     assert_eq!(site.targets()[2..], ["10.10.0.3"]);
-    assert_eq!((site.routes(&service), site.rules("sg-second").len()), (3, 0));
+    assert_eq!((site.flows(&service), site.rules("sg-second").len()), (3, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -91,7 +91,7 @@ async fn nodes_that_cannot_be_read_keep_their_traffic_when_a_classic_one_gets_an
     site.restart();
     let mut service = classic(1, &[("security-groups", "sg-spare")]);
     site.ensure(&mut service).await;
-    assert_eq!((site.classic().groups, site.routes(&service)), (vec!["sg-spare".to_owned()], 2));
+    assert_eq!((site.classic().groups, site.flows(&service)), (vec!["sg-spare".to_owned()], 2));
 }
 
 #[tokio::test(start_paused = true)]

@@ -73,7 +73,7 @@ async fn fault_3_a_deletion_ends_only_once_aws_has_let_go_of_the_group() {
         sleep(Duration::from_secs(60)).await;
         let mut other = network(2, &[]);
         site.sync(&mut other, Goal::Present).await;
-        assert_eq!((site.routes(&other), site.cloud.account().groups.len()), (2, 2));
+        assert_eq!((site.flows(&other), site.cloud.account().groups.len()), (2, 2));
         site.delete(&mut other).await;
     };
     tokio::join!(site.delete(&mut service), another);
@@ -157,7 +157,7 @@ async fn what_stands_in_the_way_of_a_deletion_is_named_and_left_alone() {
     });
     site.much_later().await;
     let failure = site.sync(&mut protected, Goal::Absent).await.failure.unwrap();
-    assert!(failure.ends_with("Fix: turn its deletion protection off") && site.routes(&protected) == 2, "{failure}");
+    assert!(failure.ends_with("Fix: turn its deletion protection off") && site.flows(&protected) == 2, "{failure}");
     site.balancers().orphans("", &[]).await.unwrap();
     let failure = site.sync(&mut referenced, Goal::Absent).await.failure.unwrap();
     assert!(failure.contains("sg-database has a rule that Mooring did not make"), "{failure}");

@@ -27,7 +27,7 @@ async fn a_plain_service_gets_the_stock_controller_s_names_tags_and_rules() {
     assert_eq!(["Port", "Protocol", "TargetType"].map(|name| &group.settings[name]), ["30180", "TCP", "instance"]);
     assert_eq!(check(&site), json!(["TCP", "traffic-port", null, "30", "3", "3"]));
     assert_eq!(site.node_rules(), ["icmp 3-4 from 0.0.0.0/0 mtu", "tcp 30180 from 0.0.0.0/0 client=L"]);
-    assert_eq!((site.routes(&service), service.annotations.len(), synced.reasons().len()), (2, 1, 0));
+    assert_eq!((site.flows(&service), service.annotations.len(), synced.reasons().len()), (2, 1, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -125,7 +125,7 @@ async fn a_managed_group_gets_tcp_for_a_tls_port_and_udp_never_gets_tls() {
     );
     let group = &site.cloud.account().groups[&built.groups[0]];
     assert_eq!(group.description, "[k8s] Managed SecurityGroup for LoadBalancer");
-    assert_eq!(site.routes(&service), 4);
+    assert_eq!(site.flows(&service), 4);
 }
 
 #[tokio::test(start_paused = true)]

@@ -66,7 +66,7 @@ async fn use_everything(site: &mut Site) -> BTreeSet<String> {
             annotate(service, name, value);
         }
         reasons.extend(site.ensure(service).await.reasons().into_iter().map(str::to_owned));
-        assert_eq!(site.routes(service), 2);
+        assert_eq!(site.flows(service), 2);
     }
     assert_eq!(site.classic().tags["team"], "web");
     assert_eq!(site.balancers().orphans("", &services).await.unwrap(), []);

@@ -18,7 +18,7 @@ async fn a_configured_group_is_never_edited_and_its_rule_goes_with_its_last_user
     site.ensure(&mut second).await;
     assert_eq!(site.classic().groups, ["sg-all"]);
     site.delete(&mut first).await;
-    assert_eq!(site.routes(&second), 2);
+    assert_eq!(site.flows(&second), 2);
     site.delete(&mut second).await;
     assert_eq!(site.node_rules(), NOTHING);
     assert_eq!(site.rules("sg-all"), ["tcp 80 from 192.0.2.0/24"]);
@@ -54,7 +54,7 @@ async fn fault_1_two_tagged_groups_get_a_warning_and_rules_stay_where_they_are()
     site.join(&instance_in(3, &["sg-0", NODE_GROUP])).await;
     let synced = site.ensure(&mut service).await;
     assert_eq!(synced.reasons(), ["LoadBalancerNodeGroupAmbiguous"]);
-    assert_eq!((synced.writes, site.routes(&service)), (vec!["RegisterTargets".to_owned()], 3));
+    assert_eq!((synced.writes, site.flows(&service)), (vec!["RegisterTargets".to_owned()], 3));
 }
 
 #[tokio::test(start_paused = true)]
@@ -64,7 +64,7 @@ async fn a_node_s_only_group_is_opened_without_a_tag_and_closed_again() {
     site.join(&instance_in(3, &["sg-plain"])).await;
     for mut service in [classic(1, &[]), network(2, &[])] {
         site.ensure(&mut service).await;
-        assert_eq!(site.routes(&service), 3);
+        assert_eq!(site.flows(&service), 3);
         site.delete(&mut service).await;
         assert_eq!(site.rules("sg-plain"), NOTHING);
     }
@@ -106,7 +106,7 @@ async fn fault_8_a_full_group_is_named_as_a_quota_and_targets_stay_current() {
     site.join(&instance(3)).await;
     let failure = site.sync(&mut service, Goal::Present).await.failure.unwrap();
     assert!(failure.contains("The AWS quota \"Inbound or outbound rules per security group\" is used up"), "{failure}");
-    assert_eq!(site.routes(&service), 3);
+    assert_eq!(site.flows(&service), 3);
     assert!(!site.node_rules().iter().any(|rule| rule.contains("0.0.0.0/0")));
 }
 
@@ -127,7 +127,7 @@ async fn fault_9_a_shared_rule_stays_while_any_load_balancer_needs_it() {
     // The new leader has not seen the second Service yet.
     site.restart();
     site.delete(&mut first).await;
-    assert_eq!(site.routes(&second), 2);
+    assert_eq!(site.flows(&second), 2);
     assert!(site.node_rules().contains(&"icmp 3-4 from 0.0.0.0/0 mtu".to_owned()));
     assert_eq!(site.ensure(&mut second).await.writes, NOTHING);
     site.delete(&mut second).await;

@@ -214,8 +214,8 @@ impl Site {
     }
 
     /// How many pairs of a port and a machine get the Service's traffic.
-    pub fn routes(&self, service: &Service) -> usize {
-        self.cloud.survey().routes.iter().filter(|route| route.service == service.name).count()
+    pub fn flows(&self, service: &Service) -> usize {
+        self.cloud.survey().flows.iter().filter(|flow| flow.service == service.name).count()
     }
 }
 

@@ -58,7 +58,7 @@ async fn lag_throttling_and_small_pages_fail_nothing_and_leave_nothing() {
     site.cloud.limit_rate(Some(5));
     site.cloud.set_page_size(Some(7));
     sync_all(&site, &mut services, Goal::Present).await;
-    assert_eq!(site.cloud.survey().routes.len(), 40);
+    assert_eq!(site.cloud.survey().flows.len(), 40);
     sync_all(&site, &mut services, Goal::Absent).await;
     assert_eq!(site.cloud.survey(), before);
 }
@@ -67,7 +67,7 @@ async fn lag_throttling_and_small_pages_fail_nothing_and_leave_nothing() {
 async fn what_someone_changes_in_aws_is_put_right() {
     let (site, mut services) = (Site::new().await, services());
     sync_all(&site, &mut services, Goal::Present).await;
-    let routes = site.cloud.survey().routes;
+    let flows = site.cloud.survey().flows;
     site.cloud.edit_account(|account| {
         account.groups.values_mut().for_each(|group| group.rules.clear());
         account.classic.values_mut().for_each(|classic| classic.instances.clear());
@@ -78,5 +78,5 @@ async fn what_someone_changes_in_aws_is_put_right() {
     });
     site.much_later().await;
     sync_all(&site, &mut services, Goal::Present).await;
-    assert_eq!(site.cloud.survey().routes, routes);
+    assert_eq!(site.cloud.survey().flows, flows);
 }

@@ -70,11 +70,25 @@ async fn balancers_named(session: &Session, name: &str) -> Result<Vec<LoadBalanc
     Ok(found)
 }
 
-pub(super) async fn contents(session: &Session, balancer: &LoadBalancer) -> Result<Contents, Trouble> {
-    let (mut listeners, pools) = futures::try_join!(
+/// `None` if it changed while it was read, as it does when another Service shares it.
+pub(super) async fn contents(session: &Session, balancer: &LoadBalancer, wanted: &Wanted<'_>) -> Result<Option<Contents>, Trouble> {
+    let trouble = match read_contents(session, balancer, wanted).await {
+        Ok(contents) => return Ok(Some(contents)),
+        Err(trouble) => trouble,
+    };
+    let may_be_a_race = trouble.kind == TroubleKind::BadReply;
+    let has_changed = may_be_a_race && get_balancer(session, &balancer.id).await.is_ok_and(|now| now.as_ref() != Some(balancer));
+    if has_changed { Ok(None) } else { Err(trouble) }
+}
+
+async fn read_contents(session: &Session, balancer: &LoadBalancer, wanted: &Wanted<'_>) -> Result<Contents, Trouble> {
+    let (mut listeners, mut pools) = futures::try_join!(
         children::<Listener>(session, &balancer.id, &balancer.listeners),
         children::<Pool>(session, &balancer.id, &balancer.pools),
     )?;
+    // Another Service's members are none of this one's business, and a fault in them must not hold it up.
+    let others = listeners.iter().filter(|listener| wanted.is_anothers(listener));
+    pools.retain(|pool| others.clone().all(|listener| listener.default_pool_id.as_ref() != Some(&pool.id)));
     let reads: Vec<_> = pools.into_iter().map(|pool| with_members_and_monitor(session, pool)).collect();
     let mut pools: Vec<Pool> = futures::stream::iter(reads).buffered(CONCURRENT_POOL_READS).try_collect().await?;
     for listener in &mut listeners {

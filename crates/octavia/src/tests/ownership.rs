@@ -83,32 +83,6 @@ fn an_id_that_names_another_cluster_s_load_balancer_takes_nothing_over() {
 }
 
 #[test]
-fn a_shared_load_balancer_is_left_alone_and_its_service_keeps_the_finalizer() {
-    let sharings: [fn(&mut World); 3] = [
-        |world| world.cloud.state.balancers[0].tags.push("kube_service_c_ns_other".into()),
-        |world| world.cloud.state.listeners[0].settings.tags = Some(vec!["kube_service_c_ns_other".into()]),
-        |world| world.cloud.state.balancers[0].name = "made-by-hand".into(),
-    ];
-    for share in sharings {
-        let mut world = stock();
-        share(&mut world);
-        world.service.ports.push(port(Protocol::Tcp, 81));
-        assert_untouched(&mut world, Notice::UNSUPPORTED);
-        assert!(world.plan_for(Goal::Absent).1.obstacle.is_some());
-    }
-}
-
-#[test]
-fn tls_termination_freezes_the_load_balancer_until_its_service_is_deleted() {
-    let mut world = stock();
-    world.annotate("default-tls-container-ref", "containers/1");
-    world.nodes.pop();
-    assert_eq!((world.settle().len(), world.notices()), (0, vec![Notice::UNSUPPORTED]));
-    world.reach(Goal::Absent);
-    world.assert_cloud_is_empty();
-}
-
-#[test]
 fn of_two_with_one_name_only_one_that_mooring_made_twice_is_deleted() {
     for (mut world, changes) in [(World::built(""), 1), (stock(), 0)] {
         let first = world.cloud.state.balancers[0].clone();

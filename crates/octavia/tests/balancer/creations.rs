@@ -60,7 +60,7 @@ async fn only_this_cluster_s_load_balancers_that_no_service_leads_to_are_orphans
 }
 
 #[tokio::test]
-async fn each_edit_of_a_port_names_that_port_as_its_lock() {
+async fn each_edit_names_its_port_or_load_balancer_as_its_lock() {
     let site = Site::new(GROUPS).await;
     let mut locks = Vec::new();
     for _ in 0..10 {
@@ -70,5 +70,7 @@ async fn each_edit_of_a_port_names_that_port_as_its_lock() {
             plan.advance().await;
         }
     }
-    assert_eq!(locks, ["port/port-1", "port/port-2"]);
+    let balancer = format!("load-balancer/{}", site.fields("loadbalancers", "id")[0].as_str().unwrap());
+    locks.sort();
+    assert_eq!(locks, [&balancer, "port/port-1", "port/port-2"]);
 }

@@ -37,7 +37,7 @@ impl FakeEc2 {
         self.state().more_config += &format!("{lines}\n");
     }
 
-    /// Load balancers of another cluster, named as ours are, and an administrator's rules on the Nodes.
+    /// Load balancers of another cluster, named as ours are, and an administrator's rules and routes.
     fn add_strangers(&self) {
         const NAME: &str = "a0123456789abcdef0123456789abcde";
         self.edit_account(|account| {
@@ -47,6 +47,11 @@ impl FakeEc2 {
             let nodes = account.groups.get_mut(NODE_GROUP).expect("the usual account has it");
             nodes.allow("tcp 22 from 192.0.2.0/24", "").allow("tcp 30101 from 10.0.0.0/24", "monitoring");
             nodes.allow("all from sg-stranger", "");
+            let table = account.add_route_table("rtb-pods");
+            table
+                .route("0.0.0.0/0", "igw-0a1b2c3d")
+                .route("10.244.0.0/15", "eni-gone")
+                .route("10.99.0.0/24", "eni-gone");
         });
         let call = |api, action: &str, parameters: Value| {
             let call = Call { api, action: action.to_owned(), parameters };

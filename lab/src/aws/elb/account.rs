@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Conduct;
+use super::{Conduct, RouteTable};
 use crate::aws::query::{Outcome, Tags, refusal, require, text};
 use crate::aws::{CLUSTER, NODE_GROUP, REGION};
 
@@ -23,6 +23,12 @@ pub struct Account {
     pub network: BTreeMap<String, Network>,
     /// By ARN.
     pub target_groups: BTreeMap<String, TargetGroup>,
+    /// By id. The VPC has two more, which have no tags and take no routes.
+    pub route_tables: BTreeMap<String, RouteTable>,
+    /// The ids of those whose source/destination check is off.
+    pub unchecked_enis: BTreeSet<String>,
+    /// Those that calls have added, by instance id.
+    pub instance_tags: BTreeMap<String, Tags>,
     serial: u64,
 }
 

@@ -7,7 +7,7 @@ use super::account::target_group_of;
 use super::{Account, Classic, Instances, Network, SecurityRule, TargetGroup};
 use crate::aws::query::{Tags, number, text};
 use crate::aws::{Eni, Instance};
-use crate::balancers::{Route, Survey};
+use crate::balancers::{Flow, Survey};
 
 impl Account {
     pub(in crate::aws) fn survey(&self, instances: &Instances) -> Survey {
@@ -23,13 +23,13 @@ impl Account {
         }
         for (name, classic) in &self.classic {
             survey.parts.insert(format!("the classic load balancer {name}: {classic:?}"));
-            survey.routes.extend(self.classic_routes(classic, instances));
+            survey.flows.extend(self.classic_flows(classic, instances));
         }
         for network in self.network.values() {
             survey.parts.insert(format!("the network load balancer {network:?}"));
             for (&port, listener) in &network.listeners {
                 let reached = self.reached_through(network, port, listener, instances);
-                survey.routes.extend(reached.into_iter().map(|instance| route(&network.tags, port, instance)));
+                survey.flows.extend(reached.into_iter().map(|instance| flow(&network.tags, port, instance)));
             }
         }
         for (arn, TargetGroup { settings, targets, attributes, tags, .. }) in &self.target_groups {
@@ -38,11 +38,12 @@ impl Account {
                 survey.unused.insert(arn.clone());
             }
         }
+        self.survey_routes(instances, &mut survey);
         survey
     }
 
-    fn classic_routes(&self, classic: &Classic, instances: &Instances) -> Vec<Route> {
-        let mut routes = Vec::new();
+    fn classic_flows(&self, classic: &Classic, instances: &Instances) -> Vec<Flow> {
+        let mut flows = Vec::new();
         for (&port, listener) in &classic.listeners {
             let is_let_in = |eni: &Eni| {
                 let is_own_group = |source: &str| classic.groups.iter().any(|group| group == source);
@@ -51,10 +52,10 @@ impl Account {
             if self.allows(&classic.groups, "tcp", port, |_| true) {
                 let members = classic.instances.iter().filter_map(|id| instances.get(id));
                 let reached = members.filter(|instance| instance.first_eni().is_some_and(is_let_in));
-                routes.extend(reached.map(|instance| route(&classic.tags, port, instance)));
+                flows.extend(reached.map(|instance| flow(&classic.tags, port, instance)));
             }
         }
-        routes
+        flows
     }
 
     /// A target counts if its ENI lets in both clients and the health checks from every subnet.
@@ -103,7 +104,7 @@ fn target<'a>(id: &str, instances: &'a Instances) -> Option<(&'a Instance, &'a E
     enis.find(|(_, eni)| eni.addresses.contains(&address))
 }
 
-fn route(tags: &Tags, port: u16, instance: &Instance) -> Route {
+fn flow(tags: &Tags, port: u16, instance: &Instance) -> Flow {
     let service = tags.get("kubernetes.io/service-name").and_then(|name| name.rsplit('/').next());
-    Route { service: service.unwrap_or_default().to_owned(), port, machine: instance.private_dns_name.clone() }
+    Flow { service: service.unwrap_or_default().to_owned(), port, machine: instance.private_dns_name.clone() }
 }

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Account, Scene, SecurityGroup, SecurityRule, Subnet};
+use super::{Account, RouteTable, Scene, SecurityGroup, SecurityRule, Subnet, routing, tag_set};
 use crate::aws::query::{Call, Outcome, Refusal, Tags, items, pairs, refusal, require, text};
 use crate::aws::{ACCOUNT, VPC};
 
@@ -25,7 +25,13 @@ pub(super) fn read(account: &Account, scene: &Scene<'_>) -> Outcome {
             };
             scene.page("subnetSet", account.subnets.iter().filter(is_wanted), describe_subnet)
         }
-        "DescribeRouteTables" => Ok(json!({"routeTableSet": route_tables(account)})),
+        "DescribeRouteTables" => {
+            let is_wanted =
+                |(id, table): &(&String, &RouteTable)| passes_filters(call, &table.tags, |_| vec![id.as_str()]);
+            let added = account.route_tables.iter().filter(is_wanted);
+            let added = added.map(|(id, table)| routing::describe_table(id, table, scene.instances));
+            Ok(json!({"routeTableSet": usual_route_tables(account).into_iter().chain(added).collect::<Value>()}))
+        }
         "DescribeSecurityGroups" => {
             let ids = call.texts("GroupId");
             if let Some(id) = ids.iter().find(|id| !account.groups.contains_key(*id)) {
@@ -154,10 +160,6 @@ fn values_of<'a>(id: &'a str, group: &'a SecurityGroup, filter: &str) -> Vec<&'a
     }
 }
 
-fn tag_set(tags: &Tags) -> Value {
-    tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect()
-}
-
 fn describe_subnet(id: &str, subnet: &Subnet) -> Value {
     json!({
         "subnetId": id, "vpcId": VPC, "ownerId": ACCOUNT, "state": "available", "availabilityZone": subnet.zone,
@@ -166,15 +168,15 @@ fn describe_subnet(id: &str, subnet: &Subnet) -> Value {
 }
 
 /// Private subnets use the main table.
-fn route_tables(account: &Account) -> Value {
+fn usual_route_tables(account: &Account) -> [Value; 2] {
     let public = account.subnets.iter().filter(|(_, subnet)| subnet.is_public);
     let associations: Value = public.map(|(id, _)| json!({"subnetId": id, "main": false})).collect();
     let local = json!({"destinationCidrBlock": "10.0.0.0/8", "gatewayId": "local"});
     let internet = json!({"destinationCidrBlock": "0.0.0.0/0", "gatewayId": "igw-0a1b2c3d"});
-    json!([
-        {"routeTableId": "rtb-main", "vpcId": VPC, "routeSet": [local], "associationSet": [{"main": true}]},
-        {"routeTableId": "rtb-public", "vpcId": VPC, "routeSet": [local, internet], "associationSet": associations},
-    ])
+    [
+        json!({"routeTableId": "rtb-main", "vpcId": VPC, "routeSet": [local], "associationSet": [{"main": true}]}),
+        json!({"routeTableId": "rtb-public", "vpcId": VPC, "routeSet": [local, internet], "associationSet": associations}),
+    ]
 }
 
 /// EC2 merges the rules of one protocol and range of ports.

@@ -1,12 +1,14 @@
+use std::net::IpAddr;
+
 use serde_json::{Value, json};
 
 use super::octavia::{DEFAULT_GROUP, fault};
 use super::store::{PROJECT, Port, subnet};
-use super::{State, no_route, page};
+use super::{FakeOpenStack, State, no_route, page};
 use crate::fake::{Request, Response};
 use crate::node::text;
 
-/// It lists only by id, which is how controllers ask.
+/// It lists only by id and address, which is how controllers ask.
 pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
     let query = request.query();
     let wanted = |filter: &'static str| query.iter().filter(move |(key, _)| key == filter).map(|(_, id)| id.as_str());
@@ -25,12 +27,23 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
             let ports = store.ports().map(|(_, port)| port).filter(is_wanted);
             ports.map(|port| (port.id.as_str(), with_groups(state, port).to_string())).collect()
         }
+        ["ports"] if wanted("device_id").any(|id| id == FakeOpenStack::ROUTER) => {
+            vec![("router-port", state.router_port())]
+        }
         ["ports"] => {
             let servers = wanted("device_id").filter_map(|id| store.server(id));
             let attached = servers.flat_map(|server| server.ports.iter().map(|port| (port, server.id.as_str())));
             let subports = wanted("id").filter_map(|id| Some((store.subports.get(id)?, "")));
-            let ports = attached.chain(subports);
-            ports.map(|(port, device)| (port.id.as_str(), render(port, device, whole, shuffle.as_mut()))).collect()
+            let addresses: Vec<IpAddr> =
+                wanted("fixed_ips").filter_map(|filter| filter.split_once('=')?.1.parse().ok()).collect();
+            let holders = store.ports().take_while(|_| !addresses.is_empty());
+            let holders = holders.filter(|(_, port)| port.addresses.iter().any(|ip| addresses.contains(ip)));
+            let ports = attached.chain(subports).chain(holders.map(|(server, port)| (port, server.id.as_str())));
+            ports
+                .map(|(port, device)| {
+                    (port.id.as_str(), render(port, device, &state.pairs_of(&port.id), whole, shuffle.as_mut()))
+                })
+                .collect()
         }
         ["networks"] => {
             let network = |id| Some((id, json!({"id": id, "name": store.networks.get(id)?}).to_string()));
@@ -57,7 +70,10 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
                 None => fault(404, "The subnet could not be found."),
             };
         }
-        ["extensions"] => Vec::new(),
+        ["extensions"] => {
+            let is_atomic = state.router.as_ref().is_some_and(|router| router.is_atomic);
+            Vec::from_iter(is_atomic.then(|| ("extraroute-atomic", json!({"alias": "extraroute-atomic"}).to_string())))
+        }
         _ => return no_route(),
     };
     for (id, record) in &mut items {
@@ -79,17 +95,24 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
     page(&state.base_url, request, path[0], &items, size)
 }
 
-/// Reads or sets a port's security groups.
+/// Reads or sets a port's security groups and address pairs.
 pub fn answer_for_port(state: &mut State, request: &Request, id: &str) -> Response {
     let Some((_, port)) = state.store.ports().find(|(_, port)| port.id == id) else {
         return fault(404, "The port could not be found.");
     };
     if request.method == "PUT" {
-        let (_, revision) = state.balancers.groups_of(id);
+        let (present, revision) = state.balancers.groups_of(id);
         if request.header("if-match").is_some_and(|asked| asked != format!("revision_number={revision}")) {
             return fault(412, "Constrained to another revision.");
         }
-        let groups = request.json()["port"]["security_groups"].take();
+        let fields = request.json()["port"].take();
+        if let Some(new) = fields["allowed_address_pairs"].as_array() {
+            let Some(pairs) = state.router.as_mut().and_then(|router| router.pairs.as_mut()) else {
+                return fault(400, "Unrecognized attribute(s) 'allowed_address_pairs'");
+            };
+            pairs.insert(id.to_owned(), new.clone());
+        }
+        let groups = fields.get("security_groups").cloned().unwrap_or(present);
         let exists = |id: &Value| id == DEFAULT_GROUP || state.balancers.records.contains_key(text(id));
         if !groups.as_array().is_some_and(|ids| ids.iter().all(exists)) {
             return fault(404, "The security group does not exist.");
@@ -102,10 +125,13 @@ pub fn answer_for_port(state: &mut State, request: &Request, id: &str) -> Respon
 fn with_groups(state: &State, port: &Port) -> Value {
     let (groups, revision) = state.balancers.groups_of(&port.id);
     let addresses: Value = port.addresses.iter().map(|ip| json!({"ip_address": ip})).collect();
-    json!({"id": port.id, "security_groups": groups, "revision_number": revision, "fixed_ips": addresses})
+    json!({
+        "id": port.id, "security_groups": groups, "revision_number": revision, "fixed_ips": addresses,
+        "mac_address": port.mac, "allowed_address_pairs": state.pairs_of(&port.id),
+    })
 }
 
-fn render(port: &Port, device: &str, whole: bool, shuffle: Option<&mut fastrand::Rng>) -> String {
+fn render(port: &Port, device: &str, pairs: &Value, whole: bool, shuffle: Option<&mut fastrand::Rng>) -> String {
     let Port { id, mac, network_id, .. } = port;
     let fixed = |&ip| format!(r#"{{"subnet_id": "{}", "ip_address": "{ip}"}}"#, subnet(network_id, ip).0);
     let mut fixed: Vec<String> = port.addresses.iter().map(fixed).collect();
@@ -115,7 +141,7 @@ fn render(port: &Port, device: &str, whole: bool, shuffle: Option<&mut fastrand:
     let owner = if device.is_empty() { "trunk:subport" } else { "compute:nova" };
     let mut body = format!(
         r#"{{"id": "{id}", "name": "", "status": "ACTIVE", "mac_address": "{mac}", "network_id": "{network_id}",
-"device_id": "{device}", "device_owner": "{owner}", "fixed_ips": [{}], "allowed_address_pairs": []"#,
+"device_id": "{device}", "device_owner": "{owner}", "fixed_ips": [{}], "allowed_address_pairs": {pairs}"#,
         fixed.join(", ")
     );
     if !port.subports.is_empty() {

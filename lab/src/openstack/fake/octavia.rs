@@ -1,6 +1,7 @@
 //! Octavia, and what of Neutron lies around a load balancer: floating IPs and security groups.
 //!
-//! A write takes effect at once, and leaves its load balancer pending for a while.
+//! A write takes effect at once, and leaves its load balancer pending for a while. No certificate whose reference
+//! ends in `/missing` can be read.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -58,6 +59,10 @@ impl Balancers {
         let balancer = self.balancer_of(&subject).map(str::to_owned);
         if request.method != "GET" && balancer.as_ref().is_some_and(|id| self.is_pending(id)) {
             return fault(409, "The load balancer is immutable and cannot be updated.");
+        }
+        if let Some(reference) = fields["default_tls_container_ref"].as_str().filter(|text| text.ends_with("/missing"))
+        {
+            return fault(400, &format!("Could not retrieve certificate: ['{reference}']"));
         }
         let result = match (request.method.as_str(), id) {
             ("GET", None) => return Response::json(200, &json!({&collection: self.list(kind, parent, request)})),
@@ -206,7 +211,7 @@ impl Balancers {
         Value::Null
     }
 
-    fn delete(&mut self, id: &str, cascade: bool) -> Result<Value, &'static str> {
+    pub fn delete(&mut self, id: &str, cascade: bool) -> Result<Value, &'static str> {
         let children: Vec<String> =
             self.records.iter().filter(|(_, record)| record.parent == id).map(|(id, _)| id.clone()).collect();
         if self.records[id].kind == "loadbalancer" && !cascade && !children.is_empty() {

@@ -91,6 +91,12 @@ impl Store {
         self.servers.values().flat_map(|server| server.ports.iter().map(move |port| (server, port)))
     }
 
+    /// The id and the range of each subnet of the network with this name.
+    pub fn subnets_of(&self, network: &str) -> Vec<(String, IpNet)> {
+        let own = self.subnets.iter().filter(|(id, range)| subnet(&uuid(network), range.addr()).0 == **id);
+        own.map(|(id, range)| (id.clone(), *range)).collect()
+    }
+
     pub fn edit(&mut self, machine: &FakeMachine) -> &mut Server {
         self.servers.get_mut(&self.keys[&machine.uuid()]).expect("the machine was put")
     }

@@ -55,7 +55,7 @@ async fn hand_over(programs: &Programs, config: &str, builder: Who, heir: Who) -
         let writes = site.finish(began).await?.writes;
         let after = site.cloud.survey();
         ensure!(addresses_of(&site).await == addresses, "a DNS name changed when {who} {verb}");
-        ensure!(before.routes.is_subset(&after.routes), "traffic was cut when {who} {verb}");
+        ensure!(before.flows.is_subset(&after.flows), "traffic was cut when {who} {verb}");
         let changed: Vec<_> = before.parts.symmetric_difference(&after.parts).collect();
         changed.iter().for_each(|part| eprintln!("Differs when {who} {verb}: {part}"));
         let calls: Vec<String> = writes.iter().map(|(action, count)| format!("{action} {count}")).collect();
