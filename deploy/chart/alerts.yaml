@@ -52,6 +52,27 @@
   annotations:
     summary: Load balancers of Services keep failing to be brought up to date.
     description: Run mooring audit, or read the Warnings of each Service.
+- alert: MooringRoutesFailing
+  expr: max by (job, namespace) (mooring_routes_failing{TARGET}) > 0
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: The routes to the pods of some Nodes cannot be made or put right.
+    description: Run mooring audit, or read the FailedToCreateRoute Event of each Node.
+- alert: MooringRoutesUnreadable
+  expr: max by (job, namespace) (mooring_routes_unreadable{TARGET}) > 0
+  for: 10m
+  labels: {severity: critical}
+  annotations:
+    summary: The route tables cannot be read, so new Nodes get no routes.
+    description: Routes stay as they are. The leader's log has the cloud's error.
+- alert: MooringNodesUntagged
+  expr: max by (job, namespace) (mooring_nodes_untagged{TARGET}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: The cloud refuses to tag the instances of some Nodes.
+    description: The FailedToTagInstance Event of each Node has the cloud's error.
 - alert: MooringDeletionsHeld
   expr: max by (job, namespace) (mooring_node_deletions_held{TARGET}) > 0
   for: 5m

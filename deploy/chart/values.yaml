@@ -36,18 +36,29 @@ vsphere:
   secrets: []
   # - {name: vsphere-credentials, namespace: kube-system}
 
-# Run beside a stock controller that keeps routes or load balancers. Mooring then has its own Lease and port.
+# Run beside a stock controller that keeps some of the jobs. Mooring then has its own Lease and port.
 besideStock: false
 
 # Log what would change. One replica runs, with no Lease, its own port and no right to write.
 dryRun: false
 
-# Any of cloud-node, cloud-node-lifecycle, service and route. Default: all four, or the first two for metal and
-# besideStock. Mooring refuses to start if the cluster relies on one that it lacks for the provider.
+# Any of cloud-node, cloud-node-lifecycle, service, route and tagging. Default: the first four, or the first two for
+# metal and besideStock, and tagging with instanceTags. Mooring refuses to start if the cluster relies on one that it
+# lacks for the provider.
 controllers: []
 
 # Part of load balancers' names. Keep the stock controller's value.
 clusterName: kubernetes
+
+routes:
+  # The pod network, such as 10.244.0.0/16 or "10.244.0.0/16,fd00:10:244::/56". It turns routes on. OpenStack also
+  # needs router-id in the cloud config. Leave it empty for an overlay network.
+  clusterCIDR: ""
+  # How often routes are compared with the cloud when no Node changes. Default: 1m.
+  period: ""
+
+# AWS: tags for every Node's instance, such as {team: web}.
+instanceTags: {}
 
 # A label selector, such as pool=edge. Mooring leaves all other Nodes alone.
 managedNodes: ""

@@ -14,6 +14,36 @@
 {{- end }}
 {{- end }}
 
+{{/* Takes the root. Neither value may be set in vain. */}}
+{{- define "mooring.checks.routesAndTags" -}}
+{{- $provider := .Values.provider }}
+{{- $controllers := include "mooring.controllers" . | splitList "," }}
+{{- with (.Values.routes).clusterCIDR }}
+{{- $range := `[0-9]{1,3}(\.[0-9]{1,3}){3}/(3[0-2]|[12][0-9]|[1-9])|[0-9a-f]*:[0-9a-f:]+/(12[0-8]|1[01][0-9]|[1-9][0-9]?)` }}
+{{- if not (regexMatch (printf "(?i)^ *(%s)( *, *(%s))? *$" $range $range) .) }}
+{{- fail (printf "routes.clusterCIDR is %q. Fix: write the pod network as a CIDR, or one of each family with a comma between" .) }}
+{{- else if not (has $provider (list "aws" "openstack")) }}
+{{- fail (printf "Mooring has no routes for %s. Fix: remove routes.clusterCIDR" $provider) }}
+{{- else if not (has "route" $controllers) }}
+{{- fail "routes.clusterCIDR is set, but the route controller is off. Fix: name route in controllers" }}
+{{- end }}
+{{- end }}
+
+{{- $tagging := has "tagging" $controllers }}
+{{- if and (or $tagging .Values.instanceTags) (ne $provider "aws") }}
+{{- fail "only AWS has a tagging controller. Fix: remove instanceTags, and tagging from controllers" }}
+{{- else if and $tagging (not .Values.instanceTags) }}
+{{- fail "the tagging controller has no tags. Fix: set instanceTags" }}
+{{- else if and .Values.instanceTags (not $tagging) }}
+{{- fail "instanceTags is set, but the tagging controller is off. Fix: name tagging in controllers" }}
+{{- end }}
+{{- range $key, $value := .Values.instanceTags }}
+{{- if or (not (trim $key)) (regexMatch "[,=]" $key) (contains "," $value) }}
+{{- fail (printf "instanceTags has %q, which --tags cannot carry. Fix: use no comma, and a key without =" $key) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Mistakes that span several values, or that the schema could not put into words. */}}
 {{- define "mooring.checks" -}}
 {{- $config := .Values.cloudConfig }}
@@ -68,6 +98,8 @@
 {{- fail (printf "policy.moves.interval is %q. Fix: write a duration from 1s to 24h, such as 90s or 5m" $moves.interval) }}
 {{- end }}
 {{- end }}
+
+{{- include "mooring.checks.routesAndTags" . }}
 
 {{- if .Values.besideStock }}
 {{- if eq (include "mooring.lease" .) "cloud-controller-manager" }}

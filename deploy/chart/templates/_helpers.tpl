@@ -48,6 +48,9 @@ metadata:
 {{- if not (or .Values.besideStock (eq .Values.provider "metal")) }}
 {{- $default = concat $default (list "service" "route") }}
 {{- end }}
+{{- if .Values.instanceTags }}
+{{- $default = append $default "tagging" }}
+{{- end }}
 {{- .Values.controllers | default $default | join "," }}
 {{- end }}
 

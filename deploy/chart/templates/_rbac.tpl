@@ -24,7 +24,9 @@ subjects:
 
 {{- define "mooring.rules.controller" }}
 {{- $controllers := include "mooring.controllers" . | splitList "," }}
-{{- $balancers := and (has "service" $controllers) (has .Values.provider (list "aws" "openstack")) }}
+{{- $hasEveryJob := has .Values.provider (list "aws" "openstack") }}
+{{- $balancers := and $hasEveryJob (has "service" $controllers) }}
+{{- $routes := and $hasEveryJob (has "route" $controllers) }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- if has "service" $controllers }}
 {{- if not $balancers }}
@@ -38,10 +40,10 @@ subjects:
 {{- end }}
 {{- if not .Values.dryRun }}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-{{- if or (has "cloud-node" $controllers) (has "cloud-node-lifecycle" $controllers) }}
+{{- if or (has "cloud-node" $controllers) (has "cloud-node-lifecycle" $controllers) (has "tagging" $controllers) }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- end }}
-{{- if has "cloud-node" $controllers }}
+{{- if or (has "cloud-node" $controllers) $routes }}
 - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
 {{- end }}
 {{- if has "cloud-node-lifecycle" $controllers }}

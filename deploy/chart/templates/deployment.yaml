@@ -78,6 +78,18 @@ spec:
             - --policy=/etc/mooring/policy/policy.yaml
             - --controllers={{ include "mooring.controllers" . }}
             - {{ print "--cluster-name=" .Values.clusterName | quote }}
+            {{- with (.Values.routes).clusterCIDR }}
+            - {{ print "--cluster-cidr=" . | quote }}
+            {{- end }}
+            {{- with (.Values.routes).period }}
+            - --route-reconciliation-period={{ . }}
+            {{- end }}
+            {{- if .Values.instanceTags }}
+            - --resources=instance
+            {{- range $key, $value := .Values.instanceTags }}
+            - {{ printf "--tags=%s=%s" $key $value | replace "$(" "$$(" | quote }}
+            {{- end }}
+            {{- end }}
             {{- with .Values.managedNodes }}
             - {{ print "--node-selector=" . | quote }}
             {{- end }}

@@ -62,6 +62,9 @@ async fn prometheus_fires_each_alert_on_its_fault_and_none_on_a_healthy_pair() {
         ("MooringMovesHeld", "mooring_moves_held", "0x50 200-10x19", "3x70"),
         ("MooringMovesBurst", "mooring_primary_address_changes_total", "0+0.5x70", "0x67 10 20 30"),
         ("MooringServicesFailing", "mooring_services_failing", "0x62 1x8", "0x50 1x20"),
+        ("MooringRoutesFailing", "mooring_routes_failing", "0x67 1x3", "0x60 1x10"),
+        ("MooringRoutesUnreadable", "mooring_routes_unreadable", "0x64 1x6", "0x55 1x15"),
+        ("MooringNodesUntagged", "mooring_nodes_untagged", NONE, "1x70"),
     ];
     assert_eq!(faults.len(), rules.matches("- alert:").count());
     let case = |firing: Option<&str>| {

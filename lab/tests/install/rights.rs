@@ -61,6 +61,13 @@ async fn without_the_lifecycle_controller_no_node_can_be_deleted() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
+async fn routes_and_tagging_can_write_their_condition_and_their_label() {
+    let jobs = json!({"controllers": ["route", "tagging"], "instanceTags": {"a": "b"}});
+    assert_grants(values("aws", jobs), None, &[READ, WRITE]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
 async fn a_dry_run_and_a_viewer_can_only_read() {
     let viewer = mooring_lab::unique("viewer-");
     let subjects = json!([{"kind": "ServiceAccount", "name": viewer, "namespace": "default"}]);

@@ -56,6 +56,15 @@ async fn mistakes_are_refused_by_name() {
         ("aws", json!({"besideStock": true, "port": 10258}), "port 10258"),
         ("aws", json!({"besideStock": true, "leaderElection": {"leaseName": "cloud-controller-manager"}}), "Lease"),
         ("vsphere", json!({"besideStock": true, "controllers": ["service"]}), "no load balancers for vsphere"),
+        ("aws", json!({"routes": {"clusterCIDR": "10.244.0.0"}}), "routes.clusterCIDR is \"10.244.0.0\""),
+        ("aws", json!({"routes": {"clusterCIDR": "0.0.0.0/0"}}), "routes.clusterCIDR is"),
+        ("aws", json!({"routes": {"period": "10"}}), "/routes/period"),
+        ("aws", json!({"routes": {"clusterCIDR": "10.244.0.0/16"}, "besideStock": true}), "name route in"),
+        ("vsphere", json!({"routes": {"clusterCIDR": "10.244.0.0/16"}}), "no routes for vsphere"),
+        ("aws", json!({"controllers": ["tagging"]}), "set instanceTags"),
+        ("aws", json!({"controllers": ["cloud-node"], "instanceTags": {"a": "b"}}), "name tagging in"),
+        ("aws", json!({"instanceTags": {"a": "b,c=d"}}), "instanceTags has \"a\""),
+        ("openstack", json!({"instanceTags": {"a": "b"}}), "only AWS"),
         ("openstack", json!({"cloudConfig": {}}), "needs a cloud config"),
         ("openstack", inline(json!({"Global": {"region": "a"}})), "reads INI"),
         ("vsphere", inline(json!("[Global]\nsecret-name = \"login\"\n")), "vsphere.secrets"),
@@ -102,6 +111,25 @@ async fn each_mode_has_its_own_lease_and_port() {
             assert!(manifests.contains(line), "no {line} in {manifests}");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn routes_and_tags_become_flags_and_may_be_absent_as_in_the_first_release_s_values() {
+    let routes = json!({"clusterCIDR": "10.244.0.0/16,fd00::/56", "period": "30s"});
+    let manifests = render(values("aws", json!({"routes": routes, "instanceTags": {"a b": "$(HOME)"}}))).await;
+    for flag in [
+        "--cluster-cidr=10.244.0.0/16,fd00::/56",
+        "--route-reconciliation-period=30s",
+        ",service,route,tagging\n",
+        "--resources=instance",
+        // The kubelet would expand a single dollar sign.
+        "--tags=a b=$$(HOME)",
+    ] {
+        assert!(manifests.contains(flag), "no {flag} in {manifests}");
+    }
+    let without = render(values("aws", json!({"routes": null, "instanceTags": null}))).await;
+    assert_eq!(without, render(values("aws", json!({}))).await);
 }
 
 #[tokio::test]

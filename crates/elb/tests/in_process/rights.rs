@@ -6,7 +6,6 @@ use mooring_cloud::load_balancer::Goal;
 use mooring_lab::aws::{Eni, Instance, NODE_GROUP, Rights, parameter};
 use mooring_lab::balancers::BalancerCloud;
 use mooring_lab::fake::FakeCloud;
-use serde_json::Value;
 
 use crate::site::*;
 
@@ -18,9 +17,7 @@ const NOT_CALLED_HERE: [&str; 3] =
     ["ec2:DescribeAvailabilityZones", "ec2:DescribeInstanceTopology", "iam:CreateServiceLinkedRole"];
 
 fn example_policy() -> BTreeSet<String> {
-    let policy: Value = serde_json::from_str(include_str!("../../../../examples/aws/iam-policy.json")).unwrap();
-    let actions = policy["Statement"].as_array().unwrap().iter().flat_map(|each| each["Action"].as_array().unwrap());
-    actions.map(|action| action.as_str().unwrap().to_owned()).collect()
+    Rights::of_example_policy(&["Nodes", "LoadBalancers", "FirstLoadBalancerOfTheAccount"]).actions
 }
 
 fn policy_without(names: &[&str]) -> BTreeSet<String> {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{Account, classic, network};
 use crate::aws::query::{Api, Call, Outcome, Refusal, Tags, items, pairs, refusal, text};
 
@@ -14,6 +16,17 @@ pub struct Rights {
 }
 
 impl Rights {
+    /// What these statements of the policy that the manual offers allow.
+    pub fn of_example_policy(statements: &[&str]) -> Self {
+        let policy = include_str!("../../../../examples/aws/iam-policy.json");
+        let policy: Value = serde_json::from_str(policy).expect("it is JSON");
+        let items = |list: &Value| list.as_array().expect("it is a list").clone();
+        let chosen =
+            items(&policy["Statement"]).into_iter().filter(|each| statements.iter().any(|id| each["Sid"] == *id));
+        let actions = chosen.flat_map(|statement| items(&statement["Action"]));
+        Self { actions: actions.filter_map(|action| action.as_str().map(str::to_owned)).collect(), required_tag: None }
+    }
+
     pub(super) fn check(&self, call: &Call, account: &Account) -> Outcome<()> {
         let action = format!("{}:{}", call.api.service(), call.action);
         let has_tag = |(key, value): &(String, String)| {
