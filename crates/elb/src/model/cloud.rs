@@ -10,6 +10,7 @@ use super::classic::Classic;
 use super::common::{Attributes, Tags};
 use super::ec2::{Rule, SecurityGroup, Source, Subnet};
 use super::network::{Health, Listener, Network, Target, TargetGroup};
+use crate::names::is_balancer;
 
 /// What a few listings tell, however many Services there are.
 #[derive(Debug, Default)]
@@ -82,7 +83,9 @@ impl Cloud {
             return true;
         }
         if let Some(group) = rule.source_group() {
-            return self.inventory.users_of(group).any(has_no_plan);
+            // A Service's NLB is let in by ranges, so it would never revoke a rule that was kept for it.
+            let is_a_service_s_nlb = |name: &str| is_balancer(name) && !self.inventory.classic.contains_key(name);
+            return self.inventory.users_of(group).any(|user| has_no_plan(user) && !is_a_service_s_nlb(user));
         }
         let mut others = self.inventory.network.values().filter(|network| network.name != balancer);
         others.any(|network| self.inventory.checks_through(network, rule))

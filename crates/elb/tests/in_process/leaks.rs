@@ -134,6 +134,21 @@ async fn a_create_that_lands_after_the_service_was_deleted_is_undone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_supplied_group_s_rule_is_not_kept_for_an_nlb_that_has_yet_to_be_planned() {
+    let mut site = site_with_spare_group().await;
+    let (before, supplied) = (site.cloud.survey(), [("security-groups", "sg-spare")]);
+    let mut services = [classic(1, &supplied), network(2, &supplied)];
+    for service in &mut services {
+        site.ensure(service).await;
+    }
+    site.restart();
+    for service in &mut services {
+        site.delete(service).await;
+    }
+    assert_eq!(site.cloud.survey(), before);
+}
+
+#[tokio::test(start_paused = true)]
 async fn credentials_of_another_account_do_not_make_it_look_deleted() {
     let (site, mut service) = (Site::new().await, network(1, &[]));
     site.ensure(&mut service).await;
