@@ -46,6 +46,15 @@ async fn a_node_costs_one_write_for_each_load_balancer_and_idling_none() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
+async fn a_new_node_on_aws_costs_two_writes_for_its_route() {
+    let table = bench().arg("--routes").run().await.expect_code(0).stdout;
+    let burst = table.lines().find(|line| line.starts_with("| AWS | 4 Nodes join |"));
+    assert_eq!(burst.and_then(|line| line.split('|').nth(5)).map(str::trim), Some("8"), "{table}");
+    assert!(table.contains("| OpenStack | Idle |"), "{table}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
 async fn a_wrong_path_is_refused_before_any_work() {
     for flag in ["--peer", "--chart"] {
         let output = bench().args([flag, "/dev/null/nothing"]).run().await.expect_code(1);

@@ -8,6 +8,7 @@ mod dense;
 mod files;
 mod report;
 mod results;
+mod routes;
 mod stage;
 mod steady;
 mod usage;
@@ -63,6 +64,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["nodes", "clouds", "rounds", "chart", "dense", "files"])]
     balancers: bool,
 
+    /// Run only the routes on AWS and OpenStack, which otherwise end a run
+    #[arg(long, conflicts_with_all = ["nodes", "clouds", "rounds", "peer", "chart", "dense", "files", "balancers"])]
+    routes: bool,
+
     /// Only check that the benchmark works, with debug builds and, except under --dense, few Nodes
     #[arg(long, conflicts_with_all = ["nodes", "rounds"])]
     quick: bool,
@@ -89,6 +94,9 @@ pub async fn run(args: Args) -> Result<()> {
     }
     if args.balancers {
         return balancers::measure(&programs, args.quick).await;
+    }
+    if args.routes {
+        return routes::measure(&programs, args.quick).await;
     }
     let clouds = if args.clouds.is_empty() { Cloud::value_variants() } else { &args.clouds };
     if args.files {
@@ -119,6 +127,8 @@ pub async fn run(args: Args) -> Result<()> {
         println!();
         balancers::measure(&programs, false).await?;
     }
+    println!();
+    routes::measure(&programs, false).await?;
     println!();
     files::measure(&programs, clouds, false).await
 }
