@@ -21,6 +21,8 @@ use crate::fake::FakeCloud;
 pub const POD_NETWORK: &str = "10.244.0.0/16";
 /// The name of a load balancer that no controller made, and that Services may share.
 pub const BY_HAND: &str = "by-hand";
+/// While a Service has this annotation, Mooring waits to see whether a create lands.
+pub const CREATE_NOTE: &str = "mooring.node.cluster.x-k8s.io/unconfirmed-create";
 
 /// What a cloud holds for load balancers and routes at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

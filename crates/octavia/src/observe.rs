@@ -64,7 +64,8 @@ impl Observer {
             self.neutron.security_groups(wanted),
         )?;
         let Some(contents) = contents else {
-            let changed = observed.balancers.iter_mut().filter(|each| own.as_ref().is_some_and(|own| own.id == each.id));
+            let changed =
+                observed.balancers.iter_mut().filter(|each| own.as_ref().is_some_and(|own| own.id == each.id));
             changed.for_each(|balancer| balancer.provisioning_status = Status::PendingUpdate);
             return Ok(observed);
         };

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::ledger::{Cause, Ledger, Tally};
 use super::service::{Kind, NodePorts, Service};
-use super::{BY_HAND, BalancerCloud, Flow, POD_NETWORK, Survey};
+use super::{BY_HAND, BalancerCloud, CREATE_NOTE, Flow, POD_NETWORK, Survey};
 use crate::chaos::Violation;
 use crate::fake::{FakeMachine, MachineState};
 use crate::node::items;
@@ -123,7 +123,8 @@ impl Drill {
             }
             let has_address = object["status"]["loadBalancer"]["ingress"][0].is_object();
             let has_finalizer = object["metadata"]["finalizers"][0].is_string();
-            if service.is_none_or(|service| [has_address, has_finalizer] != [service.is_balanced; 2]) {
+            let is_waiting = object["metadata"]["annotations"][CREATE_NOTE].is_string();
+            if is_waiting || service.is_none_or(|service| [has_address, has_finalizer] != [service.is_balanced; 2]) {
                 differences.push(format!("this Service is not done with: {object}"));
             }
         }

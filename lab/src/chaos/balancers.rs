@@ -15,12 +15,11 @@ use super::replicas::{Lease, Replicas};
 use super::upset::Upset;
 use super::{Journal, Options, Promise, Violation};
 use crate::aws::FakeEc2;
-use crate::balancers::{BalancerCloud, Drill, POD_NETWORK, Step, Tally};
+use crate::balancers::{BalancerCloud, CREATE_NOTE, Drill, POD_NETWORK, Step, Tally};
 use crate::openstack::FakeOpenStack;
 use crate::{Cluster, ClusterOptions, NODES, Scope};
 
 const SERVICES: &str = "/api/v1/namespaces/default/services";
-const CREATE_NOTE: &str = "mooring.node.cluster.x-k8s.io/unconfirmed-create";
 /// A failed Service backs off for up to five minutes.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(400);
 

@@ -78,10 +78,9 @@ async fn aws_chart_example_and_kops() {
 
     let kops = works(&ec2, deployed(&ec2, &format!("{KOPS}=false"))).await;
     assert_eq!(kops.count_log("These stock flags have no effect on Mooring: --allocate-node-cidrs"), 1);
-    is_refused(deployed(&ec2, &format!("{KOPS}=true")), "with --cluster-cidr", "route").await;
-    works(&ec2, deployed(&ec2, KOPS).arg("--controllers=*,-route")).await;
-    is_refused(deployed(&ec2, "--cloud-provider=aws --controllers=*,tagging --tags=a=b"), "no tagging", "tagging")
-        .await;
+    // This account has no route table, which must not keep a Node waiting for its addresses.
+    works(&ec2, deployed(&ec2, &format!("{KOPS}=true"))).await;
+    works(&ec2, deployed(&ec2, "--cloud-provider=aws --controllers=*,tagging --tags=a=b --resources=instance")).await;
 }
 
 #[tokio::test]
@@ -97,10 +96,8 @@ async fn openstack_chart_manifest_kubespray_and_gardener() {
     let agent = cloud.server().requests().last().unwrap().header("user-agent").unwrap().to_owned();
     assert!(agent.starts_with("shoot project mooring/"), "{agent}");
 
-    let routed = cloud.config() + "[Route]\nrouter-id = 6f1c\n";
-    for args in [OPENSTACK_CHART, GARDENER] {
-        is_refused(deployed(&cloud, args).file("cloud.conf", &routed), "with router-id", "route").await;
-    }
+    cloud.add_router(&["workers"]);
+    works(&cloud, deployed(&cloud, GARDENER).file("tls.crt", &pair.cert).file("tls.key", &pair.key)).await;
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 //!
 //! needs: kubernetes, moto, openstack
 
+mod flags;
 mod moto;
 mod neutron;
 mod tools;

@@ -36,7 +36,8 @@ async fn the_swap_is_called_enough_just_when_mooring_starts_with_those_arguments
     let pod_routes = ["--allocate-node-cidrs=true", "--cluster-cidr=100.96.0.0/11"];
     for (kind, more, obstacle) in [
         ("DaemonSet", &[NO_ROUTES, "--v=2"][..], None),
-        ("Deployment", &pod_routes, Some("JobNotSupported")),
+        ("Deployment", &pod_routes, None),
+        ("DaemonSet", &["--cluster-cidr=pods"], Some("ArgumentRefused")),
         ("Pod", &[NO_ROUTES, "--no-such-flag=1"], Some("ArgumentRefused")),
     ] {
         let (site, ec2) = stock_site().await;

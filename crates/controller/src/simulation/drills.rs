@@ -42,7 +42,9 @@ fn play(provider: &str, seed: u64) -> Tally {
     history.settle();
     history.drill.check_nothing_is_left();
     history.run_for(Duration::ZERO);
-    history.drill.tally()
+    let (tally, nodes) = (history.drill.tally(), history.world.api.list(NODES).count());
+    assert_eq!(tally.flows_opened - tally.flows_closed_with_cause, nodes, "only the flows to pods stay open");
+    tally
 }
 
 impl History {
@@ -137,10 +139,10 @@ fn keeps_every_promise(provider: &str) {
     let first = number_from_env("SIMULATION_FIRST_SEED").unwrap_or(0);
     let tallies: Vec<Tally> = (first..first + histories).map(|seed| play(provider, seed)).collect();
     let total = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
-    let (opened, closed) = (total(|tally| tally.flows_opened), total(|tally| tally.flows_closed_with_cause));
+    let opened = total(|tally| tally.flows_opened);
     println!("{histories} drills on {provider}: {} writes opened {opened} flows", total(|tally| tally.writes));
     // Histories in which nothing happened would keep every promise too.
-    assert!(opened > 20 * tallies.len() && closed == opened, "{tallies:?}");
+    assert!(opened > 20 * tallies.len(), "{tallies:?}");
 }
 
 #[test]

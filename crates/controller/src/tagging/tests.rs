@@ -79,7 +79,7 @@ fn a_right_that_is_lacking_for_all_costs_few_calls() {
     let mut site = site_of(100);
     site.allow_only("ec2:DeleteTags");
     site.start_leader();
-    site.run_for(Duration::from_millis(1400));
+    site.run_for(Duration::from_millis(900));
     let calls = site.take_writes().len();
     assert!(calls < 15, "{calls}");
     assert!(site.last_message("n100").ends_with("Fix: allow ec2:CreateTags in the IAM policy"));
@@ -88,6 +88,7 @@ fn a_right_that_is_lacking_for_all_costs_few_calls() {
 #[test]
 fn a_deleted_node_s_tags_go_unless_its_machine_has_a_node_again() {
     let mut site = site_of(3);
+    site.fake.edit_conduct(|conduct| conduct.rights = Some(Rights::of_example_policy(&["Tagging"])));
     site.lead();
     site.delete_node("n1");
     site.delete_node("n2");

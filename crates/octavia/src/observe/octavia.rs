@@ -71,13 +71,18 @@ async fn balancers_named(session: &Session, name: &str) -> Result<Vec<LoadBalanc
 }
 
 /// `None` if it changed while it was read, as it does when another Service shares it.
-pub(super) async fn contents(session: &Session, balancer: &LoadBalancer, wanted: &Wanted<'_>) -> Result<Option<Contents>, Trouble> {
+pub(super) async fn contents(
+    session: &Session,
+    balancer: &LoadBalancer,
+    wanted: &Wanted<'_>,
+) -> Result<Option<Contents>, Trouble> {
     let trouble = match read_contents(session, balancer, wanted).await {
         Ok(contents) => return Ok(Some(contents)),
         Err(trouble) => trouble,
     };
     let may_be_a_race = trouble.kind == TroubleKind::BadReply;
-    let has_changed = may_be_a_race && get_balancer(session, &balancer.id).await.is_ok_and(|now| now.as_ref() != Some(balancer));
+    let has_changed =
+        may_be_a_race && get_balancer(session, &balancer.id).await.is_ok_and(|now| now.as_ref() != Some(balancer));
     if has_changed { Ok(None) } else { Err(trouble) }
 }
 

@@ -60,6 +60,19 @@ fn a_move_that_the_policy_forbids_keeps_the_route_that_works() {
 }
 
 #[test]
+fn the_example_policy_lets_a_route_follow_a_move_in_one_step() {
+    let (mut site, machine) = (on_aws(), with_storage(1));
+    site.fake.edit_conduct(|conduct| conduct.rights = Some(Rights::of_example_policy(&["Routes"])));
+    site.add(&machine, &[&range(1)]);
+    site.lead();
+    site.take_writes();
+    site.pin("n1", machine.nics[1].addresses[0]);
+    site.run_for(seconds(10));
+    assert_eq!(site.take_writes(), ["ModifyNetworkInterfaceAttribute", "ReplaceRoute"]);
+    assert_eq!((site.target(&range(1)), site.warnings("n1")), (Some(eni(&machine, 1)), vec![]));
+}
+
+#[test]
 fn stock_routes_are_adopted_with_no_write_and_a_check_that_is_turned_on_is_turned_off() {
     let mut site = on_aws();
     site.add_plain([1]);

@@ -41,6 +41,20 @@ fn a_primary_off_the_router_is_passed_over_for_the_address_on_it() {
 }
 
 #[test]
+fn a_trunk_s_subport_can_be_the_next_hop() {
+    let (mut site, machine) = (on_openstack(), FakeMachine::new("n1").nic("storage", &["10.20.0.1"]));
+    site.add(&machine, &[&range(1)]);
+    site.fake.add_subport(&machine, &plain(1).nics[0]);
+    site.lead();
+    assert_eq!((site.routes(), site.network_reason("n1")), (vec!["10.244.1.0/24 10.10.0.1".to_owned()], ROUTED));
+    site.assert_idle();
+    site.delete_node("n1");
+    site.run_for(seconds(5));
+    assert_eq!(site.routes(), [""; 0]);
+    assert!(site.fake.edit_router(|router| router.pairs.iter().flatten().all(|(_, pairs)| pairs.is_empty())));
+}
+
+#[test]
 fn a_move_takes_the_route_and_the_pair_along_even_on_a_full_router() {
     for (is_atomic, max_routes, router_writes) in [
         (true, 30, ["add_extraroutes", "remove_extraroutes"].as_slice()),
