@@ -1,4 +1,6 @@
-//! Routes on AWS and OpenStack: a burst of new Nodes, lone ones, and idling. Every call counts, initialisation's too.
+//! Routes on AWS and OpenStack: a burst of new Nodes, lone ones, and idling.
+//!
+//! A second process initialises the Nodes, since its reads of machines could not otherwise be told from the routes'.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,9 +16,9 @@ use mooring_lab::{Cluster, ClusterOptions, Scope, wait};
 use super::report::table;
 use super::results::{grouped, rounded};
 use super::stage::{CLOUD_LATENCY, Programs};
-use super::usage;
 
-const HEAD: [&str; 7] = ["Cloud", "Work", "Time, s", "Reads", "Writes", "Of them to the router", "Peak, MiB"];
+const HEAD: [&str; 7] = ["Cloud", "Work", "Time, s", "Reads", "Writes", "Of them to the router", "Reads for addresses"];
+const ADDRESSES_AGENT: &str = "addresses";
 const CONCURRENT_REGISTRATIONS: usize = 16;
 const MOST_READS: usize = 10;
 const MOST_ROUTER_UPDATES: usize = 10;
@@ -36,6 +38,7 @@ struct Cost {
     reads: usize,
     writes: usize,
     router_updates: usize,
+    address_reads: usize,
 }
 
 struct Site {
@@ -51,9 +54,11 @@ pub async fn measure(programs: &Programs, quick: bool) -> Result<()> {
         let cluster = Cluster::start(ClusterOptions::default()).await?;
         cloud.server().set_latency(CLOUD_LATENCY);
         let site = Site { scope: cluster.scope(), cloud };
-        let launch = site.cloud.launch().program(&programs.mooring).arg(format!("--cluster-cidr={POD_NETWORK}"));
-        let controller = site.scope.start(launch).await;
-        // The first Node also shows that the controller is up and logged in.
+        let launch = site.cloud.launch().program(&programs.mooring);
+        let for_addresses = launch.clone().args(["--controllers=cloud-node", "--user-agent", ADDRESSES_AGENT]);
+        let for_routes = launch.args(["--controllers=route", "--cluster-cidr", POD_NETWORK]);
+        let _controllers = tokio::join!(site.scope.start(for_addresses), site.scope.start(for_routes));
+        // The first Node also shows that they are up and logged in.
         site.join(0..=0).await;
 
         let burst = site.join(1..=size.burst).await;
@@ -74,20 +79,13 @@ pub async fn measure(programs: &Programs, quick: bool) -> Result<()> {
             [(is_frugal, "calls"), (slowest.time <= LONGEST_LONE_JOIN, "a lone Node"), (idle.writes == 0, "idling")];
         misses
             .extend(targets.into_iter().filter(|(is_met, _)| !is_met).map(|(_, target)| format!("{target} on {name}")));
-        let peak = rounded(usage::peak_mib(controller.pid())?);
         let works =
             [format!("{} Nodes join", size.burst), format!("The slowest of {} lone Nodes", size.lone), "Idle".into()];
-        for (work, Cost { time, reads, writes, router_updates }) in works.into_iter().zip([burst, slowest, idle]) {
-            let [reads, writes, router_updates] = [reads, writes, router_updates].map(grouped);
-            rows.push([
-                name.to_owned(),
-                work,
-                rounded(time.as_secs_f64()),
-                reads,
-                writes,
-                router_updates,
-                peak.clone(),
-            ]);
+        for (work, cost) in works.into_iter().zip([burst, slowest, idle]) {
+            let [reads, writes, router_updates, address_reads] =
+                [cost.reads, cost.writes, cost.router_updates, cost.address_reads].map(grouped);
+            let time = rounded(cost.time.as_secs_f64());
+            rows.push([name.to_owned(), work, time, reads, writes, router_updates, address_reads]);
         }
     }
     println!("## Routes\n\n{}", table(HEAD, rows.into_iter()));
@@ -139,6 +137,9 @@ impl Site {
         let server = self.cloud.server();
         let writes = server.count(|request| request.method == "PUT" || aws::is_write(request));
         let is_router_update = |request: &Request| request.method == "PUT" && request.path().contains("/routers/");
-        Cost { time, reads: server.count(|_| true) - writes, writes, router_updates: server.count(is_router_update) }
+        let address_reads = server
+            .count(|request| request.header("user-agent").is_some_and(|agent| agent.starts_with(ADDRESSES_AGENT)));
+        let reads = server.count(|_| true) - writes - address_reads;
+        Cost { time, reads, writes, router_updates: server.count(is_router_update), address_reads }
     }
 }

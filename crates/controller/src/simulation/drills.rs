@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use mooring_lab::aws::action;
 use mooring_lab::balancers::{Drill, POD_NETWORK, Step, Tally};
 use mooring_lab::chaos::Weather;
-use mooring_lab::fake::{Fault, Rule};
+use mooring_lab::fake::{Fault, Request, Rule};
 
 use super::api::{NODES, SERVICES};
 use super::live::LiveCloud;
@@ -56,8 +57,7 @@ impl History {
         if weather.is_none() && random.bool() {
             self.world.note("writes land late".to_owned());
             let late = Rule::new(Fault::LandsLate(Duration::from_millis(random.u64(..8000))));
-            // Octavia's batch replaces all members, so no controller can keep a late one from dropping the newest.
-            let late = late.when(|request| request.method != "PUT" || !request.path().ends_with("/members"));
+            let late = late.when(|request| !cannot_be_made_safe(request));
             cloud.server().inject(late.probability(0.2, random.u64(..)));
         }
         let faults = [WriteFault::Forbidden, WriteFault::ReplyLost, WriteFault::LandsLate];
@@ -128,6 +128,12 @@ impl History {
         let violations = self.drill.violations();
         assert!(violations.is_empty(), "{violations:#?}");
     }
+}
+
+/// Octavia's batch replaces all members, and EC2 deletes a route whatever it leads to. If either lands late, it takes
+/// along what was made since.
+fn cannot_be_made_safe(request: &Request) -> bool {
+    (request.method == "PUT" && request.path().ends_with("/members")) || action("DeleteRoute")(request)
 }
 
 fn keeps_every_promise(provider: &str) {

@@ -14,6 +14,8 @@ use crate::names::internal_tag;
 impl Planner<'_> {
     pub(super) fn serve_guest(&mut self, balancer: &LoadBalancer, features: Features) -> Result<(), Notice> {
         let (wanted, id) = (self.wanted, &balancer.id);
+        // A tag proves that Octavia has them, even while its version cannot be read.
+        let features = Features { tags: features.tags || !balancer.tags.is_empty(), ..features };
         if !features.tags {
             let problem = "A load balancer can be shared only where Octavia has tags, from version 2.5 of its API";
             return Err(Notice::failure(problem, format!("remove the annotation {ID_ANNOTATION}")));

@@ -37,6 +37,14 @@ fn a_stock_guest_is_adopted_with_no_write_whatever_the_limit_and_takes_only_its_
 }
 
 #[test]
+fn a_guest_follows_the_nodes_while_octavia_s_version_cannot_be_read() {
+    let mut world = stock_guest();
+    (world.cloud.state.version, world.cloud.state.version_trouble) = (Some(Version(0)), Some("404".to_owned()));
+    world.nodes.push(node("new", &["10.1.0.77"]));
+    assert_eq!((world.settle().len(), world.notices()), (1, vec!["LoadBalancerSettingIgnored"]));
+}
+
+#[test]
 fn a_guest_from_another_cluster_renames_nothing() {
     let mut world = stock_guest();
     world.service.cluster = "other".into();

@@ -36,9 +36,9 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
             let subports = wanted("id").filter_map(|id| Some((store.subports.get(id)?, "")));
             let addresses: Vec<IpAddr> =
                 wanted("fixed_ips").filter_map(|filter| filter.split_once('=')?.1.parse().ok()).collect();
-            let holders = store.ports().take_while(|_| !addresses.is_empty());
-            let holders = holders.filter(|(_, port)| port.addresses.iter().any(|ip| addresses.contains(ip)));
-            let ports = attached.chain(subports).chain(holders.map(|(server, port)| (port, server.id.as_str())));
+            let holders = store.ports_with_devices().take_while(|_| !addresses.is_empty());
+            let holders = holders.filter(|(port, _)| port.addresses.iter().any(|ip| addresses.contains(ip)));
+            let ports = attached.chain(subports).chain(holders);
             ports
                 .map(|(port, device)| {
                     (port.id.as_str(), render(port, device, &state.pairs_of(&port.id), whole, shuffle.as_mut()))
@@ -97,7 +97,7 @@ pub fn answer(state: &mut State, request: &Request, path: &[&str]) -> Response {
 
 /// Reads or sets a port's security groups and address pairs.
 pub fn answer_for_port(state: &mut State, request: &Request, id: &str) -> Response {
-    let Some((_, port)) = state.store.ports().find(|(_, port)| port.id == id) else {
+    let Some((port, _)) = state.store.ports_with_devices().find(|(port, _)| port.id == id) else {
         return fault(404, "The port could not be found.");
     };
     if request.method == "PUT" {

@@ -91,6 +91,12 @@ impl Store {
         self.servers.values().flat_map(|server| server.ports.iter().map(move |port| (server, port)))
     }
 
+    /// Subports too, which name no device.
+    pub fn ports_with_devices(&self) -> impl Iterator<Item = (&Port, &str)> {
+        let attached = self.ports().map(|(server, port)| (port, server.id.as_str()));
+        attached.chain(self.subports.values().map(|port| (port, "")))
+    }
+
     /// The id and the range of each subnet of the network with this name.
     pub fn subnets_of(&self, network: &str) -> Vec<(String, IpNet)> {
         let own = self.subnets.iter().filter(|(id, range)| subnet(&uuid(network), range.addr()).0 == **id);
