@@ -167,7 +167,7 @@ impl Planner<'_> {
     fn plan_node(&mut self, node: &RouteNode, tables: &[(&Table, RoutesByDestination<'_>)]) {
         let mut outcome = NodeRoutes::default();
         for &range in &node.ranges {
-            if !self.scene.range.contains(range) {
+            if !self.scene.range.contains(range) && self.owners.check_hides_no_node(range).is_ok() {
                 let problem = format!(
                     "The pod range {range} lies outside --cluster-cidr, so its route is never moved or deleted"
                 );
@@ -331,6 +331,6 @@ fn out_of_reach(Slot { table, range, .. }: &Slot<'_>) -> Notice {
 }
 
 fn taken(Slot { table, range, .. }: &Slot<'_>, route: &Route) -> Notice {
-    let problem = format!("{} sends {range} to {}, and that route may not be this cluster's", table.id, route.hop);
+    let problem = format!("A route in {} sends {range} to {}, and may not be this cluster's", table.id, route.hop);
     Notice::new(FAILED, problem, "delete that route if it is left over, or give the cluster a pod range of its own")
 }
