@@ -111,16 +111,12 @@ impl Verdicts {
 
     fn warn(&mut self, name: &Arc<str>, warning: Option<(&'static str, String)>, context: &mut Context<'_>) {
         let Some(node) = context.cache.node(name) else { return };
-        match warning {
-            Some((reason, message)) => {
-                if self.warned.entry(name.clone()).or_insert(REMINDER).is_due(&message, context.now.instant) {
-                    context.record(Subject::node(COMPONENT, node), Severity::Warning, reason, message);
-                }
+        if let Some((reason, message)) = warning {
+            if self.warned.entry(name.clone()).or_insert(REMINDER).is_due(&message, context.now.instant) {
+                context.record(Subject::node(COMPONENT, node), Severity::Warning, reason, message);
             }
-            None if self.warned.remove(name).is_some() => {
-                context.end_warnings(Subject::node(COMPONENT, node), Reasons::All);
-            }
-            None => {}
+        } else if self.warned.remove(name).is_some() {
+            context.end_warnings(Subject::node(COMPONENT, node), Reasons::All);
         }
     }
 
