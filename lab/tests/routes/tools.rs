@@ -36,7 +36,7 @@ async fn the_tools_take_the_leader_s_pod_network_and_show_what_is_and_what_would
     wait::value("status to name the Node", async || {
         let status = scope.run(Launch::new(["status"])).await.stdout;
         let is_there =
-            status.contains("4 Nodes routed in rtb-pods; 1 failing") && status.contains("n5: rtb-pods sends");
+            status.contains("4 Nodes routed in rtb-pods; 1 failing") && status.contains("n5: A route in rtb-pods");
         if is_there && status.contains("! Routes") { Ok(()) } else { Err(status) }
     })
     .await;
@@ -58,7 +58,7 @@ async fn the_tools_take_the_leader_s_pod_network_and_show_what_is_and_what_would
     assert_eq!(explained["routes"]["changes"], json!([format!("route 10.244.2.0/24 to {} in rtb-pods", enis[1][0])]));
     assert_has(
         &run(&["explain", "n5"]).await.expect_code(1).stdout,
-        &["No route: rtb-pods sends", "delete that route"],
+        &["No route: A route in rtb-pods", "delete that route"],
     );
 
     let audit = run(&["audit", "-o", "json"]).await.expect_code(1).json();

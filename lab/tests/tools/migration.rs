@@ -13,7 +13,8 @@ const NO_ROUTES: &str = "--configure-cloud-routes=false";
 
 /// One Node is as Mooring would have it, and the other has an address that has left its machine.
 async fn stock_site() -> (Site, FakeEc2) {
-    let (site, ec2) = (Site::new().await, FakeEc2::start().await);
+    let (site, ec2) = (Site::new().await, FakeEc2::with_vpc().await);
+    ec2.edit_account(|account| account.add_route_table("rtb-pods").routes.clear());
     for (name, ip, present) in [("sound", "10.0.1.5", "10.0.1.5"), ("stale", "10.0.1.6", "10.0.1.99")] {
         let machine = FakeMachine::new(name).nic("workers", &[ip]);
         ec2.put(&machine);
@@ -48,6 +49,7 @@ async fn the_swap_is_called_enough_just_when_mooring_starts_with_those_arguments
         let migration = &report["migration"];
         assert_eq!(migration["workload"], format!("{kind} kube-system/aws-cloud-controller-manager"));
         assert_eq!(migration["swapIsEnough"], obstacle.is_none(), "{report:#}");
+        assert_eq!(migration["routes"].is_array(), more == pod_routes, "{report:#}");
         let codes: Vec<&str> = items(&report["causes"]).map(|cause| text(&cause["code"])).collect();
         assert_eq!(codes, Vec::from_iter(["PrimaryWouldMove"].into_iter().chain(obstacle)));
 

@@ -135,7 +135,7 @@ fn a_route_of_a_gateway_or_a_stranger_is_never_taken_over() {
     site.add_plain([1, 2]);
     site.lead();
     assert_eq!((site.take_writes().len(), site.count_with(UNROUTED, [1, 2])), (0, 2));
-    assert!(site.last_message("n1").starts_with("rtb-pods sends 10.244.1.0/24 to igw-1"));
+    assert!(site.last_message("n1").starts_with("A route in rtb-pods sends 10.244.1.0/24 to igw-1"));
 }
 
 #[test]
