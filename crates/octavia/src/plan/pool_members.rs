@@ -125,7 +125,17 @@ impl Planner<'_> {
                 });
             }
         }
-        difference.removed = pool.members.iter().filter(|member| !staying.contains(&member.id)).collect();
+        // Until the security group lets traffic through to a Node's new member, its old one may be what carries it.
+        let is_still_needed = |old: &Member| {
+            !context.is_reachable && goals.iter().any(|goal| node_of_member(&goal.name) == node_of_member(&old.name))
+        };
+        for old in pool.members.iter().filter(|member| !staying.contains(&member.id)) {
+            if is_still_needed(old) {
+                difference.batch.push(old.clone());
+            } else {
+                difference.removed.push(old);
+            }
+        }
         difference
     }
 }

@@ -1,5 +1,7 @@
 //! Which address each Node gets in a pool, and when that changes.
 
+use std::collections::BTreeSet;
+
 use super::*;
 
 const ON_WORKERS: [&str; 2] = ["a 10.1.0.1 workers", "b 10.1.0.2 workers"];
@@ -19,6 +21,18 @@ fn members_lie_on_the_member_subnet_whatever_leads_on_the_node() {
         world.nodes[0] = node("a", &["10.1.0.1", "10.2.0.1"]);
         assert_eq!(world.settle(), NOTHING);
     }
+}
+
+#[test]
+fn a_node_s_old_member_stays_until_the_security_group_is_open_to_its_new_one() {
+    let mut world = World::built("manage-security-groups = true");
+    world.nodes[0] = node("a", &["10.1.0.1", "10.2.0.1"]);
+    for _ in 0..3 {
+        world.pass(Goal::Present, |changes| changes.retain(|change| !change.summary.starts_with("put the port")));
+    }
+    assert!(world.members().iter().any(|member| member == ON_STORAGE[0]), "{:?}", world.members());
+    world.settle();
+    assert_eq!(BTreeSet::from_iter(world.members()), [ON_WORKERS[0], ON_STORAGE[1]].map(String::from).into());
 }
 
 #[test]
