@@ -130,10 +130,11 @@ impl History {
     }
 }
 
-/// Octavia's batch replaces all members, and EC2 deletes a route whatever it leads to. If either lands late, it takes
-/// along what was made since.
+/// Octavia replaces all members or all tags at once, and EC2 deletes a route whatever it leads to. None of these can
+/// name a revision, so one that lands late undoes what was done since.
 fn cannot_be_made_safe(request: &Request) -> bool {
-    (request.method == "PUT" && request.path().ends_with("/members")) || action("DeleteRoute")(request)
+    let replaces_a_list = request.path().ends_with("/members") || request.path().contains("/loadbalancers/");
+    (request.method == "PUT" && replaces_a_list) || action("DeleteRoute")(request)
 }
 
 fn keeps_every_promise(provider: &str) {
