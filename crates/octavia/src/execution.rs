@@ -21,6 +21,7 @@ pub(crate) struct Execution {
     report: Report,
     /// See [`creation::existing`].
     existing: Vec<String>,
+    /// See [`Planned::tags`].
     tags: Vec<String>,
     /// An earlier change, or another Service's, may have put the load balancer in a PENDING state.
     locked: bool,

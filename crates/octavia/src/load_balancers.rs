@@ -83,7 +83,7 @@ impl Octavia {
             report,
             existing: creation::existing(wanted, &observed),
             tags: claim.balancer().map(|balancer| balancer.tags.clone()).unwrap_or_default(),
-            is_shared: matches!(claim, Claim::Guest { .. }) || claim.balancer().is_some_and(has_others),
+            is_shared: claim.is_guest() || claim.balancer().is_some_and(has_others),
         })
     }
 

@@ -11,7 +11,7 @@ use mooring_cloud::load_balancer::{self, Backend, Notice};
 
 use crate::model::{Listener, Member, Observed};
 use crate::names::node_of_member;
-use crate::ownership::{self, Claim};
+use crate::ownership;
 use crate::wanted::Wanted;
 
 const SETTING_NAMES: SettingNames =
@@ -91,7 +91,7 @@ fn request<'a>(wanted: &'a Wanted<'_>, observed: &'a Observed) -> Request<'a> {
         Some(id) => SubnetRule::Required(describe_subnet(id, observed)),
         None => SubnetRule::Preferred(wanted.named_subnets().map(|id| describe_subnet(id, observed)).collect()),
     };
-    let is_guest = matches!(ownership::identify(wanted, &observed.balancers), Claim::Guest { .. });
+    let is_guest = ownership::identify(wanted, &observed.balancers).is_guest();
     let own_listeners = observed.listeners.iter().filter(|listener| wanted.may_change(listener, is_guest));
     Request {
         family: wanted.service.family,

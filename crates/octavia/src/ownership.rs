@@ -38,6 +38,10 @@ impl<'a> Claim<'a> {
             Self::Nothing | Self::Untouchable { .. } => None,
         }
     }
+
+    pub fn is_guest(&self) -> bool {
+        matches!(self, Self::Guest { .. })
+    }
 }
 
 /// Goes by the load balancers alone. [`verify`] adds what their contents say.

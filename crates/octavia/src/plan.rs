@@ -18,7 +18,7 @@ use mooring_cloud::load_balancer::{Backend, Goal, Notice, Report};
 
 use crate::change::Change;
 use crate::model::Observed;
-use crate::ownership::{self, Claim};
+use crate::ownership;
 use crate::wanted::Wanted;
 pub(crate) use floating::needs_floating_network;
 use planner::Planner;
@@ -29,7 +29,7 @@ pub(crate) fn plan(
     backends: &[Backend],
     observed: &Observed,
 ) -> (Vec<Change>, Report) {
-    let is_guest = matches!(ownership::identify(wanted, &observed.balancers), Claim::Guest { .. });
+    let is_guest = ownership::identify(wanted, &observed.balancers).is_guest();
     let mut planner = Planner { wanted, backends, observed, is_guest, changes: Vec::new(), report: Report::default() };
     let outcome = match (observed.version, goal) {
         (None, _) => Err(Notice::failure(

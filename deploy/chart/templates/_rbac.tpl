@@ -24,9 +24,9 @@ subjects:
 
 {{- define "mooring.rules.controller" }}
 {{- $controllers := include "mooring.controllers" . | splitList "," }}
-{{- $hasEveryJob := has .Values.provider (list "aws" "openstack") }}
-{{- $balancers := and $hasEveryJob (has "service" $controllers) }}
-{{- $routes := and $hasEveryJob (has "route" $controllers) }}
+{{- $isAwsOrOpenStack := has .Values.provider (list "aws" "openstack") }}
+{{- $balancers := and $isAwsOrOpenStack (has "service" $controllers) }}
+{{- $routes := and $isAwsOrOpenStack (has "route" $controllers) }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- if has "service" $controllers }}
 {{- if not $balancers }}

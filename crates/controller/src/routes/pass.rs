@@ -128,7 +128,7 @@ impl RouteController {
             tracing::warn!("Cannot {}: {}", batch[0], refusal.message);
         }
         if refusal.kind == RefusalKind::Outage {
-            batch.extend(round.give_up(|_| false));
+            batch.extend(round.give_up_where(|_| true));
         }
         for write in &batch {
             // Writes that were under way together meet a full table together, which is one setback.
@@ -136,7 +136,7 @@ impl RouteController {
                 self.setbacks.note_refusal(write, refusal.clone(), context);
             }
         }
-        round.give_up(|write| !self.setbacks.holds_back(write, began));
+        round.give_up_where(|write| self.setbacks.holds_back(write, began));
     }
 
     fn end_pass(&mut self, pass: &Pass, plan: &Plan, context: &mut Context<'_>) {

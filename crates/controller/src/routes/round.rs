@@ -68,9 +68,9 @@ impl Round {
         self.queue.push_front(batch);
     }
 
-    /// Removes from the queue, and gives, all but the writes that are to be kept.
-    pub fn give_up(&mut self, keeps: impl Fn(&Write) -> bool) -> Vec<Write> {
-        let given_up = self.queue.iter_mut().flat_map(|batch| batch.extract_if(.., |write| !keeps(write))).collect();
+    /// Takes these writes out of the queue, and returns them.
+    pub fn give_up_where(&mut self, is_futile: impl Fn(&Write) -> bool) -> Vec<Write> {
+        let given_up = self.queue.iter_mut().flat_map(|batch| batch.extract_if(.., |write| is_futile(write))).collect();
         self.queue.retain(|batch| !batch.is_empty());
         given_up
     }

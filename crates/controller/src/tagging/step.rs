@@ -97,7 +97,10 @@ impl TaggingController {
     fn follow(&mut self, node: &NodeRecord, context: &Context<'_>) {
         self.patches.on_node(&node.name);
         let Some(provider_id) = node.provider_id.as_deref().filter(|_| context.cache.is_ours(node)) else {
-            return self.forget(&node.name).iter().for_each(|machine| self.calls.drop_job(machine));
+            if let Some(machine) = self.forget(&node.name) {
+                self.calls.drop_job(&machine);
+            }
+            return;
         };
         let is_new = !self.machines.contains_key(&node.name);
         let machine = self.machines.entry(node.name.clone()).or_insert_with(|| provider_id.into()).clone();
@@ -175,8 +178,11 @@ impl TaggingController {
 
     fn on_success(&mut self, batch: Batch, context: &mut Context<'_>) {
         let is_removal = batch.is_removal;
-        let tagged = self.calls.on_success(batch);
-        for node in self.nodes_on(tagged.iter().filter(|_| !is_removal), context) {
+        let machines = self.calls.on_success(batch);
+        if is_removal {
+            return;
+        }
+        for node in self.nodes_on(machines.iter(), context) {
             if self.failing.remove(&node.name).is_some() {
                 context.end_warnings(Subject::node(COMPONENT, &node), Reasons::All);
             }
