@@ -36,7 +36,11 @@ async fn on_a_mended_cluster_the_tools_take_the_leaders_policy_and_follow_its_re
     let policy = "prefer: [network=storage] # token: hunter2\n";
     let mut controller = lead(&site, site.launch_under(policy, "--cloud-provider=metal --cluster-name=prod")).await;
     let table = site.mooring("audit").await.expect_code(0).stdout;
-    assert_has(&table, "Settings: from Mooring 0.1.0, which leads on kube-system/cloud-controller-manager");
+    let version = env!("CARGO_PKG_VERSION");
+    assert_has(
+        &table,
+        &format!("Settings: from Mooring {version}, which leads on kube-system/cloud-controller-manager"),
+    );
     assert_has(&site.mooring("explain a").await.expect_code(0).stdout, "it matches prefer: network=storage");
     assert_eq!(site.mooring("plan -o json").await.expect_code(0).json()["moves"], json!([]));
     let unaware = site.mooring("audit --ignore-controller -o json").await.expect_code(1).json();
