@@ -227,7 +227,7 @@ impl Selection<'_> {
 /// A reply counts only if it is whole and is this call's own: anything less must not pass for an empty list.
 pub(crate) fn read_page<T>(action: &Action, body: &[u8], item: fn(&mut Xml) -> Parsed<T>) -> Parsed<Page<T>> {
     // A stray byte in one tag must not fail the page.
-    let text = String::from_utf8_lossy(body);
+    let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(body);
     let (mut xml, root) = Xml::open(text.as_bytes())?;
     if root.strip_suffix("Response") != Some(action.name) {
         return Err(Malformed::Invalid("root element"));

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use mooring_cloud::{
-    Answer, Breaker, Context, Http, HttpOptions, Need, NodeQuery, Provider, TlsOptions, Trouble, TroubleKind,
+    Answer, Breaker, Context, Http, HttpOptions, Need, NodeQuery, Provider, TakeAnswer, TlsOptions, Trouble,
+    TroubleKind, gather_answers,
 };
 use mooring_core::StockRules;
 use mooring_input::{Diagnostic, MIB};
@@ -177,10 +178,16 @@ impl Provider for Aws {
     }
 
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
+        gather_answers(self, nodes, need).await
+    }
+
+    async fn lookup_each(&self, nodes: &[NodeQuery], need: Need, take: &TakeAnswer<'_>) {
         let deadline = Instant::now() + LOOKUP_TIMEOUT;
+        let fail_all =
+            |trouble: Trouble| (0..nodes.len()).for_each(|index| take(index, Answer::Unknown(trouble.clone())));
         let searcher = match self.searcher().await {
             Ok(searcher) => searcher,
-            Err(trouble) => return vec![Answer::Unknown(trouble); nodes.len()],
+            Err(trouble) => return fail_all(trouble),
         };
         // New Nodes first, and Nodes that one search finds side by side.
         let mut order: Vec<usize> = (0..nodes.len()).collect();
@@ -193,12 +200,11 @@ impl Provider for Aws {
                 (indices, self.batch(searcher, &batch, need, nodes.len() <= SMALL_LOOKUP, breaker).await)
             });
         }
-        let too_slow = Trouble::new(TroubleKind::Unreachable, format!("EC2 gave no answer within {LOOKUP_TIMEOUT:?}"));
-        let mut answers = vec![Answer::Unknown(too_slow); nodes.len()];
+        // This stands for each Node whose batch does not end in time.
+        fail_all(Trouble::new(TroubleKind::Unreachable, format!("EC2 gave no answer within {LOOKUP_TIMEOUT:?}")));
         while let Ok(Some((indices, batch))) = timeout_at(deadline, batches.next()).await {
-            indices.iter().zip(batch).for_each(|(&index, answer)| answers[index] = answer);
+            indices.iter().zip(batch).for_each(|(&index, answer)| take(index, answer));
         }
-        answers
     }
 }
 

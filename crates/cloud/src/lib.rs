@@ -46,7 +46,7 @@ pub use login::{Authenticator, Login, Refusals};
 pub use optional::OptionalCall;
 pub use origin::Origin;
 pub use paging::PageBudget;
-pub use provider::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
+pub use provider::{Answer, Need, NodeQuery, Provider, TakeAnswer, Trouble, TroubleKind, gather_answers};
 pub use proxy::ProxyRules;
 #[doc(hidden)]
 pub use refusal::{Refusal, RefusalKind};

@@ -1,11 +1,11 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use mooring_core::Machine;
 use mooring_input::printable;
 
-use crate::Origin;
+use crate::{Origin, lock};
 
 /// A source of facts about machines. It decides nothing.
 #[async_trait]
@@ -19,6 +19,12 @@ pub trait Provider: Send + Sync {
     /// `nodes` may be one Node or the whole cluster, and several lookups may run at once: a small one must not wait
     /// behind a large one. It returns within a bounded time, and never answers from a cache that may be stale.
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer>;
+
+    /// The same as [`lookup`](Self::lookup), for a caller that cannot hold every machine at once. `take` gets each
+    /// Node's position and answer as soon as that is known. A second answer for a position replaces the first.
+    async fn lookup_each(&self, nodes: &[NodeQuery], need: Need, take: &TakeAnswer<'_>) {
+        self.lookup(nodes, need).await.into_iter().enumerate().for_each(|(position, answer)| take(position, answer));
+    }
 
     /// The one region that it looks in, as the label `topology.kubernetes.io/region` spells it. `None` if it has no such
     /// region, or has not learnt it yet. That a machine is not found says nothing about a Node of another region.
@@ -36,6 +42,27 @@ pub trait Provider: Send + Sync {
 
     /// Ends sessions and background work, at exit or when a reloaded config replaces this provider.
     async fn close(&self) {}
+}
+
+/// See [`Provider::lookup_each`].
+pub type TakeAnswer<'a> = dyn Fn(usize, Answer) + Sync + 'a;
+
+/// The answers of [`Provider::lookup_each`] in order, each converted as it comes.
+#[doc(hidden)]
+pub async fn gather_answers<T: From<Answer> + Send>(
+    provider: &dyn Provider,
+    nodes: &[NodeQuery],
+    need: Need,
+) -> Vec<T> {
+    let unanswered = Answer::Unknown(Trouble::new(TroubleKind::Unreachable, "the provider gave no answer"));
+    let answers = Mutex::new(nodes.iter().map(|_| T::from(unanswered.clone())).collect::<Vec<_>>());
+    let take = |position: usize, answer: Answer| {
+        if let Some(place) = lock(&answers).get_mut(position) {
+            *place = answer.into();
+        }
+    };
+    provider.lookup_each(nodes, need, &take).await;
+    std::mem::take(&mut lock(&answers))
 }
 
 /// What identifies a Node's machine.

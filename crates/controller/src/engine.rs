@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mooring_cloud::Answer;
 use mooring_core::Policy;
 use mooring_k8s::NodeRecord;
 use mooring_k8s::leader::Health;
@@ -15,7 +14,7 @@ use crate::action::{Account, Action, ReadId, Reply, RequestId};
 use crate::cache::{Cache, CachedNode, CloudFacts};
 use crate::controller::{Context, Controller, Event, Output};
 use crate::lifecycle::LifecycleController;
-use crate::machines::{Finished, Lane, MachineStore, Subscription};
+use crate::machines::{Finished, Lane, MachineState, MachineStore, Subscription};
 use crate::metrics::ControllerMetrics;
 use crate::nodes::NodeController;
 use crate::routes::RouteController;
@@ -35,7 +34,7 @@ pub(crate) enum Input {
     ExtraWrites(usize),
     /// The provider saw a change of this Node's machine.
     MachineChanged(String),
-    MachinesRead(ReadId, Vec<Answer>),
+    MachinesRead(ReadId, Vec<MachineState>),
     Reply(RequestId, Reply),
 }
 
@@ -223,7 +222,7 @@ impl Engine {
         }
     }
 
-    fn finish_read(&mut self, id: ReadId, answers: Vec<Answer>) {
+    fn finish_read(&mut self, id: ReadId, answers: Vec<MachineState>) {
         match self.machines.finish(id, answers, &mut self.cache, self.now.instant) {
             Some(Finished::Batch(batch)) => {
                 if batch.lane == Lane::Refresh {

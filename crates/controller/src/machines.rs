@@ -6,9 +6,11 @@
 
 mod health;
 mod lanes;
+mod packed;
 mod reading;
 mod store;
 
 pub(crate) use lanes::Lane;
+pub(crate) use packed::PackedMachine;
 pub(crate) use reading::{Batch, ExistenceCheck, MachineState, Reading, identity};
 pub(crate) use store::{Finished, MachineStore, Scope, Subscription};

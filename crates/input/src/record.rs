@@ -23,6 +23,10 @@ pub struct UnreadableRecord {
 impl<T: DeserializeOwned> Record<T> {
     /// Reads one record from its JSON text.
     pub fn parse(json: &str) -> Self {
+        // Tracking the path costs as much as the reading, so it is done only for a record that fails.
+        if let Ok(record) = serde_json::from_str(json) {
+            return Self(Ok(record));
+        }
         let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
         Self(parsed.map_err(|error| UnreadableRecord { problem: problem(&error), texts: texts(json) }))
     }

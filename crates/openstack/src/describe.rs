@@ -1,9 +1,10 @@
 //! Completes located servers with their ports, networks and instance types.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use mooring_cloud::{Answer, Breaker, NodeQuery, Trouble};
+use mooring_cloud::{Answer, Breaker, NodeQuery, TakeAnswer, Trouble};
 use mooring_core::Machine;
 use tokio::sync::Mutex;
 
@@ -21,7 +22,7 @@ const CONCURRENT_BATCHES: usize = 4;
 /// A server, and the place of its Node in the lookup.
 pub(crate) struct Located {
     pub index: usize,
-    pub server: Box<Server>,
+    pub server: Arc<Server>,
 }
 
 type InstanceType = Result<Option<String>, Trouble>;
@@ -69,14 +70,14 @@ impl<'a> Describer<'a> {
     }
 
     /// Works in batches, so that the ports of only a few are in memory at once.
-    pub async fn describe(&self, servers: Vec<Located>, answers: &mut [Answer]) {
+    pub async fn describe(&self, servers: Vec<Located>, take: &TakeAnswer<'_>) {
         let mut servers = servers.into_iter();
         let batches = std::iter::from_fn(move || {
             Some(servers.by_ref().take(IDS_PER_CALL).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
         });
         let mut results = stream::iter(batches).map(|batch| self.batch(batch)).buffer_unordered(CONCURRENT_BATCHES);
         while let Some(batch) = results.next().await {
-            batch.into_iter().for_each(|(index, answer)| answers[index] = answer);
+            batch.into_iter().for_each(|(index, answer)| take(index, answer));
         }
     }
 
@@ -94,7 +95,7 @@ impl<'a> Describer<'a> {
         let mut answers = Vec::with_capacity(batch.len());
         for (place, (Located { index, server }, instance_type)) in batch.into_iter().zip(instance_types).enumerate() {
             let machine = match wired.wiring(place, &subports, &networks) {
-                Ok(wiring) => self.machine(&self.nodes[index], *server, wiring, instance_type),
+                Ok(wiring) => self.machine(&self.nodes[index], Arc::unwrap_or_clone(server), wiring, instance_type),
                 Err(trouble) if trouble.kind.is_cloud_wide() => Err(trouble),
                 Err(trouble) => Err(trouble.in_context(&format!("server {}", server.title()))),
             };
@@ -127,7 +128,7 @@ impl<'a> Describer<'a> {
         let neutron = self.neutron;
         let servers: Vec<&str> = batch.iter().map(|each| each.server.id.as_str()).collect();
         let ports = neutron.ports_of(&servers).await?;
-        let known: Vec<&Port> = ports.iter().flatten().flatten().collect();
+        let known: Vec<&Port> = ports.iter().flatten().flatten().map(Arc::as_ref).collect();
         let children = known.iter().flat_map(|port| &port.trunk_details.sub_ports);
         let children: Vec<&str> = children.map(|child| child.port_id.as_str()).collect();
         let subports = neutron.ports_by_id(&children).await;
@@ -173,6 +174,6 @@ impl Wired {
                 return Err(trouble);
             }
         }
-        Ok(Wiring { ports: ports.iter().collect(), subports, networks })
+        Ok(Wiring { ports: ports.iter().map(Arc::as_ref).collect(), subports, networks })
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod networks;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use mooring_cloud::{OptionalCall, Trouble, TroubleKind};
 use mooring_input::{Record, UnreadableRecord};
@@ -97,7 +98,7 @@ pub(crate) struct Listed<T> {
 }
 
 /// One server's ports, or why they are unknown.
-pub(crate) type ServerPorts = Result<Vec<Port>, Trouble>;
+pub(crate) type ServerPorts = Result<Vec<Arc<Port>>, Trouble>;
 
 impl Neutron {
     pub fn new(session: Session) -> Self {
@@ -114,7 +115,10 @@ impl Neutron {
         let read = |index: usize| self.list_ports(&servers[index..=index]);
         // Other batches run beside this one, so it makes one call at a time.
         let results = one_by_one::read_each(servers.len(), 1, read, || self.answers_for_witness()).await;
-        let all: Vec<ServerPorts> = results.into_iter().map(|result| result?.all_readable("port")).collect();
+        let all: Vec<ServerPorts> = results
+            .into_iter()
+            .map(|result| Ok(result?.all_readable("port")?.into_iter().map(Arc::new).collect()))
+            .collect();
         let is_outage = |ports: &ServerPorts| ports.as_ref().is_err_and(|trouble| trouble.kind.is_cloud_wide());
         match all.first() {
             Some(Err(trouble)) if all.iter().all(is_outage) => Err(trouble.clone()),
@@ -218,9 +222,11 @@ impl Listed<Port> {
     }
 
     fn into_servers(self, servers: &[&str]) -> Vec<ServerPorts> {
-        let mut ports: HashMap<String, Vec<Port>> = HashMap::new();
+        let mut ports: HashMap<&str, Vec<Arc<Port>>> = servers.iter().map(|&server| (server, Vec::new())).collect();
         for port in self.readable {
-            ports.entry(port.device_id.clone()).or_default().push(port);
+            if let Some(of_server) = ports.get_mut(port.device_id.as_str()) {
+                of_server.push(port.into());
+            }
         }
         let of_server = |server: &&str| match self.unreadable.iter().find(|odd| odd.text("device_id") == Some(*server))
         {

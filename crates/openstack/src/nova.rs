@@ -92,7 +92,7 @@ impl Nova {
             (Some(name), _) if is_label_value(name) => Ok(Some(name.clone())),
             (Some(name), None) => {
                 let server = self.server_at(server, None).await?.map(|record| record.read()).transpose()?;
-                let id = server.and_then(|server| server.flavor.id);
+                let id = server.and_then(|server| server.flavor.id.clone());
                 Ok(id.or_else(|| Some(name.clone())))
             }
             (None, Some(id)) => {

@@ -1,5 +1,7 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind};
+use mooring_cloud::{Answer, Need, NodeQuery, Provider, TakeAnswer, Trouble, TroubleKind, gather_answers};
 use mooring_core::label_value;
 
 use crate::ProviderId;
@@ -10,7 +12,7 @@ use crate::locate::{History, Outcome, locate};
 use crate::machine::Site;
 use crate::neutron::Neutron;
 use crate::nova::Nova;
-use crate::server::Status;
+use crate::server::{Server, Status};
 
 pub(crate) struct OpenStack {
     session: Session,
@@ -42,30 +44,34 @@ impl Provider for OpenStack {
     }
 
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
+        gather_answers(self, nodes, need).await
+    }
+
+    async fn lookup_each(&self, nodes: &[NodeQuery], need: Need, take: &TakeAnswer<'_>) {
         let outcomes = locate(&self.nova, &self.history, nodes, self.site.region.as_deref(), need).await;
         let mut located = Vec::new();
-        let answer = |(index, outcome)| match outcome {
-            Outcome::Failed(trouble) => Answer::Unknown(trouble),
-            Outcome::Missing => Answer::NotFound,
-            Outcome::Found(server) if server.status == Status::Deleted => Answer::Gone,
-            Outcome::Found(mut server) if need == Need::Existence => {
-                server.attachments.clear();
-                self.site.machine_without_ports(*server).into()
-            }
-            Outcome::Found(server) if server.status == Status::Build => {
-                let message = format!("server {} is still being built", server.title());
-                Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, message))
-            }
-            Outcome::Found(server) => {
-                located.push(Located { index, server });
-                // This answer is replaced below.
-                Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, ""))
-            }
-        };
-        let mut answers: Vec<Answer> = outcomes.into_iter().enumerate().map(answer).collect();
+        for (index, outcome) in outcomes.into_iter().enumerate() {
+            let answer = match outcome {
+                Outcome::Failed(trouble) => Answer::Unknown(trouble),
+                Outcome::Missing => Answer::NotFound,
+                Outcome::Found(server) if server.status == Status::Deleted => Answer::Gone,
+                Outcome::Found(server) if need == Need::Existence => {
+                    let server = Server { attachments: Vec::new(), ..Arc::unwrap_or_clone(server) };
+                    self.site.machine_without_ports(server).into()
+                }
+                Outcome::Found(server) if server.status == Status::Build => {
+                    let message = format!("server {} is still being built", server.title());
+                    Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, message))
+                }
+                Outcome::Found(server) => {
+                    located.push(Located { index, server });
+                    continue;
+                }
+            };
+            take(index, answer);
+        }
         let describer = Describer::new(&self.nova, &self.neutron, &self.site, &self.empty_caches, nodes);
-        describer.describe(located, &mut answers).await;
-        answers
+        describer.describe(located, take).await;
     }
 
     fn region(&self) -> Option<String> {

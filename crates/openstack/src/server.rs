@@ -1,6 +1,7 @@
 //! What Nova says about a server.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use mooring_cloud::{Trouble, TroubleKind};
@@ -11,7 +12,7 @@ use serde::Deserialize;
 /// A server in a reply. One that cannot be read may still say whose it is.
 #[derive(Deserialize)]
 #[serde(from = "Record<ServerFields>")]
-pub(crate) struct ServerRecord(Result<Server, UnreadableRecord>);
+pub(crate) struct ServerRecord(Result<Arc<Server>, UnreadableRecord>);
 
 #[derive(Deserialize)]
 struct ServerFields {
@@ -92,7 +93,13 @@ pub(crate) struct Metadata {
 
 impl From<Record<ServerFields>> for ServerRecord {
     fn from(record: Record<ServerFields>) -> Self {
-        Self(record.into_result().map(Server::from).or_else(|record| deleted_server(&record).ok_or(record)))
+        Self(
+            record
+                .into_result()
+                .map(Server::from)
+                .or_else(|record| deleted_server(&record).ok_or(record))
+                .map(Arc::new),
+        )
     }
 }
 
@@ -145,7 +152,7 @@ impl ServerRecord {
     }
 
     /// The error concerns this server alone.
-    pub fn read(&self) -> Result<Server, Trouble> {
+    pub fn read(&self) -> Result<Arc<Server>, Trouble> {
         self.0.clone().map_err(|record| {
             let id = record.text("id").unwrap_or("without an id");
             let cause = if record.text("status") == Some("UNKNOWN") { ", as when its cell is down" } else { "" };

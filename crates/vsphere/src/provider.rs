@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use mooring_cloud::{Answer, Need, NodeQuery, Provider, lock};
+use mooring_cloud::{Answer, Need, NodeQuery, Provider, TakeAnswer, gather_answers, lock};
 
 pub(crate) use self::state::VSphere;
 
@@ -22,11 +22,15 @@ impl Provider for VSphere {
     }
 
     async fn lookup(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
+        gather_answers(self, nodes, need).await
+    }
+
+    async fn lookup_each(&self, nodes: &[NodeQuery], need: Need, take: &TakeAnswer<'_>) {
         self.watchers.get_or_init(|| {
             let watched = self.vcenters.iter().filter(|vcenter| vcenter.watch.is_wanted());
             watched.map(|vcenter| tokio::spawn(vcenter.clone().keep_watching()).abort_handle()).collect()
         });
-        self.answer(nodes, need).await
+        self.answer(nodes, need, take).await;
     }
 
     fn allows_deletion(&self) -> bool {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use mooring_cloud::{Answer, Trouble, digest};
-use mooring_core::Machine;
 use mooring_k8s::NodeRecord;
 
 use super::lanes::Lane;
+use super::packed::PackedMachine;
 use crate::action::ReadId;
 
 /// The answers of one read.
@@ -32,13 +32,22 @@ pub(crate) struct Reading {
 
 /// An [`Answer`] that subscribers can keep without a copy.
 pub(crate) enum MachineState {
-    Found(Arc<Machine>),
+    Found(Arc<PackedMachine>),
     Gone,
     NotFound,
     Unknown(Trouble),
 }
 
 impl MachineState {
+    pub fn into_answer(self) -> Answer {
+        match self {
+            Self::Found(machine) => machine.unpack().into(),
+            Self::Gone => Answer::Gone,
+            Self::NotFound => Answer::NotFound,
+            Self::Unknown(trouble) => Answer::Unknown(trouble),
+        }
+    }
+
     /// The trouble, if it is with the cloud as a whole and so says nothing of this machine.
     pub fn cloud_trouble(&self) -> Option<&Trouble> {
         match self {
@@ -51,7 +60,7 @@ impl MachineState {
 impl From<Answer> for MachineState {
     fn from(answer: Answer) -> Self {
         match answer {
-            Answer::Found(machine) => Self::Found(machine.into()),
+            Answer::Found(machine) => Self::Found(PackedMachine::new(*machine).into()),
             Answer::Gone => Self::Gone,
             Answer::NotFound => Self::NotFound,
             Answer::Unknown(trouble) => Self::Unknown(trouble),

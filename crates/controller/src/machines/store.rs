@@ -171,7 +171,13 @@ impl MachineStore {
     }
 
     /// `None` if the read was given up just before it ended.
-    pub fn finish(&mut self, id: ReadId, answers: Vec<Answer>, cache: &mut Cache, now: Instant) -> Option<Finished> {
+    pub fn finish(
+        &mut self,
+        id: ReadId,
+        answers: Vec<MachineState>,
+        cache: &mut Cache,
+        now: Instant,
+    ) -> Option<Finished> {
         match self.running.remove(&id)? {
             Running::Batch { lane, began, asked } => {
                 self.lanes[lane as usize].remove(|running| *running == id);
@@ -183,7 +189,8 @@ impl MachineStore {
                 Some(Finished::Batch(batch))
             }
             Running::Existence { began, nodes } => {
-                let answers: Vec<_> = nodes.into_iter().zip(answers).collect();
+                let answers: Vec<_> =
+                    nodes.into_iter().zip(answers.into_iter().map(MachineState::into_answer)).collect();
                 for (node, answer) in &answers {
                     if let Answer::Found(machine) = answer {
                         cache.cloud.regions.learn(node, machine);
@@ -201,11 +208,10 @@ fn unread_pinned_nodes(cache: &Cache) -> impl Iterator<Item = Arc<str>> {
 }
 
 /// Keeps the answers that are the latest word on their Node's machine, and notes in the cache what they show.
-fn sort_out(lane: Lane, began: Instant, asked: Vec<Asked>, answers: Vec<Answer>, cache: &mut Cache) -> Batch {
+fn sort_out(lane: Lane, began: Instant, asked: Vec<Asked>, answers: Vec<MachineState>, cache: &mut Cache) -> Batch {
     let size = asked.len();
     let mut batch = Batch { lane, began, size, is_complete: true, readings: Vec::with_capacity(size) };
-    for (asked, answer) in asked.into_iter().zip(answers) {
-        let state = MachineState::from(answer);
+    for (asked, state) in asked.into_iter().zip(answers) {
         let cloud_answered = state.cloud_trouble().is_none();
         if !cloud_answered {
             batch.is_complete = false;
@@ -221,7 +227,7 @@ fn sort_out(lane: Lane, began: Instant, asked: Vec<Asked>, answers: Vec<Answer>,
         if let MachineState::Found(machine) = &state
             && cache.node_selector.matches(&node.record.labels)
         {
-            cache.cloud.regions.learn(&node.record, machine);
+            cache.cloud.regions.learn(&node.record, &machine.outline());
         }
         batch.readings.push(Reading { node: asked.node, state, has_labels: asked.wants_labels });
     }

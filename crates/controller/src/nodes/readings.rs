@@ -51,11 +51,10 @@ impl NodeController {
             self.unseen_alarm.note_change(tracked.visibility);
         }
         match &reading.state {
-            MachineState::Found(machine) if context.cache.cloud.regions.is_namesake(&node, machine) => {
+            MachineState::Found(machine) if context.cache.cloud.regions.is_namesake(&node, &machine.outline()) => {
                 report_other_region(tracked, context);
             }
             MachineState::Found(machine) => {
-                self.fleet.observe(&node.facts_at(context.now.wall), machine);
                 tracked.observation = Some(Observation {
                     machine: machine.clone(),
                     read_at: batch.began,
@@ -64,6 +63,11 @@ impl NodeController {
                 });
                 self.rereads.cancel(name);
                 let is_routine = batch.lane == Lane::Refresh && node.is_initialised();
+                if is_routine && tracked.is_decided {
+                    self.unshown.push_back(name.clone());
+                } else {
+                    tracked.show_machine_to(&mut self.fleet, context.now);
+                }
                 let queue = if is_routine { &mut self.routine } else { &mut self.urgent };
                 queue.push_back(name.clone());
                 return;

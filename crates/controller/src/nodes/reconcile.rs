@@ -50,10 +50,11 @@ impl NodeController {
     pub(super) fn reconcile(&mut self, name: &Arc<str>, context: &mut Context<'_>) {
         // A Node that is not current is queued again once it is.
         let Some(tracked) = self.nodes.get_mut(name).filter(|tracked| tracked.is_current()) else { return };
+        tracked.show_machine_to(&mut self.fleet, context.now);
         let Some(observation) = tracked.observation.take() else { return };
-        let node = tracked.node.clone();
-        let decided = self.decide(&node, &observation.machine, context);
-        let update = Update::plan(node, observation, decided, &self.settings.labels, context.now);
+        let (node, machine) = (tracked.node.clone(), observation.machine.unpack());
+        let decided = self.decide(&node, &machine, context);
+        let update = Update::plan(node, observation, &machine, decided, &self.settings.labels, context.now);
         let Some(tracked) = self.nodes.get_mut(name) else { return };
         tracked.is_decided = true;
 
@@ -66,7 +67,7 @@ impl NodeController {
         note_problem(tracked, &update, verdict, context.now.instant);
         let addresses = if verdict == Verdict::Write { update.addresses() } else { &update.node.addresses };
         let primary = primary_of(addresses, None).filter(|_| update.node.is_initialised() || verdict == Verdict::Write);
-        let network = primary.and_then(|primary| update.observation.machine.network_of(primary));
+        let network = primary.and_then(|primary| machine.network_of(primary));
         tracked.network = network.map(|network| self.networks.join(network));
         context.suppose_addresses(name, (verdict == Verdict::DryRun).then(|| update.addresses()));
         let must_withdraw = tracked.unanswered.is_some() && verdict != Verdict::Write;

@@ -31,7 +31,9 @@ pub(crate) struct NodeController {
     pub(super) unseen_alarm: UnseenAlarm,
     /// Nodes with a reading to act on, which are new or for which something changed.
     pub(super) urgent: VecDeque<Arc<str>>,
-    /// Nodes with a reading from a refresh. They wait for the urgent ones.
+    /// Nodes of a refresh whose machines the fleet has yet to be shown. Until then it has an earlier sight of them.
+    pub(super) unshown: VecDeque<Arc<str>>,
+    /// Nodes with a reading from a refresh. They wait for the urgent ones, and until none is unshown.
     pub(super) routine: VecDeque<Arc<str>>,
     /// Nodes whose condition or request may be out of date. They wait for both.
     pub(super) unreported: VecDeque<Arc<str>>,
@@ -75,6 +77,7 @@ impl NodeController {
             data_time,
             unseen_alarm: UnseenAlarm::default(),
             urgent: VecDeque::new(),
+            unshown: VecDeque::new(),
             routine: VecDeque::new(),
             unreported: VecDeque::new(),
             report_retries: Timers::default(),

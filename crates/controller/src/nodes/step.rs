@@ -138,6 +138,11 @@ impl NodeController {
             }
         }
         self.unseen_alarm.check(&mut self.nodes, context);
+        for name in self.unshown.drain(..self.unshown.len().min(DECISIONS_PER_TICK)) {
+            if let Some(tracked) = self.nodes.get_mut(&name) {
+                tracked.show_machine_to(&mut self.fleet, context.now);
+            }
+        }
         for _ in 0..DECISIONS_PER_TICK {
             if !self.can_reconcile(context) {
                 break;
@@ -149,14 +154,14 @@ impl NodeController {
         self.review_moves(context);
         self.send_reports(context);
         let now = context.now.instant;
-        context.wake_at(self.can_reconcile(context).then_some(now));
+        context.wake_at((self.can_reconcile(context) || !self.unshown.is_empty()).then_some(now));
         context.wake_at(self.rereads.next_due());
         context.wake_at(self.rollout.next_review());
         context.wake_at(self.survey.next_wake(now));
     }
 
     fn can_reconcile(&self, context: &Context<'_>) -> bool {
-        let has_work = !self.urgent.is_empty() || !self.routine.is_empty();
+        let has_work = !self.urgent.is_empty() || (!self.routine.is_empty() && self.unshown.is_empty());
         let most_writes = self.settings.concurrent_writes + context.cache.extra_writes;
         has_work && self.writes.len() < most_writes
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mooring_cloud::{RepeatFilter, digest};
-use mooring_core::{NodeAddress, Policy};
+use mooring_core::{Fleet, NodeAddress, Policy};
 use mooring_k8s::NodeRecord;
 use mooring_k8s::events::{Severity, Subject};
 use mooring_k8s::node::moves::{MoveRequest, UnreadableRequest};
@@ -17,6 +17,7 @@ use super::update::{Observation, Update};
 use crate::action::Reasons;
 use crate::controller::Context;
 use crate::metrics::ControllerMetrics;
+use crate::time::Now;
 
 /// The stock controller's name as a source of Events, which dashboards may filter on.
 const COMPONENT: &str = "cloud-node-controller";
@@ -31,6 +32,8 @@ pub(super) struct TrackedNode {
     pub node: Arc<NodeRecord>,
     /// The machine as last read, until that has been acted on.
     pub observation: Option<Observation>,
+    /// A digest of what the fleet was last shown.
+    shown_to_fleet: u64,
     pub visibility: Visibility,
     /// Reads and writes in a row that did not bring the Node up to date.
     pub failures: u8,
@@ -106,6 +109,7 @@ impl TrackedNode {
             agreed_addresses: digest(&node.addresses),
             node,
             observation: None,
+            shown_to_fleet: 0,
             visibility: Visibility::Unknown,
             failures: 0,
             is_writing: false,
@@ -151,6 +155,15 @@ impl TrackedNode {
             self.observation = None;
         }
         asks_for_other_address || names_other_machine || was_overwritten || was_tainted_again || changed_request
+    }
+
+    /// Does nothing if there is no observation, or the fleet has last been shown the same.
+    pub fn show_machine_to(&mut self, fleet: &mut Fleet, now: Now) {
+        let Some(observation) = &self.observation else { return };
+        let sight = digest((observation.machine.digest(), &self.node.pin, &self.node.addresses));
+        if std::mem::replace(&mut self.shown_to_fleet, sight) != sight {
+            fleet.observe(&self.node.facts_at(now.wall), &observation.machine.unpack());
+        }
     }
 
     /// The Node's request, unless it has been answered. That of a new Node waits, since there is nothing to move yet.

@@ -12,13 +12,14 @@ use mooring_k8s::node::{LABELS_PENDING_ANNOTATION, UNINITIALISED_TAINT};
 use serde_json::{Map, Value, json};
 
 use crate::action::{Patch, Patches};
+use crate::machines::PackedMachine;
 use crate::time::Now;
 
 const WITHDRAWAL_ANNOTATION: &str = "mooring.node.cluster.x-k8s.io/withdrawn-write";
 
 /// A Node's machine, as one read found it.
 pub(super) struct Observation {
-    pub machine: Arc<Machine>,
+    pub machine: Arc<PackedMachine>,
     /// When that read began.
     pub read_at: Instant,
     /// The provider was asked for the labels too.
@@ -60,15 +61,15 @@ pub(super) struct Update {
 }
 
 impl Update {
-    /// `own_labels` are the operator's labels for every new Node.
+    /// `machine` is the observation's. `own_labels` are the operator's labels for every new Node.
     pub fn plan(
         node: Arc<NodeRecord>,
         observation: Observation,
+        machine: &Machine,
         Decided { decision, moved, guarded_by }: Decided,
         own_labels: &[(String, String)],
         now: Now,
     ) -> Self {
-        let machine = &observation.machine;
         let mut writes = match decision.addresses() {
             Some(addresses) => plan_writes(&node.facts_at(now.wall), machine, addresses, own_labels),
             None => Writes::default(),

@@ -1,5 +1,6 @@
 //! One Node as a possible member of a load balancer.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use mooring_cloud::load_balancer::{Backend, Wiring};
@@ -30,7 +31,7 @@ impl Labels for LabelsOf {
 
 pub(crate) fn wiring_of(state: &MachineState) -> Wiring {
     match state {
-        MachineState::Found(machine) => Wiring::Known(machine.nics.iter().map(slim_copy).collect()),
+        MachineState::Found(machine) => Wiring::Known(machine.unpack().nics.into_iter().map(slimmed).collect()),
         MachineState::Gone => Wiring::Gone,
         // Wrong credentials look the same, so the member stays until its Node goes.
         MachineState::NotFound => Wiring::Unknown("the cloud does not show its machine".into()),
@@ -39,14 +40,28 @@ pub(crate) fn wiring_of(state: &MachineState) -> Wiring {
 }
 
 /// Every Node's NICs stay in memory, so only what a load balancer needs is kept.
-fn slim_copy(nic: &Nic) -> Nic {
-    Nic { id: nic.id.clone(), kind: nic.kind, addresses: nic.addresses.clone(), ..Nic::default() }
+fn slimmed(nic: Nic) -> Nic {
+    Nic { id: nic.id, kind: nic.kind, addresses: nic.addresses, ..Nic::default() }
+}
+
+/// Pods' addresses outnumber the rest many times over, and come and go. `is_kept` names those that a Node uses.
+pub(super) fn without_pod_addresses(wiring: Wiring, is_kept: impl Fn(IpAddr) -> bool) -> Wiring {
+    let Wiring::Known(nics) = &wiring else { return wiring };
+    let slim_copy = |nic: &Nic| {
+        let addresses = nic.addresses.iter().filter(|address| !address.borrowed || is_kept(address.ip));
+        Nic { id: nic.id.clone(), kind: nic.kind, addresses: addresses.cloned().collect(), ..Nic::default() }
+    };
+    Wiring::Known(nics.iter().map(slim_copy).collect())
+}
+
+pub(super) fn ips_on(wiring: &Wiring) -> impl Iterator<Item = IpAddr> {
+    let nics = if let Wiring::Known(nics) = wiring { &nics[..] } else { &[] };
+    nics.iter().flat_map(|nic| &nic.addresses).map(|address| address.ip)
 }
 
 /// Whether the Node has InternalIPs, and all of them are on these NICs.
 pub(super) fn accounts_for(wiring: &Wiring, node: &NodeRecord) -> bool {
-    let Wiring::Known(nics) = wiring else { return false };
-    let on_nics: Vec<_> = nics.iter().flat_map(|nic| &nic.addresses).map(|address| address.ip).collect();
+    let on_nics: Vec<_> = ips_on(wiring).collect();
     let internal = node.addresses.iter().filter(|address| address.kind == AddressType::InternalIP);
     let published: Vec<_> = internal.filter_map(|address| address.ip()).collect();
     !published.is_empty() && published.iter().all(|ip| on_nics.contains(ip))
@@ -69,6 +84,7 @@ pub(super) fn exclusion(node: &NodeRecord) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
+    use mooring_core::Address;
     use serde_json::{Value, json};
 
     use super::*;
@@ -76,6 +92,14 @@ mod tests {
     fn node(name: &str, mut fields: Value) -> NodeRecord {
         fields["metadata"]["name"] = name.into();
         serde_json::from_str(&fields.to_string()).unwrap()
+    }
+
+    #[test]
+    fn a_pod_s_address_is_dropped_unless_the_node_uses_it() {
+        let address = |host, borrowed| Address { borrowed, ..Address::new([10, 0, 0, host].into()) };
+        let nic = Nic { addresses: vec![address(1, false), address(2, true), address(3, true)], ..Nic::default() };
+        let wiring = without_pod_addresses(Wiring::Known([nic].into()), |ip| ip == IpAddr::from([10, 0, 0, 3]));
+        assert_eq!(ips_on(&wiring).map(|ip| ip.to_string()).collect::<Vec<_>>(), ["10.0.0.1", "10.0.0.3"]);
     }
 
     #[test]

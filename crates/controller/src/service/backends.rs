@@ -4,14 +4,16 @@
 //! whose new addresses await a read of its machine is published with its old ones meanwhile.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mooring_cloud::Backoff;
 use mooring_cloud::load_balancer::{Backend, Wiring};
+use mooring_core::NodeAddress;
 use mooring_k8s::NodeRecord;
 
-use super::backend::{accounts_for, backend_of, exclusion, wiring_of};
+use super::backend::{accounts_for, backend_of, exclusion, ips_on, wiring_of, without_pod_addresses};
 use crate::cache::Cache;
 use crate::controller::Context;
 use crate::machines::{Batch, Lane, identity};
@@ -123,6 +125,8 @@ impl BackendTracker {
             let is_outdated = entry.stale_since.is_some_and(|since| batch.began < since);
             let wiring =
                 if context.cache.is_in_cloud(&entry.latest) { wiring_of(&reading.state) } else { Wiring::Foreign };
+            let in_use = entry.ips_in_use(context.cache);
+            let wiring = without_pod_addresses(wiring, |ip| in_use.contains(&ip));
             if is_unknown(&wiring) && self.retry_at.is_none() {
                 self.retry_at = Some(context.now.instant + self.retries.next_delay_with(context.random));
             }
@@ -204,6 +208,13 @@ impl Entry {
         } else {
             self.set_wiring(Wiring::Foreign);
         }
+    }
+
+    /// Those that a member may have: the Node's, and any that it had earlier.
+    fn ips_in_use(&self, cache: &Cache) -> Vec<IpAddr> {
+        let supposed = cache.dry_run_addresses.get(&self.latest.name).into_iter().flatten();
+        let published = self.latest.addresses.iter().chain(supposed).filter_map(NodeAddress::ip);
+        published.chain(self.known.iter().flat_map(|known| ips_on(&known.wiring))).collect()
     }
 
     /// This holds when the node controller has just written what a read showed us too, so a join costs one read.

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use mooring_cloud::{Answer, Need, NodeQuery, Provider};
+use mooring_cloud::{Need, NodeQuery, Provider, gather_answers};
 use tokio::time::Instant;
+
+use crate::machines::MachineState;
 
 /// The timer cannot make a shorter pause.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
@@ -16,11 +18,11 @@ pub(super) async fn read(
     queries: Vec<NodeQuery>,
     need: Need,
     in_background: bool,
-) -> Vec<Answer> {
+) -> Vec<MachineState> {
     if queries.is_empty() {
         return Vec::new();
     }
-    let lookup = provider.lookup(&queries, need);
+    let lookup = gather_answers(&*provider, &queries, need);
     if in_background { at_half_pace(lookup).await } else { lookup.await }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, Need, NodeQuery, in_process};
+use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, Need, NodeQuery, gather_answers, in_process};
 use mooring_lab::aws::FakeEc2;
 use mooring_lab::balancers::BalancerCloud;
 use mooring_lab::openstack::FakeOpenStack;
@@ -86,7 +86,7 @@ impl LiveCloud {
 
     pub fn read(&mut self, id: ReadId, queries: Vec<NodeQuery>, need: Need) {
         let provider = self.connection.as_ref().unwrap().provider.clone();
-        let call = async move { Input::MachinesRead(id, provider.lookup(&queries, need).await) };
+        let call = async move { Input::MachinesRead(id, gather_answers(&*provider, &queries, need).await) };
         self.calls.spawn_on(call, self.runtime.handle());
     }
 

@@ -222,7 +222,7 @@ impl World {
         match happening {
             Happening::Input(input) => self.step(vec![input]),
             Happening::Read(id, queries) => {
-                let answers = queries.iter().map(|query| self.cloud.answer(query)).collect();
+                let answers = queries.iter().map(|query| self.cloud.answer(query).into()).collect();
                 let delay = match self.cloud.fault {
                     Some(CloudFault::Hangs) => 120_000..120_001,
                     Some(CloudFault::Slow) => 1..15_000,

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use mooring_cloud::Trouble;
 
 use crate::server::{Server, ServerRecord};
@@ -6,13 +8,13 @@ use crate::server::{Server, ServerRecord};
 #[derive(Clone)]
 pub(crate) enum Outcome {
     /// Its status may be DELETED.
-    Found(Box<Server>),
+    Found(Arc<Server>),
     Missing,
     Failed(Trouble),
 }
 
 impl From<&ServerRecord> for Outcome {
     fn from(record: &ServerRecord) -> Self {
-        record.read().map_or_else(Self::Failed, |server| Self::Found(Box::new(server)))
+        record.read().map_or_else(Self::Failed, Self::Found)
     }
 }

@@ -1,6 +1,7 @@
 //! What identifies a Node's server.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
 use mooring_input::printable;
@@ -116,7 +117,7 @@ impl Namesakes {
         };
         if is_near && let Outcome::Found(server) = &mut outcome {
             let note = format!("No server is named {}, so it was taken to be {}.", printable(node), server.title());
-            server.notes.push(note);
+            Arc::make_mut(server).notes.push(note);
         }
         outcome
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
-use mooring_cloud::{Answer, Need, NodeQuery, Provider, Trouble, TroubleKind, lock};
+use mooring_cloud::{Answer, Need, NodeQuery, Provider, TakeAnswer, Trouble, TroubleKind, lock};
 
 use super::identity::{By, Identity};
 use super::state::{Binding, VSphere};
@@ -40,9 +40,9 @@ struct Case<'a> {
 }
 
 impl VSphere {
-    pub(super) async fn answer(&self, nodes: &[NodeQuery], need: Need) -> Vec<Answer> {
+    pub(super) async fn answer(&self, nodes: &[NodeQuery], need: Need, take: &TakeAnswer<'_>) {
         let late = Trouble::new(TroubleKind::Unreachable, "vCenter did not answer in time");
-        let mut answers = vec![Answer::Unknown(late); nodes.len()];
+        (0..nodes.len()).for_each(|position| take(position, Answer::Unknown(late.clone())));
         // Known VMs need no search, and those that need no labels may need no call. Neither waits for the others.
         let mut groups: [Vec<Case<'_>>; 4] = Default::default();
         for (position, node) in nodes.iter().enumerate() {
@@ -51,16 +51,13 @@ impl VSphere {
                     let case = self.case(position, node, identity);
                     groups[2 * usize::from(case.binding.is_some()) + usize::from(node.wants_labels)].push(case);
                 }
-                Err(trouble) => answers[position] = Answer::Unknown(trouble),
+                Err(trouble) => take(position, Answer::Unknown(trouble)),
             }
         }
         let groups = groups.into_iter().filter(|cases| !cases.is_empty());
         let groups: Vec<_> =
-            groups.map(|cases| tokio::time::timeout(LOOKUP_TIMEOUT, self.settle(cases, need))).collect();
-        for (position, answer) in join_all(groups).await.into_iter().flatten().flatten() {
-            answers[position] = answer;
-        }
-        answers
+            groups.map(|cases| tokio::time::timeout(LOOKUP_TIMEOUT, self.settle(cases, need, take))).collect();
+        join_all(groups).await;
     }
 
     fn case<'a>(&self, position: usize, node: &'a NodeQuery, identity: Identity) -> Case<'a> {
@@ -70,7 +67,7 @@ impl VSphere {
         Case { position, node, identity, binding, removed: false, unreadable: None, doubt: None, verdict: None }
     }
 
-    async fn settle(&self, mut cases: Vec<Case<'_>>, need: Need) -> Vec<(usize, Answer)> {
+    async fn settle(&self, mut cases: Vec<Case<'_>>, need: Need, take: &TakeAnswer<'_>) {
         cases.shrink_to_fit();
         let labels = need == Need::Addresses && cases[0].node.wants_labels;
         self.read_known(&mut cases, need, labels).await;
@@ -86,11 +83,16 @@ impl VSphere {
         for case in cases.iter_mut().filter(|case| case.verdict.is_none() && case.binding.is_none()) {
             case.verdict = self.stopped_since_found_by_name(case, labels).await.transpose();
         }
-        let mut answers: Vec<_> = cases.iter().map(|case| (case.position, self.conclude(case))).collect();
-        if labels {
+        if labels && self.vcenters.iter().any(|vcenter| vcenter.tags.is_some()) {
+            let mut answers: Vec<_> = cases.iter().map(|case| (case.position, self.conclude(case))).collect();
             self.label(&cases, &mut answers).await;
+            return answers.into_iter().for_each(|(position, answer)| take(position, answer));
         }
-        answers
+        for case in cases {
+            take(case.position, self.conclude(&case));
+            // A refresh makes no call, so nothing else would let a new Node's lookup run meanwhile.
+            tokio::task::coop::consume_budget().await;
+        }
     }
 
     async fn read_known(&self, cases: &mut [Case<'_>], need: Need, labels: bool) {
