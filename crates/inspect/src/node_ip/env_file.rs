@@ -130,7 +130,8 @@ fn flag_value_at(bytes: &[u8], at: usize) -> Option<Range<usize>> {
     };
     let start = insert_at + skipped;
     let length = count_while(&bytes[start..], |byte| !is_gap(byte));
-    let has_value = length > 0 && bytes[start] != b'-';
+    // After a space, a dash begins the next flag. After `=` it is part of the value.
+    let has_value = length > 0 && (bytes[start] != b'-' || insert_at > flag_end);
     Some(if has_value { start..start + length } else { insert_at..insert_at })
 }
 
@@ -237,6 +238,7 @@ mod tests {
             ("ARGS=--node-ip='10.9.9.9,fd00::9'\n", "ARGS=--node-ip='IP'\n"),
             ("ARGS=\"--node-ip=\"\n", "ARGS=\"--node-ip=IP\"\n"),
             ("ARGS=--node-ip --v=2\n", "ARGS=--node-ip=IP --v=2\n"),
+            ("ARGS=--node-ip=--v=2 -x\n", "ARGS=--node-ip=IP -x\n"),
             ("ARGS=--node_ip=10.9.9.9\n", "ARGS=--node_ip=IP\n"),
             ("ARGS=a\nARGS=--node-ip=::\n", "ARGS=a\nARGS=--node-ip=IP\n"),
             ("\u{feff}ARGS=--node-ip=10.9.9.9\r\n", "ARGS=--node-ip=IP\r\n"),
