@@ -14,17 +14,29 @@ use mooring_lab::process::Process;
 use mooring_lab::repository;
 
 /// Each target, with the files that seed it besides those in `fuzz/seeds/TARGET`.
-const TARGETS: [(&str, &[&str]); 9] = [
+const TARGETS: [(&str, &[&str]); 13] = [
+    ("aws", &[]),
     ("ec2", &[]),
+    ("env_file", &["crates/mooring/tests/released/0.1.0/node-ip/kubelet"]),
     ("flags", &[]),
     ("gcfg", &["examples/aws/cloud.conf", "examples/openstack/cloud.conf", "examples/vsphere/vsphere.conf"]),
     ("inventory", &["examples/multi-nic-inventory.yaml"]),
+    (
+        "kubernetes",
+        &[
+            "crates/k8s/testdata/nodes-list.pb",
+            "crates/k8s/testdata/nodes-watch.json",
+            "crates/k8s/testdata/nodes-watch.pb",
+        ],
+    ),
+    ("openstack", &[]),
     ("policy", &["examples/policy.yaml", "examples/aws/ipv6-inside.yaml", "examples/host/policy.yaml"]),
     (
         "saved",
         &[
             "examples/aws/describe-instances.json",
             "examples/host/bonded.json",
+            "examples/host/bonded.txt",
             "examples/openstack/nova-server.json",
             "examples/openstack/server-show-old.json",
             "examples/openstack/server-show.json",
@@ -74,7 +86,7 @@ fn fuzz(name: &str, examples: &[&str], seconds: u32) -> Result<bool> {
         fs::copy(seed, corpus.join(format!("seed-{index}"))).with_context(|| seed.display().to_string())?;
     }
     let mut command = cargo_fuzz();
-    command.args(["run", "--sanitizer=none", name, "--", "-max_len=8192", "-timeout=60", "-print_final_stats=1"]);
+    command.args(["run", "--sanitizer=none", name, "--", "-max_len=32768", "-timeout=60", "-print_final_stats=1"]);
     let mut process = Process::spawn(&format!("fuzz-{name}"), command.arg(format!("-max_total_time={seconds}")))?;
     let passed = process.wait()?.success();
     let log = process.log();
@@ -106,12 +118,13 @@ fn cargo_fuzz() -> Command {
 
 #[cfg(test)]
 mod tests {
-    use super::checks::{ec2, flags, gcfg, inventory, policy, saved, selectors, soap, yaml};
+    use super::checks::*;
     use super::*;
 
     #[test]
     fn every_target_has_seeds_and_its_checks_hold_on_them() {
-        let checks: [fn(&[u8]); TARGETS.len()] = [ec2, flags, gcfg, inventory, policy, saved, selectors, soap, yaml];
+        let checks: [fn(&[u8]); TARGETS.len()] =
+            [aws, ec2, env_file, flags, gcfg, inventory, kubernetes, openstack, policy, saved, selectors, soap, yaml];
         for ((name, examples), check) in TARGETS.into_iter().zip(checks) {
             let seeds = seeds(name, examples);
             assert!(!seeds.is_empty() && repository().join(format!("fuzz/src/bin/{name}.rs")).exists(), "{name}");

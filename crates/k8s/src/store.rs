@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use feed::{Event, Page, Watch};
+#[doc(hidden)]
+pub use feed::{read_list, read_watch};
 use kube::runtime::watcher;
 use mooring_cloud::{Backoff, RepeatFilter, lock};
 pub use services::{WatchedService, watch_services};

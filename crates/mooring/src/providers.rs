@@ -1,4 +1,4 @@
-//! The providers, by name. A new cloud adds one line to [`PROVIDERS`], and nothing else to the binary.
+//! The providers, by name. A new cloud adds its entry to [`PROVIDERS`], and nothing else to the binary.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,8 +8,11 @@ use mooring_cloud::{ConnectOptions, Connection, Context, Descriptor, StockContro
 use mooring_input::Diagnostic;
 
 const PROVIDERS: &[ProviderName] = &[
+    #[cfg(feature = "aws")]
     ProviderName(mooring_elb::DESCRIPTOR),
+    #[cfg(feature = "openstack")]
     ProviderName(mooring_octavia::DESCRIPTOR),
+    #[cfg(feature = "vsphere")]
     ProviderName(mooring_vsphere::DESCRIPTOR),
     ProviderName(mooring_metal::DESCRIPTOR),
 ];
@@ -91,7 +94,7 @@ pub fn all() -> impl Iterator<Item = ProviderName> {
 pub fn choices() -> String {
     let mut names: Vec<&str> = descriptors().map(Descriptor::name).collect();
     let last = names.pop().unwrap_or_default();
-    format!("{} or {last}", names.join(", "))
+    if names.is_empty() { last.to_owned() } else { format!("{} or {last}", names.join(", ")) }
 }
 
 /// A provider's context with this process's environment.

@@ -12,8 +12,7 @@ use mooring_core::Machine;
 use mooring_input::{Diagnostic, MIB, Source};
 use mooring_inspect::snapshot::Gaps;
 
-use self::formats::Content;
-pub use self::formats::{NODES_COMMAND, listing_commands};
+pub use self::formats::{Content, NODES_COMMAND, listing_commands, read_content};
 pub use self::objects::SavedObjects;
 use crate::cli::shared::read_file_or_stdin;
 use crate::providers::ProviderName;
@@ -57,7 +56,7 @@ impl Saved {
         let mut saved = Self { objects: SavedObjects::default(), machine_files: Vec::new(), time: Timestamp::now() };
         let read = |path: &PathBuf| -> Result<_, Diagnostic> {
             let source = read_file_or_stdin(path, SIZE_LIMIT)?;
-            Ok((formats::read(&source, context)?, source))
+            Ok((read_content(&source, context)?, source))
         };
         for batch in paths.chunks(FILES_AT_ONCE) {
             let files = std::thread::scope(|scope| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
+use mooring_controller::ClusterRange;
 use mooring_core::{LabelSelector, Policy, Selector, is_label_key, label_value, parse_pin};
 
 use super::{flag_values, go_style};
@@ -21,11 +22,18 @@ pub fn flags(data: &[u8]) {
     let mut rest = normalised.iter();
     assert!(given.iter().skip(2).filter(is_plain).all(|arg| rest.any(|kept| kept == arg)), "{normalised:?}");
 
+    let words: Vec<String> = given.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let refusals = mooring::fuzzing::read_command(&words);
+    assert!(refusals.iter().all(|refusal| !refusal.is_empty()), "{refusals:?}");
+
     for arg in normalised.iter().filter_map(|arg| arg.to_str()) {
         let value = arg.split_once('=').map_or(arg, |(_, value)| value);
         check_duration(value);
         if let Ok((key, value)) = flag_values::label(value) {
             assert!(is_valid_key(&key) && is_valid_value(&value), "the API server refuses {key}={value}");
+        }
+        if let Ok(range) = ClusterRange::parse(value) {
+            assert_eq!(ClusterRange::parse(&range.to_string()), Ok(range));
         }
         let _ = Policy::default().add_prefer_flag("--node-ips", value);
     }

@@ -1,8 +1,9 @@
-//! The two file syntaxes. Whatever is read must read the same when it is written out again.
+//! The three file syntaxes. Whatever is read must read the same when it is written out again.
 
 use mooring_input::gcfg::Config;
 use mooring_input::yaml::Node;
 use mooring_input::{Diagnostic, Source};
+use mooring_inspect::node_ip::EnvFile;
 
 use super::read_file;
 
@@ -25,6 +26,17 @@ pub fn yaml(data: &[u8]) {
         rewrite_yaml(&Node::parse(source)?, &mut text);
         Ok(if text.len() > LONGEST_REWRITE { "~".to_owned() } else { text })
     });
+}
+
+pub fn env_file(data: &[u8]) {
+    let parse = |bytes| EnvFile::parse("input".to_owned(), "KUBELET_EXTRA_ARGS", bytes);
+    let Ok(file) = parse(data.to_vec()) else { return };
+    let _ = file.node_ips();
+    let Some(written) = file.updated("10.0.0.5") else { return };
+    let shown = written.escape_ascii().to_string();
+    let file = parse(written).unwrap_or_else(|error| panic!("{error}: {shown}"));
+    assert_eq!(file.node_ips(), Ok(vec![[10, 0, 0, 5].into()]), "{shown}");
+    assert_eq!(file.updated("10.0.0.5"), None, "the next run writes again: {shown}");
 }
 
 fn check_rewrite(data: &[u8], rewrite: impl Fn(&Source) -> Result<String, Diagnostic>) {

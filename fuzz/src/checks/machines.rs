@@ -25,8 +25,9 @@ pub fn inventory(data: &[u8]) {
     check_choices(&read_file(data, mooring_metal::read_inventory).unwrap_or_default());
 }
 
-/// The JSON that `explain --from` takes. Every reader is shown every input.
+/// The files that `--from` and `apply` take. Every reader is shown every input.
 pub fn saved(data: &[u8]) {
+    let _ = (read_file(data, mooring::fuzzing::read_saved), read_file(data, mooring::fuzzing::read_plan));
     for read in [
         mooring_openstack::read_snapshot,
         mooring_aws::read_snapshot,

@@ -3,7 +3,9 @@
 //! xtask's tests include this folder too, so that it is linted and run on the seeds with no nightly toolchain.
 
 mod arguments;
+mod clouds;
 mod files;
+mod kubernetes;
 mod machines;
 mod xml;
 
@@ -21,7 +23,9 @@ mod go_style;
 mod soap_xml;
 
 pub use arguments::{flags, selectors};
-pub use files::{gcfg, yaml};
+pub use clouds::{aws, openstack};
+pub use files::{env_file, gcfg, yaml};
+pub use kubernetes::kubernetes;
 pub use machines::{inventory, policy, saved};
 use mooring_input::{Diagnostic, Source};
 pub use xml::{ec2, soap};

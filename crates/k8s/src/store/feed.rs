@@ -253,6 +253,27 @@ impl Identity {
     }
 }
 
+/// For fuzzing: the Nodes of one page of a list.
+pub fn read_list(reply: &[u8]) -> Result<Vec<NodeRecord>, ApiError> {
+    Page::read(reply).map(|page| page.nodes)
+}
+
+/// For fuzzing: the version of each event in a watch that arrives in pieces of this size.
+pub fn read_watch(stream: &[u8], is_protobuf: bool, piece_size: usize) -> Result<Vec<String>, ApiError> {
+    Ok(events(stream, is_protobuf, piece_size)?.iter().map(|event| event.version().to_owned()).collect())
+}
+
+fn events(stream: &[u8], is_protobuf: bool, piece_size: usize) -> Result<Vec<Event>, ApiError> {
+    let (mut frames, mut events) = (Frames { is_protobuf, ..Frames::default() }, Vec::new());
+    for piece in stream.chunks(piece_size) {
+        frames.push(piece);
+        while let Some(event) = frames.next()? {
+            events.push(event);
+        }
+    }
+    Ok(events)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -262,17 +283,6 @@ mod tests {
         [include_bytes!("../../testdata/nodes-list.json"), include_bytes!("../../testdata/nodes-list.pb")];
     const WATCHES: [&[u8]; 2] =
         [include_bytes!("../../testdata/nodes-watch.json"), include_bytes!("../../testdata/nodes-watch.pb")];
-
-    fn events(stream: &[u8], is_protobuf: bool, piece_size: usize) -> Result<Vec<Event>, ApiError> {
-        let (mut frames, mut events) = (Frames { is_protobuf, ..Frames::default() }, Vec::new());
-        for piece in stream.chunks(piece_size) {
-            frames.push(piece);
-            while let Some(event) = frames.next()? {
-                events.push(event);
-            }
-        }
-        Ok(events)
-    }
 
     #[test]
     fn a_list_reads_the_same_in_both_encodings() {

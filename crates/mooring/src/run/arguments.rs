@@ -43,7 +43,11 @@ impl Arguments {
                 Err(error) => refusals.push(take_refused(&mut words, &error)?),
             }
         };
-        let checks = [flags.settings().err(), flags.election.settings().err(), flags.serving.tls_settings().err()];
+        let checks = [
+            flags.settings().and_then(|_| flags.more_settings()).err(),
+            flags.election.settings().err(),
+            flags.serving.tls_settings().err(),
+        ];
         refusals.extend(checks.into_iter().flatten().map(|error| format!("{error:#}")));
         Some(Self { flags, refusals })
     }
@@ -161,6 +165,12 @@ mod tests {
             (arguments.cluster_name(), arguments.flags_without_effect()),
             ("prod", vec!["--allocate-node-cidrs".into()])
         );
+    }
+
+    #[test]
+    fn tags_that_would_stop_the_start_are_a_refusal() {
+        let line = "m --cloud-provider=aws --controllers=*,tagging --resources=instance --tags=team";
+        assert!(read(line).unwrap().refusals[0].starts_with("--tags: "));
     }
 
     #[test]

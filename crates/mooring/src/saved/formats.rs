@@ -16,14 +16,14 @@ const JSON_GROWTH_LIMIT: usize = 3;
 /// kubectl puts `apiVersion` first, and the API server second.
 const HEAD: usize = 200;
 
-pub(super) enum Content {
+pub enum Content {
     Objects(SavedObjects),
     Listing(ProviderName, Listing),
     Inventory,
     Host(Vec<Machine>),
 }
 
-pub(super) fn read(source: &Source, context: &Context) -> Result<Content, Diagnostic> {
+pub fn read_content(source: &Source, context: &Context) -> Result<Content, Diagnostic> {
     let text = source.text().trim_start();
     if text.is_empty() {
         return Err(source.error("the file is empty", give_a_known_format()));

@@ -1,17 +1,14 @@
-//! `cargo xtask demo`.
-
-mod report;
+//! The five machines, and what is shown of each.
 
 use std::path::PathBuf;
 
 use anstream::println;
 use anyhow::{Result, ensure};
+use mooring_lab::terminal::{interrupted, shell_quote};
 use mooring_lab::tools::{self, Progress};
 use mooring_lab::{Cluster, ClusterOptions, Controller, Launch, Node, NodeSpec, Scope, repository};
 
-use self::report::{BOLD, Explanation};
-use crate::cargo;
-use crate::lab::{interrupted, shell_quote};
+use crate::report::{self, BOLD, Explanation};
 
 const INVENTORY_PATH: &str = "examples/multi-nic-inventory.yaml";
 const INVENTORY: &str = include_str!("../../examples/multi-nic-inventory.yaml");
@@ -22,13 +19,13 @@ const WRONG_POLICY: &str = "pools:
     moves: {when: approved}
 ";
 const PUBLISH_ALL: &str = "--publish=all";
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// Leave the cluster and the controller running for kubectl, until Ctrl-C
-    #[arg(long)]
-    keep: bool,
-}
+const NEXT_STEPS: [(&str, &str); 4] = [
+    ("Keep this cluster running, and look at it with kubectl", "cargo demo --keep"),
+    ("Install the command, with every provider", "cargo install --locked --path crates/mooring"),
+    ("See why an EC2 instance would get its address", "mooring explain --from examples/aws/describe-instances.json"),
+    ("Check the Nodes of your own cluster. It only reads", "mooring audit"),
+];
+const FIRST_CLUSTER: &str = "docs/get-started/first-cluster.md";
 
 struct Case {
     node: &'static str,
@@ -71,8 +68,9 @@ const CASES: [Case; 5] = [
     },
 ];
 
-pub async fn run(args: Args) -> Result<()> {
-    let mooring = cargo::mooring().await?;
+pub async fn run(mooring: PathBuf, keeps_cluster: bool) -> Result<()> {
+    // Otherwise a download would pass for a slow start.
+    tools::kubernetes("etcd")?;
     let progress = Progress::start("starting etcd and kube-apiserver on loopback");
     let cluster = Cluster::start(ClusterOptions::default()).await?;
     progress.finish();
@@ -104,18 +102,21 @@ pub async fn run(args: Args) -> Result<()> {
     controller.stop().await;
     controller = demo.show_held_move().await?;
 
-    if args.keep {
+    if keeps_cluster {
         controller.stop().await;
         controller = demo.start(&[]).await;
         demo.scope.wait_node(last.node, "its first addresses", |node| node.ips() == before.ips()).await;
         let interrupted = interrupted()?;
         demo.invite();
         interrupted.await;
-    } else {
-        println!("\nAdd --keep to look at this cluster with kubectl.");
     }
     drop((controller, cluster));
-    println!("Stopped the controller and the cluster, and removed their data.");
+    println!("\nStopped the controller and the cluster, and removed their data.");
+    report::heading("What to try next", "Each runs from this folder.");
+    for (purpose, command) in NEXT_STEPS {
+        println!("\n  # {purpose}\n  {BOLD}{command}{BOLD:#}");
+    }
+    println!("\nTo run it in a cluster, follow {FIRST_CLUSTER}.");
     Ok(())
 }
 
