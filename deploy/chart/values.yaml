@@ -4,7 +4,7 @@
 provider: ""
 
 image:
-  # Required: where you pushed the image that `cargo xtask dist` builds.
+  # Required: where you pushed the image.
   repository: ""
   # Default: the chart's appVersion.
   tag: ""
@@ -115,8 +115,8 @@ rbac:
     # - {kind: Group, name: operators}
 
 replicas: 2
-# How many replicas an upgrade stops at once. Default: 1 if Helm finds a Node for every replica, else all of them,
-# because a replica that waits for a free host port would block the upgrade for ever.
+# How many replicas an upgrade stops at once. Default: 1. If Helm sees the Nodes and cannot find one for every replica,
+# it is all of them, because a replica that waits for a free host port would block the upgrade for ever.
 maxUnavailable: null
 podDisruptionBudget:
   enabled: true

@@ -42,6 +42,8 @@ use crate::{Cluster, ClusterOptions};
 /// The clouds that have a fake.
 pub const CLOUDS: [&str; 3] = ["aws", "openstack", "vsphere"];
 const WAVES_BETWEEN_API_RESTARTS: usize = 10;
+/// A new process grows as it first opens its connections, fills its buffers and deletes Nodes.
+const WARM_UP_WAVES: usize = 3;
 
 #[derive(Clone)]
 pub struct Options {
@@ -182,7 +184,7 @@ impl Run {
     async fn soak(&mut self) -> Result<()> {
         self.trial.start_replicas(&[]).await;
         let mut visitors = Vec::new();
-        for wave in 1..=self.options.waves {
+        for wave in 1..=WARM_UP_WAVES + self.options.waves {
             let weather = Weather::ALL[self.random.usize(..Weather::ALL.len())];
             let spell = self.trial.begin(weather, self.random.u64(..));
             visitors = self.trial.fleet.turn_over(visitors, self.options.nodes).await?;
@@ -193,6 +195,9 @@ impl Run {
             self.count(weather, struck);
             if !self.trial.converge(CONVERGE_TIMEOUT).await? {
                 break;
+            }
+            if wave <= WARM_UP_WAVES {
+                continue;
             }
             let leader = self.trial.replicas.leader(None).await?;
             let kib = self.memory.sample(self.trial.replicas.pid(leader))?;

@@ -1,6 +1,7 @@
 //! etcd and kube-apiserver.
 
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 use http::Method;
@@ -132,6 +133,13 @@ impl Cluster {
         self.api_server.as_ref()
     }
 
+    /// Starts kube-controller-manager or kube-scheduler as the administrator, with no Lease and no port.
+    pub fn run_component(&self, program: &str, flags: &[&str]) -> Result<Process> {
+        let mut command = Command::new(tools::kubernetes(program)?);
+        command.current_dir(self.dir()).args(["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0"]);
+        Process::spawn(program, command.args(tools::no_plain_http("--port")?).args(flags))
+    }
+
     /// Kills the API server. etcd keeps the data.
     pub fn stop(&mut self) {
         self.api_server = None;
@@ -142,7 +150,13 @@ impl Cluster {
         self.stop();
         let bind = if self.options.netns.is_some() { "0.0.0.0" } else { "127.0.0.1" };
         let mut command = command_in(self.options.netns.as_ref(), tools::kubernetes("kube-apiserver")?);
-        command.current_dir(self.dir.path()).args(API_SERVER_FLAGS).args([
+        // A flag that takes a list would add to the lab's, and not replace it.
+        let name = |flag: &str| flag.split('=').next().map(str::to_owned);
+        let is_replaced = |flag: &str| self.options.flags.iter().any(|given| name(given) == name(flag));
+        command
+            .args(API_SERVER_FLAGS.iter().filter(|flag| !is_replaced(flag)))
+            .args(tools::no_plain_http("--insecure-port")?);
+        command.current_dir(self.dir.path()).args([
             format!("--etcd-servers={}", self.etcd_url),
             format!("--bind-address={bind}"),
             format!("--secure-port={}", self.port),

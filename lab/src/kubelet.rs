@@ -44,7 +44,7 @@ pub(crate) fn install() -> Result<[PathBuf; 3]> {
 pub struct Testbed {
     kubelet: Option<Process>,
     machine: Process,
-    _signer: Process,
+    _controller_manager: Process,
     cluster: Cluster,
     /// The machine's network: for [`Launch::netns`](crate::Launch::netns), and to add addresses to.
     pub machine_net: Netns,
@@ -67,6 +67,11 @@ impl Testbed {
 
     /// Starts everything but the kubelet.
     pub async fn start() -> Result<Self> {
+        Self::start_with(&[], "csrsigning").await
+    }
+
+    /// With further flags for the API server, and these of kube-controller-manager's controllers.
+    pub async fn start_with(api_server_flags: &[&str], controllers: &str) -> Result<Self> {
         let programs = tokio::task::spawn_blocking(install).await??;
         let (machine_net, control_net, storage_net) = (Netns::new().await?, Netns::new().await?, Netns::new().await?);
         let subnet = |address| format!("{address}/24");
@@ -80,21 +85,18 @@ impl Testbed {
             "--kubelet-certificate-authority=ca.crt",
         ];
         let options = ClusterOptions {
-            flags: flags.map(str::to_owned).into(),
+            flags: flags.iter().chain(api_server_flags).map(|&flag| flag.to_owned()).collect(),
             netns: Some(control_net.clone()),
             names: vec![Self::API_SERVER.to_owned()],
         };
         let cluster = Cluster::start(options).await?;
-        let mut signer = Command::new(tools::kubernetes("kube-controller-manager")?);
-        signer.current_dir(cluster.dir()).args([
-            "--kubeconfig=kubeconfig",
-            "--controllers=csrsigning",
+        let manager_flags = [
+            &format!("--controllers={controllers}"),
             "--cluster-signing-cert-file=ca.crt",
             "--cluster-signing-key-file=ca.key",
-            "--leader-elect=false",
-            "--secure-port=0",
-        ]);
-        let _signer = Process::spawn("kube-controller-manager", &mut signer)?;
+            "--root-ca-file=ca.crt",
+        ];
+        let _controller_manager = cluster.run_component("kube-controller-manager", &manager_flags)?;
 
         let dir = Scratch::new("machine")?;
         write_files(&dir, &cluster, &programs)?;
@@ -105,7 +107,17 @@ impl Testbed {
         machine.arg(repository().join("lab/kubelet/machine.sh")).arg(dir.path()).arg(Self::NODE);
         let mut machine = Process::spawn("containerd", machine.env_clear().env("PATH", &path))?;
         machine.wait_for_line("machine is ready").await?;
-        Ok(Self { kubelet: None, machine, _signer, cluster, machine_net, control_net, storage_net, path, dir })
+        Ok(Self {
+            kubelet: None,
+            machine,
+            _controller_manager,
+            cluster,
+            machine_net,
+            control_net,
+            storage_net,
+            path,
+            dir,
+        })
     }
 
     pub fn api(&self) -> &Api {
@@ -122,20 +134,28 @@ impl Testbed {
         access_from_machine(&self.cluster).kubeconfig()
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Runs a program on the machine. `ctr` and `kubeadm` are on its `PATH`.
+    pub fn command(&self, program: &str) -> Command {
+        let (mut command, pid) = (Command::new("nsenter"), self.machine.pid());
+        command.env_clear().env("PATH", &self.path).args(["--mount", "--uts", "--ipc", "--net"]);
+        command.args([format!("--target={pid}"), format!("--pid=/proc/{pid}/ns/pid_for_children")]).arg(program);
+        command
+    }
+
     /// Starts or restarts the kubelet with `--cloud-provider=external` and `flags`, and waits for its Node to exist.
     pub async fn start_kubelet(&mut self, flags: &[&str]) -> Node {
+        self.start_kubelet_with_only(&[&["--cloud-provider=external"], flags].concat()).await
+    }
+
+    pub async fn start_kubelet_with_only(&mut self, flags: &[&str]) -> Node {
         self.stop_kubelet();
-        let (pid, dir) = (self.machine.pid(), self.dir.path().display());
-        let mut command = Command::new("nsenter");
-        command.env_clear().env("PATH", &self.path).args(["--mount", "--uts", "--ipc", "--net"]).args([
-            format!("--target={pid}"),
-            format!("--pid=/proc/{pid}/ns/pid_for_children"),
-            "kubelet".to_owned(),
-            format!("--config={dir}/kubelet.yaml"),
-            format!("--kubeconfig={dir}/kubeconfig"),
-        ]);
-        let mut kubelet = Process::spawn("kubelet", command.args(["--cloud-provider=external", "--v=2"]).args(flags))
-            .expect("nsenter runs");
+        let (mut command, dir) = (self.command("kubelet"), self.dir.path().display());
+        command.args([format!("--config={dir}/kubelet.yaml"), format!("--kubeconfig={dir}/kubeconfig")]);
+        let mut kubelet = Process::spawn("kubelet", command.arg("--v=2").args(flags)).expect("nsenter runs");
         kubelet.wait_for_line("Successfully registered node").await.expect("the kubelet registers");
         self.kubelet = Some(kubelet);
         self.api().node(Self::NODE).await

@@ -41,6 +41,7 @@
 //! | Hold up writes to Nodes | [`HungWebhook`] |
 //! | Run a real kubelet and pods | [`kubelet`], [`netns`] |
 //! | Drill a fake cloud's load balancers | [`balancers`] |
+//! | Run the first release | [`release`] |
 //! | Build a fake cloud | [`fake`], [`tls`] |
 //! | Reach OpenStack, moto or the vSphere simulator | [`servers`] |
 //!
@@ -57,8 +58,10 @@ pub mod kubelet;
 pub mod netns;
 pub mod openstack;
 pub mod process;
+pub mod release;
 pub mod rights;
 pub mod servers;
+pub mod terminal;
 pub mod tls;
 pub mod tools;
 pub mod vsphere;

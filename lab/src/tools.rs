@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,8 @@ use anyhow::{Context, Result};
 use crate::process::{Process, Scratch};
 
 const LOCK: &str = include_str!("../tools.lock");
+/// The variable that names another version of Kubernetes than the pinned one.
+pub const KUBERNETES_VERSION: &str = "MOORING_LAB_KUBERNETES_VERSION";
 
 /// `MOORING_LAB_CACHE`, or `mooring-lab` in the user's cache folder.
 pub fn cache_dir() -> PathBuf {
@@ -42,7 +45,7 @@ pub fn cached(name: &str, inputs: &[&str], build: impl FnOnce(&Path) -> Result<(
         return Ok(dir);
     }
     fs::create_dir_all(&cache).with_context(|| format!("cannot create {}; set MOORING_LAB_CACHE", cache.display()))?;
-    let progress = Progress::start(format!("installing {name} (first use only)"));
+    let progress = Progress::start(format!("installing {name} into {} (first use only)", cache.display()));
     let lock = File::create(dir.with_extension("lock"))?;
     lock.lock()?;
     if !done.exists() {
@@ -64,9 +67,36 @@ pub(crate) fn pins(group: &str) -> Result<Vec<&'static str>> {
         .with_context(|| format!("lab/tools.lock has no group {group:?}"))
 }
 
+/// The version of Kubernetes that `lab/tools.lock` pins.
+pub fn pinned_kubernetes() -> &'static str {
+    let pin = LOCK.split_whitespace().find_map(|pin| pin.strip_prefix("kubernetes-server="));
+    pin.expect("lab/tools.lock pins kubernetes-server")
+}
+
+fn with_chosen_kubernetes(pin: &str) -> String {
+    match (pin.split_once('='), std::env::var(KUBERNETES_VERSION)) {
+        (Some((package @ ("kubernetes-server" | "kubernetes-client" | "kubernetes-node"), _)), Ok(version)) => {
+            format!("{package}={version}")
+        }
+        _ => pin.to_owned(),
+    }
+}
+
+/// The 34 of 1.34, from the API server's own program.
+pub fn kubernetes_minor() -> Result<u32> {
+    static MINOR: OnceLock<u32> = OnceLock::new();
+    if let Some(minor) = MINOR.get() {
+        return Ok(*minor);
+    }
+    let output = Command::new(kubernetes("kube-apiserver")?).arg("--version").output()?;
+    let minor = String::from_utf8_lossy(&output.stdout).split('.').nth(1).and_then(|minor| minor.parse().ok());
+    minor.map(|minor| *MINOR.get_or_init(|| minor)).context("kube-apiserver does not tell its version")
+}
+
 /// The `bin` folder of a group of `lab/tools.lock`.
 pub fn bin_dir(group: &str) -> Result<PathBuf> {
-    let pins = pins(group)?;
+    let pins: Vec<String> = pins(group)?.into_iter().map(with_chosen_kubernetes).collect();
+    let pins: Vec<&str> = pins.iter().map(String::as_str).collect();
     let prefix = cached(group, &pins, |dir| {
         let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).context(
             "the lab takes its servers from conda-forge: put micromamba, mamba or conda on PATH \
@@ -121,6 +151,11 @@ pub fn kubernetes(program: &str) -> Result<PathBuf> {
         anyhow::ensure!(!required, "KUBEBUILDER_ASSETS is set, but {} does not exist", path.display());
     }
     Ok(bin_dir("kubernetes")?.join(program))
+}
+
+/// `flag=0` for the versions whose programs would also serve plain HTTP, on a fixed port.
+pub fn no_plain_http(flag: &str) -> Result<Option<String>> {
+    Ok((kubernetes_minor()? < 22).then(|| format!("{flag}=0")))
 }
 
 /// The path of `kubectl`.

@@ -1,11 +1,11 @@
-//! `cargo xtask demo`, which starts a cluster of its own.
+//! `cargo demo`, which starts a cluster of its own.
 
 use std::path::Path;
 
-use mooring_lab::{Controller, Launch, Signal, tools, wait};
+use mooring_lab::{Controller, Launch, Signal, repository, tools, wait};
 
 fn demo() -> Launch {
-    Launch::xtask().arg("demo")
+    Launch::xtask().program(std::env::var("MOORING_DEMO").expect("cargo xtask test sets MOORING_DEMO"))
 }
 
 #[tokio::test]
@@ -35,6 +35,11 @@ async fn the_demo_shows_each_case_with_its_reasons_and_cleans_up() {
     assert_eq!(by_pin, [false, true, false, true, true, true], "{text}");
     assert!(rows("held")[0].contains("from 10.1.0.34 to 10.128.0.34") && text.contains("apply + 0s"), "{text}");
     assert_eq!(rows("keeps"), ["InternalIP 10.1.0.34, InternalIP 10.128.0.34"]);
+    let next = text.split_once("What to try next").unwrap().1;
+    let explain = next.lines().find_map(|line| line.trim().strip_prefix("mooring explain ")).unwrap();
+    let explain = explain.replace("examples/", &format!("{}/examples/", repository().display()));
+    Launch::new(["explain"]).args(explain.split(' ')).run().await.expect_code(0);
+    assert!(repository().join(next.trim_end().trim_end_matches('.').rsplit(' ').next().unwrap()).is_file(), "{next}");
     assert!(!text.contains('\x1b'), "colour in a pipe: {text:?}");
 
     let mut left = std::fs::read_dir(temporary.path()).unwrap().map(|entry| entry.unwrap().file_name());

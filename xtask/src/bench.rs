@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use mooring_lab::release;
 
 use self::results::{Case, Cloud, Results, Runner};
 use self::stage::{Programs, Stage};
@@ -32,7 +33,7 @@ const CROWD: usize = 10;
 #[derive(clap::Args)]
 pub struct Args {
     /// Cluster sizes. The smallest is also run among ten times as many other machines
-    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "500,1000,5000")]
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "500,1000,5000,15000")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=20_000))]
     nodes: Vec<u16>,
 
@@ -48,11 +49,19 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     peer: Option<PathBuf>,
 
+    /// Also measure a refresh of release 0.1.0, which is built on first use
+    #[arg(long)]
+    first_release: bool,
+
+    /// Stop after the cold starts and the steady state
+    #[arg(long, conflicts_with_all = ["dense", "files", "balancers", "routes"])]
+    nodes_only: bool,
+
     /// Where to draw the chart [default: target/bench.svg]
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
 
-    /// Run only the case of 600 EC2 instances with 750 addresses each, which otherwise ends a run that includes AWS
+    /// Run only the EC2 instances with 750 addresses each, which otherwise end a run that includes AWS
     #[arg(long, conflicts_with_all = ["nodes", "clouds", "rounds", "peer", "chart"])]
     dense: bool,
 
@@ -85,9 +94,11 @@ pub async fn run(args: Args) -> Result<()> {
     let mooring = match cargo::given_mooring() {
         Some(path) => path,
         None if args.quick => cargo::mooring().await?,
-        None => crate::dist::build().await?,
+        None => release::static_binary(None)?,
     };
-    let programs = Programs { mooring, peer: args.peer.as_deref().map(std::path::absolute).transpose()? };
+    let first_release = args.first_release.then(release::first_binary).transpose()?;
+    let programs =
+        Programs { mooring, first_release, peer: args.peer.as_deref().map(std::path::absolute).transpose()? };
 
     if args.dense {
         return dense::measure(&programs, args.quick).await;
@@ -118,7 +129,7 @@ pub async fn run(args: Args) -> Result<()> {
     outcome?;
     std::fs::write(&chart, chart::svg(&results))?;
     eprintln!("The chart is in {}", chart.display());
-    if args.quick {
+    if args.quick || args.nodes_only {
         return Ok(());
     }
     if clouds.contains(&Cloud::Aws) {
@@ -182,7 +193,8 @@ async fn measure(case: Case, programs: &Programs, quick: bool, results: &mut Res
     let measured = results.entry(case).or_default();
     measured.cold.push(cold);
     if let Some(launch) = launch.filter(|_| measured.steady.is_none() && case.runner != Runner::PeerDefaults) {
-        measured.steady = Some(steady::measure(&mut stage, launch, quick).await?);
+        let first_release = programs.first_release.as_deref().filter(|_| case.others == 0);
+        measured.steady = Some(steady::measure(&mut stage, launch, first_release, quick).await?);
     }
     Ok(())
 }

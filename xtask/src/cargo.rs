@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use mooring_lab::repository;
+use mooring_lab::{release, repository};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -23,12 +23,7 @@ pub struct Artifact {
 /// Cargo, at the root of the repository.
 pub fn command() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // `cargo run` describes this package in variables that some build scripts watch, and would be rebuilt for.
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            cargo.env_remove(name);
-        }
-    }
+    release::forget_own_package(cargo.as_std_mut());
     cargo.current_dir(repository()).kill_on_drop(true);
     cargo
 }

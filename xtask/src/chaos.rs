@@ -24,7 +24,7 @@ pub struct Args {
     /// Rounds, each with every fault once and a wait for convergence
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// Waves of the soak for memory, in each of which --nodes Nodes come and go
+    /// Measured waves of the soak for memory, in each of which --nodes Nodes come and go
     #[arg(long, default_value_t = 30, value_parser = value_parser!(u16).range(3..))]
     waves: u16,
     /// Drill the load balancers of aws and openstack instead, with about as many Services as Nodes

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use mooring_lab::servers::Server;
+use mooring_lab::terminal::{interrupted, shell_quote};
 use mooring_lab::tools;
-use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,25 +36,5 @@ pub async fn run(command: Command) -> Result<()> {
             println!("{}", std::env::join_paths(dirs)?.display());
             Ok(())
         }
-    }
-}
-
-/// Catches SIGINT and SIGTERM from now on, and ends at the first.
-pub fn interrupted() -> Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-/// `text` as one word of a shell command.
-pub fn shell_quote(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/:._-".contains(c)) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }

@@ -4,13 +4,14 @@ mod bench;
 mod cargo;
 mod chaos;
 mod circles;
-mod demo;
 mod dist;
 mod fuzz;
 mod lab;
+mod manifests;
 mod semver;
 mod test;
 
+use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -19,12 +20,18 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run the controller on five example machines against a real API server
-    Demo(demo::Args),
+    /// The same as `cargo demo`, which builds less
+    #[command(disable_help_flag = true)]
+    Demo {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Run the unit tests and the end-to-end suites, with the servers that they need
     Test(test::Args),
     /// Build the static binary and the OCI image
     Dist(dist::Args),
+    /// Make the plain manifests from the chart
+    Manifests(manifests::Args),
     /// Measure time, CPU, memory and cloud calls against the API server's own limit
     Bench(bench::Args),
     /// Run the controller under seeded faults while a watcher checks its promises
@@ -43,9 +50,10 @@ enum Task {
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Task::parse() {
-        Task::Demo(args) => demo::run(args).await,
+        Task::Demo { args } => Err(cargo::command().as_std_mut().arg("demo").args(args).exec().into()),
         Task::Test(args) => test::run(args).await,
         Task::Dist(args) => dist::run(args).await,
+        Task::Manifests(args) => manifests::run(args),
         Task::Bench(args) => bench::run(args).await,
         Task::Chaos(args) => chaos::run(args).await,
         Task::Fuzz(args) => fuzz::run(args).await,

@@ -5,10 +5,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use mooring_lab::process::Process;
+use mooring_lab::release::FIRST_COMMIT as RELEASE;
 use mooring_lab::{repository, tools};
 
-/// The commit of version 0.1.0.
-const RELEASE: &str = "6f1b110";
 const TOOL: &str = "cargo-semver-checks";
 const TOOL_VERSION: &str = "0.51.0";
 

@@ -1,6 +1,7 @@
 //! `cargo xtask test`.
 
 mod suite;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -10,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use mooring_lab::process::{self, Process};
-use mooring_lab::repository;
 use mooring_lab::servers::{Running, Server};
+use mooring_lab::{repository, tools};
 use tokio::task::JoinHandle;
 
-use self::suite::Suite;
+use self::suite::{BEFORE_RELEASE, Suite};
 use crate::cargo::{self, Artifact};
 
 const SIMULATED_CRATE: &str = "mooring_controller";
@@ -30,6 +31,12 @@ pub struct Args {
     /// How many end-to-end tests run at once; most of them wait more than they compute
     #[arg(long, short, default_value_t = 6)]
     jobs: u16,
+    /// Run the suites against each of these versions of Kubernetes: oldest, newest, or one such as 1.29.4
+    #[arg(long, value_name = "VERSION", value_delimiter = ',', value_parser = versions::parse)]
+    kubernetes: Vec<String>,
+    /// Run only the checks that are too slow for CI: the upgrade from 0.1.0, and each way to build and install
+    #[arg(long)]
+    before_release: bool,
     /// Further arguments for the suites, such as --nocapture
     #[arg(last = true)]
     rest: Vec<String>,
@@ -40,9 +47,15 @@ enum Outcome {
     Failed(String),
     /// This machine cannot run it.
     Skipped(String),
+    /// The chosen Kubernetes lacks what it tests.
+    LeftOut(String),
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    let chosen_version = std::env::var(tools::KUBERNETES_VERSION).ok();
+    if !args.kubernetes.is_empty() && chosen_version.is_none() {
+        return versions::run_with_each(&args.kubernetes).await;
+    }
     let suites = select(&args)?;
     let logs = process::log_dir();
     remove_old_logs(&logs);
@@ -58,24 +71,36 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let env = BTreeMap::from([
         ("MOORING_BIN".to_owned(), mooring),
+        ("MOORING_DEMO".to_owned(), cargo::program(&artifacts, "mooring-demo").context("cargo built no demo")?),
         ("MOORING_XTASK".to_owned(), xtask),
         ("MOORING_LAB_LOGS".to_owned(), logs.clone()),
     ]);
 
     let mut outcomes = Vec::new();
     let mut simulation = None;
-    if args.suite.is_none() {
+    if args.suite.is_none() && !args.before_release && chosen_version.is_none() {
         simulation = Some(tokio::spawn(simulate_in_background(simulation_command(&artifacts)?, logs.clone())));
         outcomes.push(("unit tests".to_owned(), unit_tests(&artifacts).await?));
         outcomes.push(("doc tests".to_owned(), doc_tests().await?));
     }
     for (index, suite) in suites.iter().enumerate() {
+        let too_new = versions::too_new(&suite.name, chosen_version.as_deref());
+        outcomes.extend(too_new.iter().map(|each| (suite.name.clone(), Outcome::LeftOut(each.to_string()))));
+        if too_new.iter().any(|each| each.is_whole_suite()) {
+            continue;
+        }
         let outcome = match servers.variables(&suite.needs).await {
             Ok(variables) => {
                 let artifact = artifacts.iter().find(|artifact| is_suite(artifact) && artifact.name == suite.name);
                 let mut command =
                     test_command(artifact.with_context(|| format!("cargo did not build {}", suite.name))?);
-                command.envs(&env).envs(variables).args(&args.filter).args(&args.rest);
+                command.envs(&env).envs(variables).args(&args.rest);
+                command.args(too_new.iter().flat_map(|each| ["--skip", each.tests]));
+                match (args.before_release, &args.filter) {
+                    (true, None) => command.arg(BEFORE_RELEASE),
+                    (true, Some(filter)) => command.arg(filter),
+                    (false, filter) => command.args(filter).args(["--skip", BEFORE_RELEASE]),
+                };
                 run_suite(&suite.name, command, args.jobs).await?
             }
             Err(outcome) => outcome,
@@ -107,6 +132,8 @@ fn select(args: &Args) -> Result<Vec<Suite>> {
         suites.retain(|suite| suite.name == *name);
         ensure!(!suites.is_empty(), "no suite is called {name:?}; there are {names}");
     }
+    suites.retain(|suite| !args.before_release || suite.has_release_checks);
+    ensure!(!suites.is_empty(), "that suite has no checks for before a release");
     // Servers are ordered by how long they take to start.
     suites.sort_by_key(|suite| suite.needs.iter().max().copied());
     Ok(suites)
@@ -239,6 +266,7 @@ fn summarise(outcomes: &[(String, Outcome)]) -> Result<()> {
     for (name, outcome) in outcomes {
         let (verdict, detail) = match outcome {
             Outcome::Passed(time) => ("ok", format!("{:.1} s", time.as_secs_f32())),
+            Outcome::LeftOut(why) => ("LEFT OUT", why.clone()),
             Outcome::Skipped(why) if !in_ci => ("SKIPPED", why.clone()),
             Outcome::Skipped(why) | Outcome::Failed(why) => {
                 failures += 1;

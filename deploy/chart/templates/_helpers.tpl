@@ -83,15 +83,19 @@ metadata:
 
 {{/*
 With more replicas than Nodes, one stays Pending on the host port and uses up an allowance of 1.
-Without a cluster to ask, as under `helm template`, no Node is counted.
+Under `helm template` no Node is seen. An upgrade that waits is then better than one that stops every replica.
 */}}
 {{- define "mooring.maxUnavailable" -}}
+{{- $nodes := list }}
+{{- if not .Values.maxUnavailable }}{{ $nodes = (lookup "v1" "Node" "" "").items }}{{ end }}
 {{- if .Values.maxUnavailable }}
 {{- int .Values.maxUnavailable }}
+{{- else if not $nodes }}
+{{- 1 }}
 {{- else }}
 {{- $fitting := 0 }}
 {{- if not .Values.affinity }}
-{{- range (lookup "v1" "Node" "" "").items }}
+{{- range $nodes }}
 {{- $labels := .metadata.labels | default dict }}
 {{- $fits := not (dig "spec" "unschedulable" false .) }}
 {{- $fits = and $fits (or (not $.Values.controlPlaneOnly) (hasKey $labels "node-role.kubernetes.io/control-plane")) }}

@@ -7,11 +7,8 @@ use crate::process::memory_kib;
 
 /// The allocator keeps what the busiest moment needed, and that moment may come late.
 const TOLERANCE_KIB: u64 = 2048;
-/// A new process grows by about this much over its first samples, and then levels off.
-const WARM_UP_KIB: u64 = 6144;
-const WARM_UP_SAMPLES: usize = 10;
 
-/// Samples of one process, each taken after the same amount of work.
+/// Samples of one process that has warmed up, each taken after the same amount of work.
 #[derive(Debug, Default)]
 pub struct Memory {
     pid: Option<u32>,
@@ -34,8 +31,7 @@ impl Memory {
     }
 
     pub fn violation(&self) -> Option<Violation> {
-        let allowed = TOLERANCE_KIB + if self.third() < WARM_UP_SAMPLES { WARM_UP_KIB } else { 0 };
-        let (early, late) = self.early_and_late().filter(|(early, late)| *late > early + allowed)?;
+        let (early, late) = self.early_and_late().filter(|(early, late)| *late > early + TOLERANCE_KIB)?;
         let detail = format!("memory grew from {early} KiB to {late} KiB: {:?}", self.kib);
         Some(Violation { promise: Promise::FlatMemory, detail })
     }
@@ -54,14 +50,8 @@ mod tests {
     }
 
     #[test]
-    fn a_short_soak_tells_a_gross_leak_from_warming_up() {
-        assert!(!is_leak([6304, 8848, 8948]));
-        assert!(is_leak([6304, 11_000, 15_000]));
-    }
-
-    #[test]
-    fn a_soak_that_outlasts_the_warm_up_catches_a_slow_leak() {
-        assert!(!is_leak((0..30).map(|wave| 4000 + 600 * wave.min(9))));
-        assert!(is_leak((0..30).map(|wave| 4000 + 200 * wave)));
+    fn a_short_soak_and_a_long_one_have_the_same_bound() {
+        assert!(!is_leak([6000, 9000, 8048]) && is_leak([6000, 7000, 8049]));
+        assert!(!is_leak((0..30).map(|wave| 4000 + 180 * wave)) && is_leak((0..30).map(|wave| 4000 + 200 * wave)));
     }
 }

@@ -6,6 +6,7 @@
 
 mod adoption;
 mod audit;
+mod before_release;
 mod crashes;
 mod features;
 mod gateway;

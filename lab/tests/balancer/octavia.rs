@@ -7,6 +7,7 @@ pub fn stock_name(service: &str) -> String {
 }
 
 /// One listener, with its pool and the pool's members, ordered by name.
+#[derive(Debug)]
 pub struct Lane {
     pub listener: Value,
     pub pool: Value,

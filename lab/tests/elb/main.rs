@@ -3,6 +3,7 @@
 //!
 //! needs: kubernetes, moto
 
+mod before_release;
 mod fake;
 mod moto;
 mod takeover;

@@ -42,6 +42,11 @@ impl Release {
         release
     }
 
+    /// What the plain manifests make.
+    pub fn plain(api: &Api) -> Self {
+        Self { api: api.clone(), name: "mooring".to_owned(), namespace: "kube-system".to_owned() }
+    }
+
     pub async fn upgrade(&self, values: &Value) {
         let kubeconfig = format!("--kubeconfig={}", self.api.kubeconfig_path().display());
         let args = ["upgrade", "--install", "--create-namespace", &kubeconfig, "-n", &self.namespace, &self.name];

@@ -11,46 +11,38 @@ use serde_json::{Value, json};
 use crate::chart::{REPOSITORY, Release, items, values};
 use crate::image;
 
-/// Imports an image of the binary under test, and returns its digest.
-fn import_image(bed: &Testbed) -> String {
+/// The image of the binary under test, with the host's libraries unless the binary is static.
+pub fn image_archive() -> Vec<u8> {
+    let own_files = image::file_system(&fs::read(Launch::binary()).unwrap()).unwrap();
+    let mut layer = tar::Builder::new(Vec::new());
+    for entry in tar::Archive::new(&own_files[..]).entries().unwrap().map(Result::unwrap) {
+        layer.append(&entry.header().clone(), entry).unwrap();
+    }
+    let libraries = String::from_utf8(Command::new("ldd").arg(Launch::binary()).output().unwrap().stdout).unwrap();
+    for path in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
+        layer.append_path_with_name(path, &path[1..]).unwrap();
+    }
     let name = image::Name::parse(&format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION"))).unwrap();
     let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-    let image = image::build(&fs::read(Launch::binary()).unwrap(), architecture, &name).unwrap();
-    let dir = Scratch::new("image").unwrap();
-    let archive = dir.write("image.tar", image.archive).unwrap();
-
-    // The machine's containerd is the only one in its network namespace.
-    let netns = bed.machine_net.command("readlink").arg("/proc/self/ns/net").output().unwrap().stdout;
-    let netns = String::from_utf8(netns).unwrap();
-    let mut processes = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
-    let containerd = processes.find(|process| {
-        fs::read_link(process.join("ns/net")).is_ok_and(|link| link.as_os_str() == netns.trim())
-            && fs::read_to_string(process.join("comm")).is_ok_and(|name| name == "containerd\n")
-    });
-    let containerd = containerd.expect("containerd runs");
-    let mut ctr = Command::new("nsenter");
-    ctr.args(["--mount", "--pid", "--target"]).arg(containerd.file_name().unwrap());
-    ctr.arg(fs::read_link(containerd.join("exe")).unwrap().with_file_name("ctr"));
-    Process::run("ctr", ctr.args(["--namespace=k8s.io", "images", "import", "--snapshotter=native"]).arg(archive))
-        .unwrap();
-    image.digest
+    image::of_layer(&layer.into_inner().unwrap(), architecture, &name).unwrap().archive
 }
 
-/// Mounts what the lab's API server has no admission plugin to add, and the host's libraries unless the binary is static.
+fn import_image(bed: &Testbed) {
+    let dir = Scratch::new("image").unwrap();
+    let mut ctr = bed.command("ctr");
+    ctr.args(["--namespace=k8s.io", "images", "import", "--snapshotter=native"]);
+    Process::run("ctr", ctr.arg(dir.write("image.tar", image_archive()).unwrap())).unwrap();
+}
+
+/// Mounts what the lab's API server has no admission plugin to add.
 fn add_volumes(values: &mut Value) {
     let sources = json!([
         {"serviceAccountToken": {"path": "token"}},
         {"configMap": {"name": "kube-root-ca.crt"}},
         {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}]}},
     ]);
-    let mut volumes = vec![json!({"name": "token", "projected": {"sources": sources}})];
-    let mut mounts = vec![json!({"name": "token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"})];
-    let libraries = Command::new("ldd").arg(Launch::binary()).output().unwrap().stdout;
-    let libraries = String::from_utf8(libraries).unwrap();
-    for (number, path) in libraries.split_whitespace().filter(|word| word.starts_with('/')).enumerate() {
-        volumes.push(json!({"name": format!("library-{number}"), "hostPath": {"path": path}}));
-        mounts.push(json!({"name": format!("library-{number}"), "mountPath": path, "readOnly": true}));
-    }
+    let volumes = vec![json!({"name": "token", "projected": {"sources": sources}})];
+    let mounts = vec![json!({"name": "token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"})];
     (values["extraVolumes"], values["extraVolumeMounts"]) = (volumes.into(), mounts.into());
 }
 

@@ -1,10 +1,7 @@
 //! Upgrades under the real scheduler and Deployment controller. The test stands in for the kubelets.
 
-use std::process::Command;
-
 use http::Method;
-use mooring_lab::process::Process;
-use mooring_lab::{Api, Cluster, ClusterOptions, NodeSpec, tools, wait};
+use mooring_lab::{Api, Cluster, ClusterOptions, NodeSpec, wait};
 use serde_json::json;
 
 use crate::chart::{REPOSITORY, Release, text, values};
@@ -47,12 +44,8 @@ async fn roll(api: &Api, release: &Release, tag: &str, nodes: [&str; 2]) {
 async fn two_replicas_start_on_uninitialised_nodes_and_roll_on_one_or_two() {
     let cluster = Cluster::start(ClusterOptions::default()).await.unwrap();
     let api = cluster.api();
-    let programs = [("kube-scheduler", None), ("kube-controller-manager", Some("--controllers=deployment,replicaset"))];
-    let _control_plane = programs.map(|(program, flag)| {
-        let mut command = Command::new(tools::kubernetes(program).unwrap());
-        command.current_dir(cluster.dir()).args(["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0"]);
-        Process::spawn(program, command.args(flag)).unwrap()
-    });
+    let _scheduler = cluster.run_component("kube-scheduler", &[]).unwrap();
+    let _manager = cluster.run_component("kube-controller-manager", &["--controllers=deployment,replicaset"]).unwrap();
     let version = |tag| values("aws", json!({"image": {"repository": REPOSITORY, "tag": tag}}));
     add_new_node(api, "worker", "worker").await;
     add_new_node(api, "first", CONTROL_PLANE).await;

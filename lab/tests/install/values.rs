@@ -21,6 +21,16 @@ async fn the_chart_passes_lint_and_has_the_version_of_the_binary() {
 
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
+async fn with_no_cluster_to_ask_an_upgrade_stops_one_replica_at_a_time() {
+    let affinity = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}});
+    for (more, count) in [(json!({}), 1), (json!({"affinity": affinity}), 1), (json!({"maxUnavailable": 2}), 2)] {
+        let manifests = render(values("aws", more)).await;
+        assert!(manifests.contains(&format!("maxSurge: 0\n      maxUnavailable: {count}\n")), "{manifests}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
 async fn mistakes_are_refused_by_name() {
     let inline = |text: Value| json!({"cloudConfig": {"inline": text}});
     let mistakes = [

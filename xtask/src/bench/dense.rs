@@ -7,37 +7,45 @@ use mooring_lab::fake::{FakeMachine, FakeNic};
 
 use super::cold;
 use super::report::table;
-use super::results::{Case, Cloud, Runner, grouped, rounded};
+use super::results::{Case, Cloud, Cold, Runner, grouped, rounded};
 use super::stage::{Programs, Stage};
 
-const NODES: usize = 600;
+/// Each count of Nodes, with its target in MiB.
+const TARGETS: [(usize, f64); 2] = [(600, 48.0), (5000, 96.0)];
 const ENIS: u32 = 15;
 const ADDRESSES_PER_ENI: u32 = 50;
-const TARGET_MIB: f64 = 48.0;
 const HEAD: [&str; 7] = ["Nodes", "Each instance", "Time, s", "CPU, s", "Cloud calls", "Peak, MiB", "Target, MiB"];
 
-/// Prints its table, and fails if the peak is over the target. The target is not for a debug build.
+/// Prints its table, and fails if a peak is over its target. The targets are not for a debug build.
 pub async fn measure(programs: &Programs, is_debug_build: bool) -> Result<()> {
-    let case = Case { nodes: NODES, others: 0, runner: Runner::Mooring(Cloud::Aws) };
+    let (mut rows, mut is_met) = (Vec::new(), true);
+    for (nodes, target_mib) in if is_debug_build { &TARGETS[..1] } else { &TARGETS }.iter().copied() {
+        let cold = cold_start(programs, nodes).await?;
+        is_met &= cold.peak_mib <= target_mib;
+        rows.push([
+            grouped(nodes),
+            format!("{ENIS} ENIs of {ADDRESSES_PER_ENI} addresses"),
+            rounded(cold.seconds),
+            rounded(cold.cpu_seconds),
+            grouped(cold.cloud_calls),
+            rounded(cold.peak_mib),
+            rounded(target_mib),
+        ]);
+    }
+    print!("## Large instances on AWS\n\n{}", table(HEAD, rows.into_iter()));
+    ensure!(is_debug_build || is_met, "a peak is over its target");
+    Ok(())
+}
+
+async fn cold_start(programs: &Programs, nodes: usize) -> Result<Cold> {
+    let case = Case { nodes, others: 0, runner: Runner::Mooring(Cloud::Aws) };
     let mut stage = Stage::set(case).await?;
     for (number, machine) in (0..).zip(&mut stage.machines) {
         fill(machine, number);
         stage.cloud.put(machine);
     }
     let launch = programs.launch(case.runner, &stage).expect("Mooring is a program");
-    let cold = cold::controller(&mut stage, launch).await?;
-    let row = [
-        grouped(NODES),
-        format!("{ENIS} ENIs of {ADDRESSES_PER_ENI} addresses"),
-        rounded(cold.seconds),
-        rounded(cold.cpu_seconds),
-        grouped(cold.cloud_calls),
-        rounded(cold.peak_mib),
-        rounded(TARGET_MIB),
-    ];
-    print!("## Large instances on AWS\n\n{}", table(HEAD, [row].into_iter()));
-    ensure!(is_debug_build || cold.peak_mib <= TARGET_MIB, "the peak is over the target of {TARGET_MIB} MiB");
-    Ok(())
+    cold::controller(&mut stage, launch).await
 }
 
 /// Keeps the first address, after which the Node is named. The others are counted up from `100.64.0.0`.

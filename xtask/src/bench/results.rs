@@ -37,6 +37,7 @@ pub struct Measured {
 }
 
 /// From the start of the process until every Node is initialised.
+#[derive(Default)]
 pub struct Cold {
     pub seconds: f64,
     pub cpu_seconds: f64,
@@ -51,6 +52,8 @@ pub struct Steady {
     pub calls_per_refresh: f64,
     /// `None` where a refresh cannot be told from the start of the process.
     pub cpu_ms_per_refresh: Option<f64>,
+    /// The same for release 0.1.0, on the same cluster.
+    pub first_release_cpu_ms: Option<f64>,
     /// Since the restart, before any Node joins.
     pub node_writes: usize,
     pub peak_mib: f64,

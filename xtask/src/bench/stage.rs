@@ -28,6 +28,7 @@ const PEER_TUNING: [&str; 3] = ["--concurrent-node-syncs=32", "--kube-api-qps=10
 
 pub struct Programs {
     pub mooring: PathBuf,
+    pub first_release: Option<PathBuf>,
     pub peer: Option<PathBuf>,
 }
 

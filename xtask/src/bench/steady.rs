@@ -1,6 +1,7 @@
 //! The initialised cluster: what a refresh costs, and how long one more Node waits while it is busy.
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -20,13 +21,19 @@ const REFRESHED: &str = "Refreshed every Node";
 /// A kubelet reports its status every five minutes, so this is three times the rate of 5,000.
 const HEARTBEAT_GAP: Duration = Duration::from_millis(20);
 
-pub async fn measure(stage: &mut Stage, launch: Launch, quick: bool) -> Result<Steady> {
-    let (period, refreshes, joins) = if quick { (REFRESH / 4, 1, 2) } else { (REFRESH, 2, 40) };
+pub async fn measure(stage: &mut Stage, launch: Launch, first_release: Option<&Path>, quick: bool) -> Result<Steady> {
+    let (period, refreshes, joins) = if quick { (REFRESH / 4, 1, 2) } else { (REFRESH, 6, 40) };
     let is_mooring = matches!(stage.case.runner, Runner::Mooring(_));
     let launch = launch.arg(format!("--node-status-update-frequency={}ms", period.as_millis()));
+    let launch = launch.args(is_mooring.then_some("-v=3"));
+    let mut first_release_cpu_ms = None;
+    if let Some(program) = first_release.filter(|_| is_mooring) {
+        let mut controller = stage.cluster.scope().start(launch.clone().program(program)).await;
+        (_, first_release_cpu_ms) = own_refreshes(stage, &mut controller, refreshes).await?;
+    }
     let writes_before = stage.audit.node_writes()?;
     stage.cloud.server().clear_log();
-    let mut controller = stage.cluster.scope().start(launch.args(is_mooring.then_some("-v=3"))).await;
+    let mut controller = stage.cluster.scope().start(launch).await;
     let (calls_per_refresh, cpu_ms_per_refresh) = match is_mooring {
         true => own_refreshes(stage, &mut controller, refreshes).await?,
         false => (first_pass(stage, &mut controller, period / 2).await?, None),
@@ -41,7 +48,7 @@ pub async fn measure(stage: &mut Stage, launch: Launch, quick: bool) -> Result<S
     let peak_mib = peak_mib(controller.pid())?;
     controller.kill();
     stage.verify().await?;
-    Ok(Steady { calls_per_refresh, cpu_ms_per_refresh, node_writes, peak_mib, join_ms })
+    Ok(Steady { calls_per_refresh, cpu_ms_per_refresh, first_release_cpu_ms, node_writes, peak_mib, join_ms })
 }
 
 /// Calls and CPU for each refresh, leaving out the first four: they log in, fill caches and load vSphere's watch.

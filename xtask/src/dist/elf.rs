@@ -7,6 +7,8 @@ const INTERPRETER: usize = 3;
 pub struct Elf {
     /// As OCI spells it.
     pub architecture: &'static str,
+    /// As Rust and QEMU spell it.
+    pub cpu: &'static str,
     pub is_static: bool,
 }
 
@@ -17,14 +19,14 @@ impl Elf {
             Some(field.iter().rfold(0, |value, &byte| value << 8 | usize::from(byte)))
         };
         bytes.strip_prefix(MAGIC_64_BIT_LITTLE_ENDIAN)?;
-        let architecture = match number(18, 2)? {
-            62 => "amd64",
-            183 => "arm64",
+        let (architecture, cpu) = match number(18, 2)? {
+            62 => ("amd64", "x86_64"),
+            183 => ("arm64", "aarch64"),
             _ => return None,
         };
         let (table, entry_size, entries) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
         let kinds: Option<Vec<_>> = (0..entries).map(|i| number(table.checked_add(i * entry_size)?, 4)).collect();
-        Some(Self { architecture, is_static: !kinds?.contains(&INTERPRETER) })
+        Some(Self { architecture, cpu, is_static: !kinds?.contains(&INTERPRETER) })
     }
 }
 

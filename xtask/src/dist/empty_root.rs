@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -22,6 +22,8 @@ use super::dns;
 const ZONES: [&str; 2] = ["hosts.test", "dns.test"];
 /// Not 127.0.0.1, which glibc asks even without a `resolv.conf`.
 const NAME_SERVER: &str = "127.0.0.53";
+/// Its name in the root, if the binary is for another architecture.
+const EMULATOR: &str = "qemu";
 
 /// Runs [`check_here`] in a network namespace, where port 53 is free and no query can leave.
 pub async fn check(binary: &Path) -> Result<()> {
@@ -33,7 +35,8 @@ pub async fn check(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-pub async fn check_here(binary: &Path) -> Result<()> {
+pub async fn check_here(binary: &Path, cpu: &str) -> Result<()> {
+    let emulator = (cpu != std::env::consts::ARCH).then(|| find_emulator(cpu)).transpose()?;
     tokio::spawn(dns::serve(UdpSocket::bind((NAME_SERVER, 53)).await?, ZONES[1]));
     let names = ZONES.map(|zone| format!("api.{zone}")).into();
     let cluster = Cluster::start(ClusterOptions { names, ..ClusterOptions::default() }).await?;
@@ -49,6 +52,9 @@ pub async fn check_here(binary: &Path) -> Result<()> {
     for (zone, (resolver_file, resolver)) in ZONES.into_iter().zip(resolvers) {
         let root = Scratch::new("root")?;
         fs::copy(binary, root.path().join("mooring"))?;
+        if let Some(emulator) = &emulator {
+            fs::copy(emulator, root.path().join(EMULATOR))?;
+        }
         root.write(resolver_file, resolver)?;
         root.write("kubeconfig", api.kubeconfig_for(api.token()).replace("127.0.0.1", &format!("api.{zone}")))?;
         root.write("ca.crt", ca.cert())?;
@@ -71,11 +77,17 @@ pub async fn check_here(binary: &Path) -> Result<()> {
     Ok(())
 }
 
+fn find_emulator(cpu: &str) -> Result<PathBuf> {
+    let name = format!("qemu-{cpu}-static");
+    tools::on_path(&name).with_context(|| format!("{name} is missing. Fix: apt-get install qemu-user-static"))
+}
+
 fn start(root: &Scratch) -> Result<Process> {
     fs::set_permissions(root.path(), fs::Permissions::from_mode(0o755))?;
     Process::run("chmod", Command::new("chmod").args(["-R", "a+rX"]).arg(root.path()))?;
     let mut command = Command::new(tools::on_path("chroot").context("chroot is missing")?);
     command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").arg("--userspec=65532:65532").arg(root.path());
+    command.args(root.path().join(EMULATOR).exists().then(|| format!("/{EMULATOR}")));
     command.args(["/mooring", "--cloud-provider=openstack", "--cloud-config=/cloud.conf", "--kubeconfig=/kubeconfig"]);
     Process::spawn("empty-root", command.args(["--controllers=cloud-node", "--leader-elect=false"]))
 }

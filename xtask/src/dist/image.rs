@@ -1,6 +1,7 @@
 //! Writes the image: an OCI layout in a tar file, which also has the index that older versions of Docker look for.
 //!
-//! Nothing in it depends on the time, the user or a compressor, so one binary always gives the same bytes.
+//! The `Containerfile` makes the same files and settings, so change the two together. Nothing here depends on the
+//! time, the user or a compressor, so one binary always gives the same bytes.
 
 use std::fmt;
 
@@ -49,9 +50,13 @@ pub struct Image {
 }
 
 pub fn build(binary: &[u8], architecture: &str, name: &Name) -> Result<Image> {
+    of_layer(&file_system(binary)?, architecture, name)
+}
+
+pub fn of_layer(layer: &[u8], architecture: &str, name: &Name) -> Result<Image> {
     let mut archive = Tar::new();
     archive.folders(&["blobs/", "blobs/sha256/"])?;
-    let layer = archive.blob("application/vnd.oci.image.layer.v1.tar", &file_system(binary)?)?;
+    let layer = archive.blob("application/vnd.oci.image.layer.v1.tar", layer)?;
     let config = json!({
         "architecture": architecture,
         "os": "linux",
@@ -88,7 +93,7 @@ pub fn build(binary: &[u8], architecture: &str, name: &Name) -> Result<Image> {
 }
 
 /// There are no CA certificates: the binary has its own, and prefers any that are mounted.
-fn file_system(binary: &[u8]) -> Result<Vec<u8>> {
+pub fn file_system(binary: &[u8]) -> Result<Vec<u8>> {
     let mut layer = Tar::new();
     layer.folders(&["bin/", "etc/"])?;
     layer.file("bin/mooring", 0o755, binary)?;
@@ -96,10 +101,9 @@ fn file_system(binary: &[u8]) -> Result<Vec<u8>> {
         let path = format!("bin/{provider}-cloud-controller-manager");
         layer.0.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, "mooring")?;
     }
-    layer.file("etc/passwd", 0o644, format!("mooring:x:{USER}:{USER}::/:/sbin/nologin\n").as_bytes())?;
-    layer.file("etc/group", 0o644, format!("mooring:x:{USER}:\n").as_bytes())?;
-    // Older versions of glibc ask DNS first unless told otherwise.
-    layer.file("etc/nsswitch.conf", 0o644, b"hosts: files dns\n")?;
+    layer.file("etc/passwd", 0o644, include_bytes!("../../../deploy/image/etc/passwd"))?;
+    layer.file("etc/group", 0o644, include_bytes!("../../../deploy/image/etc/group"))?;
+    layer.file("etc/nsswitch.conf", 0o644, include_bytes!("../../../deploy/image/etc/nsswitch.conf"))?;
     layer.file("LICENSE", 0o644, include_bytes!("../../../LICENSE"))?;
     Ok(layer.0.into_inner()?)
 }

@@ -6,9 +6,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use mooring_lab::servers::Server;
 
+/// The module of a suite whose tests run only with `--before-release`.
+pub const BEFORE_RELEASE: &str = "before_release";
+
 pub struct Suite {
     pub name: String,
     pub needs: Vec<Server>,
+    pub has_release_checks: bool,
 }
 
 /// Every `NAME.rs` and `NAME/main.rs` in `dir`, by name.
@@ -19,7 +23,9 @@ pub fn discover(dir: &Path) -> Result<Vec<Suite>> {
         let source = if path.is_dir() { path.join("main.rs") } else { path.clone() };
         if source.is_file() && source.extension().is_some_and(|extension| extension == "rs") {
             let needs = needs(&fs::read_to_string(&source)?).with_context(|| source.display().to_string())?;
-            suites.push(Suite { name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), needs });
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let has_release_checks = path.join(BEFORE_RELEASE).with_extension("rs").is_file();
+            suites.push(Suite { name, needs, has_release_checks });
         }
     }
     suites.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,0 +1,3 @@
+# The chart's values that mooring.yaml is made from.
+provider: aws
+image: {repository: localhost/mooring}
