@@ -13,6 +13,9 @@ use clap::builder::PossibleValuesParser;
 use mooring_lab::process::Process;
 use mooring_lab::repository;
 
+/// Mooring has no unsafe code for a sanitizer to watch.
+const BUILD_FLAGS: [&str; 2] = ["--sanitizer=none", "--codegen-units=16"];
+
 /// Each target, with the files that seed it besides those in `fuzz/seeds/TARGET`.
 const TARGETS: [(&str, &[&str]); 13] = [
     ("aws", &[]),
@@ -63,8 +66,7 @@ pub async fn run(args: Args) -> Result<()> {
     ensure!(is_installed, "fuzzing needs: rustup toolchain install nightly && cargo install cargo-fuzz");
     // So that the versions of the dependencies are the ones that ship.
     fs::copy(repository().join("Cargo.lock"), repository().join("fuzz/Cargo.lock"))?;
-    // Mooring has no unsafe code for a sanitizer to watch.
-    let built = cargo_fuzz().args(["build", "--sanitizer=none"]).status()?;
+    let built = cargo_fuzz().arg("build").args(BUILD_FLAGS).status()?;
     ensure!(built.success(), "the targets did not build");
 
     let mut failed = Vec::new();
@@ -86,7 +88,7 @@ fn fuzz(name: &str, examples: &[&str], seconds: u32) -> Result<bool> {
         fs::copy(seed, corpus.join(format!("seed-{index}"))).with_context(|| seed.display().to_string())?;
     }
     let mut command = cargo_fuzz();
-    command.args(["run", "--sanitizer=none", name, "--", "-max_len=32768", "-timeout=60", "-print_final_stats=1"]);
+    command.arg("run").args(BUILD_FLAGS).args([name, "--", "-max_len=32768", "-timeout=60", "-print_final_stats=1"]);
     let mut process = Process::spawn(&format!("fuzz-{name}"), command.arg(format!("-max_total_time={seconds}")))?;
     let passed = process.wait()?.success();
     let log = process.log();

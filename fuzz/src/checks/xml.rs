@@ -77,11 +77,13 @@ fn compare_soap(element: Element, expected: Node) {
     element.children().zip(elements(expected)).for_each(|(child, expected)| compare_soap(child, expected));
 }
 
-/// Without a declaration but the usual ones, or a processing instruction, which roxmltree checks less than it should.
+/// Without a declaration but the usual one, a processing instruction or a name with an empty prefix, all of which
+/// roxmltree checks less than it should.
 fn well_formed(data: &[u8]) -> Option<Document<'_>> {
     let text = str::from_utf8(data).ok()?;
     let body = text.strip_prefix("<?xml version=\"1.0\" encoding=\"UTF-8\"?>").unwrap_or(text);
-    let document = Some(text).filter(|_| !body.contains("<?")).and_then(|text| Document::parse(text).ok())?;
+    let is_plain = !["<?", "<:", "</:"].iter().any(|start| body.contains(start));
+    let document = Some(text).filter(|_| is_plain).and_then(|text| Document::parse(text).ok())?;
     let is_shallow = document.descendants().all(|node| node.ancestors().count() < DEEPEST);
     is_shallow.then_some(document)
 }

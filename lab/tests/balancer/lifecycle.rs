@@ -32,7 +32,11 @@ async fn a_load_balancer_follows_its_service_and_the_nodes_and_leaves_nothing_be
         &floating,
         json!({"port_id": balancer["vip_port_id"], "description": format!("Floating IP for {description}")}),
     );
-    let ingress = json!([{"ip": floating["floating_ip_address"], "ipMode": "VIP"}]);
+    let mut ingress = json!([{"ip": floating["floating_ip_address"]}]);
+    // An older API server drops it.
+    if mooring_lab::tools::kubernetes_minor().unwrap() >= 30 {
+        ingress[0]["ipMode"] = "VIP".into();
+    }
     assert_eq!(site.ingress("web").await, ingress);
     assert_eq!(service["metadata"]["finalizers"], json!([FINALIZER]));
     assert_eq!(service["metadata"]["annotations"][ID], balancer["id"]);

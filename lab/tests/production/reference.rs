@@ -146,8 +146,9 @@ fn event_reasons() {
         "octavia/src",
     ];
     /// Other words in that code which are spelt as a reason is.
-    const NOT_REASONS: &str = "ClientIP ClusterIP CurveP ExternalIP InternalIP LoadBalancer LoadBalancerClass \
-        NeutronError NoExecute NoSchedule NodePort NotAsPlanned ToBeDeletedByClusterAutoscaler";
+    const NOT_REASONS: &str = "AddressState AddressStateTag ClientIP ClusterIP CurveP ExternalIP InternalIP \
+        LoadBalancer LoadBalancerClass NeutronError NicKind NicKindTag NoExecute NoSchedule NodePort NotAsPlanned \
+        OriginTag ToBeDeletedByClusterAutoscaler";
     let rows = rows("## Events");
     let documented: BTreeSet<_> = rows.iter().flat_map(|row| quoted(&row[0], '`')).map(str::to_owned).collect();
     let is_reason = |word: &String| {

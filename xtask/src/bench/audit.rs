@@ -53,7 +53,8 @@ struct Status {
 
 impl Audit {
     pub fn open(path: &Path) -> Result<Self> {
-        let log = BufReader::new(File::open(path)?);
+        // An old API server creates it only with the first entry.
+        let log = BufReader::new(File::options().read(true).append(true).create(true).open(path)?);
         Ok(Self {
             log,
             partial: Vec::new(),

@@ -22,7 +22,33 @@ const fn since(since_minor: u32, suite: &'static str, tests: &'static str, need:
     TooNew { suite, tests, since_minor, need }
 }
 
-const TOO_NEW: &[TooNew] = &[since(27, "install", "", "the chart's kubeVersion")];
+const CERTIFICATES: &str = "certificates.k8s.io/v1";
+const DUAL_STACK: &str = "dual-stack";
+const CLASS: &str = "loadBalancerClass";
+const KUBELET: &str = "a kubelet without Docker";
+
+const TOO_NEW: &[TooNew] = &[
+    since(18, "elb", "takeover::", "managedFields"),
+    since(18, "harness", "a_watch_streams", "a watch in the audit log before its first event"),
+    since(18, "pace", "sheds_load", "--enable-priority-and-fairness"),
+    since(19, "aws", "from_files::", CERTIFICATES),
+    since(19, "openstack", "from_files::", CERTIFICATES),
+    since(19, "tools", "access::", CERTIFICATES),
+    since(19, "tools", "audit::", CERTIFICATES),
+    since(19, "tools", "output_has_colour", CERTIFICATES),
+    since(19, "vsphere", "what_govc_lists", CERTIFICATES),
+    since(20, "production", "client_go_holder", "kube-controller-manager with only a Lease"),
+    since(20, "production", "a_client_certificate_names", "the group system:monitoring"),
+    since(21, "balancer", "", DUAL_STACK),
+    since(21, "routes", "moto::", DUAL_STACK),
+    since(21, "routes", "neutron::", DUAL_STACK),
+    since(22, "elb", "moto::both_kinds", CLASS),
+    since(22, "production", "only_a_stock_load_balancer", CLASS),
+    since(24, "kubelet", "", KUBELET),
+    since(24, "node_ip", "kubelet::", KUBELET),
+    since(27, "install", "", "the chart's kubeVersion"),
+    since(31, "install", "first_cluster::", "kubeadm's v1beta4"),
+];
 
 impl TooNew {
     pub fn is_whole_suite(&self) -> bool {

@@ -1,0 +1,1 @@
+<Envelope><Body><:propSet>a</propSet></Body></Envelope>
