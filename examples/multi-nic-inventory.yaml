@@ -1,5 +1,5 @@
 # Five machines on which a cloud controller can give a Node the wrong address, written as a bare-metal inventory.
-# `cargo xtask demo` runs the controller on them. Without a cluster:
+# `cargo demo` runs the controller on them. Without a cluster:
 #
 #   mooring explain --from examples/multi-nic-inventory.yaml --machine storage-first --node-ip 10.1.0.5
 #

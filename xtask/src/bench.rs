@@ -57,6 +57,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["dense", "files", "balancers", "routes"])]
     nodes_only: bool,
 
+    /// Run only the cold starts, and none among other machines
+    #[arg(long, conflicts_with_all = ["first_release", "nodes_only", "dense", "files", "balancers", "routes"])]
+    cold: bool,
+
     /// Where to draw the chart [default: target/bench.svg]
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -119,7 +123,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut outcome = Ok(());
     for (step, &case) in plan.iter().enumerate() {
         eprint!("[{}/{}] {case}: ", step + 1, plan.len());
-        outcome = measure(case, &programs, args.quick, &mut results).await.with_context(|| case.to_string());
+        outcome = measure(case, &programs, &args, &mut results).await.with_context(|| case.to_string());
         if outcome.is_err() {
             // What was measured until here took minutes, and is still reported.
             break;
@@ -129,7 +133,7 @@ pub async fn run(args: Args) -> Result<()> {
     outcome?;
     std::fs::write(&chart, chart::svg(&results))?;
     eprintln!("The chart is in {}", chart.display());
-    if args.quick || args.nodes_only {
+    if args.quick || args.nodes_only || args.cold {
         return Ok(());
     }
     if clouds.contains(&Cloud::Aws) {
@@ -178,11 +182,13 @@ fn plan(args: &Args) -> Vec<Case> {
             cases.push(alone(Runner::PeerDefaults));
         }
     }
-    cases.extend(mooring.map(|runner| Case { nodes: sizes[0], others: CROWD * sizes[0], runner }));
+    if !args.cold {
+        cases.extend(mooring.map(|runner| Case { nodes: sizes[0], others: CROWD * sizes[0], runner }));
+    }
     cases
 }
 
-async fn measure(case: Case, programs: &Programs, quick: bool, results: &mut Results) -> Result<()> {
+async fn measure(case: Case, programs: &Programs, args: &Args, results: &mut Results) -> Result<()> {
     let mut stage = Stage::set(case).await?;
     let launch = programs.launch(case.runner, &stage);
     let cold = match &launch {
@@ -192,9 +198,10 @@ async fn measure(case: Case, programs: &Programs, quick: bool, results: &mut Res
     eprintln!("{:.2} s", cold.seconds);
     let measured = results.entry(case).or_default();
     measured.cold.push(cold);
-    if let Some(launch) = launch.filter(|_| measured.steady.is_none() && case.runner != Runner::PeerDefaults) {
+    let wants_steady_state = !args.cold && measured.steady.is_none() && case.runner != Runner::PeerDefaults;
+    if let Some(launch) = launch.filter(|_| wants_steady_state) {
         let first_release = programs.first_release.as_deref().filter(|_| case.others == 0);
-        measured.steady = Some(steady::measure(&mut stage, launch, first_release, quick).await?);
+        measured.steady = Some(steady::measure(&mut stage, launch, first_release, args.quick).await?);
     }
     Ok(())
 }

@@ -20,6 +20,13 @@ pub fn values(provider: &str, more: Value) -> Value {
     values
 }
 
+/// The blocks of YAML in the manual's page on installing that begin with this key.
+pub fn examples(first_key: &str) -> Vec<String> {
+    let page = std::fs::read_to_string(repository().join("docs/get-started/installing.md")).unwrap();
+    let blocks = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    blocks.filter(|block| block.starts_with(first_key)).map(str::to_owned).collect()
+}
+
 /// Runs a Helm command that takes the chart as its last argument.
 pub async fn helm(args: &[&str], values: impl ToString) -> Output {
     let launch = Launch::new(args).arg(dir().to_string_lossy()).arg("--values=values.yaml");

@@ -3,11 +3,12 @@
 use mooring_lab::aws::FakeEc2;
 use mooring_lab::fake::{FakeCloud, FakeMachine};
 use mooring_lab::openstack::FakeOpenStack;
+use mooring_lab::process::Scratch;
 use mooring_lab::vsphere::FakeVCenter;
 use mooring_lab::{Cluster, ClusterOptions, Launch, NodeSpec, Scope, repository, tools};
 use serde_json::{Value, json};
 
-use crate::chart::Release;
+use crate::chart::{Release, examples};
 
 const OBJECTS: &str = "/api/v1/namespaces/kube-system";
 
@@ -16,6 +17,17 @@ const OBJECTS: &str = "/api/v1/namespaces/kube-system";
 async fn they_are_what_the_chart_renders() {
     let check = Launch::xtask().env("MOORING_LAB_CACHE", tools::cache_dir().to_string_lossy());
     assert_eq!(check.args(["manifests", "--check"]).run().await.expect_code(0).stdout.lines().count(), 4);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: run cargo xtask test"]
+async fn the_manual_s_kustomization_names_another_image() {
+    let checkout = Scratch::new("checkout").unwrap();
+    std::os::unix::fs::symlink(repository().join("deploy"), checkout.path().join("deploy")).unwrap();
+    let file = checkout.write("own/kustomization.yaml", &examples("resources:")[0]).unwrap();
+    let kustomize = Launch::new(["kustomize", &file.parent().unwrap().to_string_lossy()]).program(tools::kubectl());
+    let image = format!("image: registry.example.com/mooring:{}\n", env!("CARGO_PKG_VERSION"));
+    assert!(kustomize.run().await.expect_code(0).stdout.contains(&image));
 }
 
 /// Applies a provider's folder, starts the binary as its pod would, and removes the objects again.
@@ -30,7 +42,7 @@ async fn initialises(scope: &Scope, provider: &str, more: Launch, node: NodeSpec
     assert!(controller.stop().await.success());
     assert!(controller.requests().iter().all(|request| request.code != 403), "{provider}");
     scope.delete_node(node.name()).await;
-    // A ClusterResourceSet takes the one file, and fills in no namespace.
+    // The file alone must name each object's namespace, since a ClusterResourceSet fills in none.
     scope.kubectl(&["delete", "--filename", &format!("{dir}/mooring.yaml")]).await.expect_code(0);
 }
 

@@ -145,8 +145,7 @@ async fn routes_and_tags_become_flags_and_may_be_absent_as_in_the_first_release_
 #[tokio::test]
 #[ignore = "needs the lab: run cargo xtask test"]
 async fn every_example_in_the_manual_renders() {
-    let page = std::fs::read_to_string(mooring_lab::repository().join("docs/get-started/installing.md")).unwrap();
-    let examples: Vec<_> = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let examples = chart::examples("provider:");
     assert!(examples.len() >= 4, "one for each provider");
     for example in examples {
         assert!(render(example).await.contains("kind: Deployment"));

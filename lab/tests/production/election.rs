@@ -22,6 +22,7 @@ fn foreign_record(skew_hours: i64, seconds: u64) -> Value {
 fn client_go(scope: &Scope) -> Process {
     let mut command = Command::new(tools::kubernetes("kube-controller-manager").unwrap());
     command.arg("--kubeconfig").arg(scope.kubeconfig_path()).args(["--secure-port=0", "--controllers=csrcleaner"]);
+    command.args(tools::no_plain_http("--port").unwrap());
     command.args(SHORT_TERM).arg(format!("--leader-elect-resource-name={}", scope.id()));
     Process::spawn("client-go-holder", &mut command).unwrap()
 }
