@@ -10,7 +10,8 @@ use crate::{Address, Family, Machine, Nic, NicKind, Node, NodeAddress, parse_pin
 /// A compact index of the cluster. An empty one suits a machine that is looked at alone.
 #[derive(Debug, Default)]
 pub struct Fleet {
-    members: HashMap<Box<str>, Member>,
+    /// Boxed, since up to half of a map's places are empty.
+    members: HashMap<Box<str>, Box<Member>>,
     on_machines: Tally<IpAddr>,
     on_nodes: Tally<IpAddr>,
     pinned_networks: Tally<u64>,

@@ -14,15 +14,15 @@ use crate::neutron::networks::Networks;
 use crate::neutron::{IDS_PER_CALL, Listed, Neutron, Port, ServerPorts};
 use crate::nova::Nova;
 use crate::one_by_one::FAILURES_IN_A_ROW;
-use crate::server::{Flavor, Server};
+use crate::server::{Flavor, PackedServer, Server};
 
 /// Each takes a connection, whose buffers grow to the size of its replies.
 const CONCURRENT_BATCHES: usize = 4;
 
 /// A server, and the place of its Node in the lookup.
-pub(crate) struct Located {
-    pub index: usize,
-    pub server: Arc<Server>,
+struct Located {
+    index: usize,
+    server: Server,
 }
 
 type InstanceType = Result<Option<String>, Trouble>;
@@ -69,9 +69,9 @@ impl<'a> Describer<'a> {
         }
     }
 
-    /// Works in batches, so that the ports of only a few are in memory at once.
-    pub async fn describe(&self, servers: Vec<Located>, take: &TakeAnswer<'_>) {
-        let mut servers = servers.into_iter();
+    /// Works in batches, so that only a few servers and their ports are in memory at their full size.
+    pub async fn describe(&self, servers: Vec<(usize, PackedServer)>, take: &TakeAnswer<'_>) {
+        let mut servers = servers.into_iter().map(unpack);
         let batches = std::iter::from_fn(move || {
             Some(servers.by_ref().take(IDS_PER_CALL).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
         });
@@ -95,7 +95,7 @@ impl<'a> Describer<'a> {
         let mut answers = Vec::with_capacity(batch.len());
         for (place, (Located { index, server }, instance_type)) in batch.into_iter().zip(instance_types).enumerate() {
             let machine = match wired.wiring(place, &subports, &networks) {
-                Ok(wiring) => self.machine(&self.nodes[index], Arc::unwrap_or_clone(server), wiring, instance_type),
+                Ok(wiring) => self.machine(&self.nodes[index], server, wiring, instance_type),
                 Err(trouble) if trouble.kind.is_cloud_wide() => Err(trouble),
                 Err(trouble) => Err(trouble.in_context(&format!("server {}", server.title()))),
             };
@@ -150,6 +150,10 @@ impl<'a> Describer<'a> {
         }
         types
     }
+}
+
+fn unpack((index, server): (usize, PackedServer)) -> Located {
+    Located { index, server: server.unpack() }
 }
 
 impl Wired {

@@ -91,7 +91,8 @@ impl Nova {
         match (&flavor.original_name, &flavor.id) {
             (Some(name), _) if is_label_value(name) => Ok(Some(name.clone())),
             (Some(name), None) => {
-                let server = self.server_at(server, None).await?.map(|record| record.read()).transpose()?;
+                let record = self.server_at(server, None).await?;
+                let server = record.as_ref().map(ServerRecord::read).transpose()?;
                 let id = server.and_then(|server| server.flavor.id.clone());
                 Ok(id.or_else(|| Some(name.clone())))
             }

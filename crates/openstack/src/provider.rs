@@ -1,12 +1,10 @@
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use mooring_cloud::{Answer, Need, NodeQuery, Provider, TakeAnswer, Trouble, TroubleKind, gather_answers};
 use mooring_core::label_value;
 
 use crate::ProviderId;
 use crate::api::Session;
-use crate::describe::{Describer, Located};
+use crate::describe::Describer;
 use crate::empty_cache::EmptyCaches;
 use crate::locate::{History, Outcome, locate};
 use crate::machine::Site;
@@ -56,15 +54,15 @@ impl Provider for OpenStack {
                 Outcome::Missing => Answer::NotFound,
                 Outcome::Found(server) if server.status == Status::Deleted => Answer::Gone,
                 Outcome::Found(server) if need == Need::Existence => {
-                    let server = Server { attachments: Vec::new(), ..Arc::unwrap_or_clone(server) };
+                    let server = Server { attachments: Vec::new(), ..server.unpack() };
                     self.site.machine_without_ports(server).into()
                 }
                 Outcome::Found(server) if server.status == Status::Build => {
-                    let message = format!("server {} is still being built", server.title());
+                    let message = format!("server {} is still being built", server.unpack().title());
                     Answer::Unknown(Trouble::new(TroubleKind::MachineUnreadable, message))
                 }
                 Outcome::Found(server) => {
-                    located.push(Located { index, server });
+                    located.push((index, server));
                     continue;
                 }
             };

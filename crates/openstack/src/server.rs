@@ -1,18 +1,21 @@
 //! What Nova says about a server.
 
+mod packed;
+
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use mooring_cloud::{Trouble, TroubleKind};
 use mooring_core::parse_ip;
 use mooring_input::{Record, UnreadableRecord, printable};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::packed::PackedServer;
 
 /// A server in a reply. One that cannot be read may still say whose it is.
 #[derive(Deserialize)]
 #[serde(from = "Record<ServerFields>")]
-pub(crate) struct ServerRecord(Result<Arc<Server>, UnreadableRecord>);
+pub(crate) struct ServerRecord(Result<Server, UnreadableRecord>);
 
 #[derive(Deserialize)]
 struct ServerFields {
@@ -31,7 +34,7 @@ struct ServerFields {
     flavor: Option<Record<Flavor>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum Status {
     Build,
@@ -45,7 +48,7 @@ pub(crate) enum Status {
     Running,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Server {
     pub id: String,
     pub name: String,
@@ -60,7 +63,7 @@ pub(crate) struct Server {
 }
 
 /// One port as Nova's cache has it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Attachment {
     pub network: Box<str>,
     /// Empty if Nova does not say.
@@ -70,7 +73,7 @@ pub(crate) struct Attachment {
 }
 
 /// From microversion 2.47 a server has its flavor's name, and before that its id.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Flavor {
     pub id: Option<String>,
     pub original_name: Option<String>,
@@ -93,13 +96,7 @@ pub(crate) struct Metadata {
 
 impl From<Record<ServerFields>> for ServerRecord {
     fn from(record: Record<ServerFields>) -> Self {
-        Self(
-            record
-                .into_result()
-                .map(Server::from)
-                .or_else(|record| deleted_server(&record).ok_or(record))
-                .map(Arc::new),
-        )
+        Self(record.into_result().map(Server::from).or_else(|record| deleted_server(&record).ok_or(record)))
     }
 }
 
@@ -152,8 +149,8 @@ impl ServerRecord {
     }
 
     /// The error concerns this server alone.
-    pub fn read(&self) -> Result<Arc<Server>, Trouble> {
-        self.0.clone().map_err(|record| {
+    pub fn read(&self) -> Result<&Server, Trouble> {
+        self.0.as_ref().map_err(|record| {
             let id = record.text("id").unwrap_or("without an id");
             let cause = if record.text("status") == Some("UNKNOWN") { ", as when its cell is down" } else { "" };
             let message = format!("Nova's record of server {id} is not usable: {record}{cause}");
@@ -192,8 +189,6 @@ impl Attachment {
 
     pub fn add(&mut self, ip: IpAddr, floating: bool) {
         let list = if floating { &mut self.floating } else { &mut self.fixed };
-        // Nearly every list has one item, and thousands are held at once.
-        list.reserve_exact(1);
         list.push(ip);
     }
 }

@@ -22,8 +22,8 @@ use crate::time::{Now, Timers};
 
 pub(crate) struct NodeController {
     pub(super) settings: NodeSettings,
-    /// Only the Nodes that are ours.
-    pub(super) nodes: BTreeMap<Arc<str>, TrackedNode>,
+    /// Only the Nodes that are ours. Boxed, since a map that is filled in order stays half empty.
+    pub(super) nodes: BTreeMap<Arc<str>, Box<TrackedNode>>,
     pub(super) fleet: Fleet,
     pub(super) networks: NetworkTally,
     /// When the last refresh began that the cloud answered in full, under this leader or an earlier one.

@@ -79,7 +79,7 @@ impl NodeController {
         }
         self.rollout.see(node, context.now);
         let Some(tracked) = self.nodes.get_mut(&node.name) else {
-            self.nodes.insert(node.name.clone(), TrackedNode::new(node.clone(), context.metrics));
+            self.nodes.insert(node.name.clone(), TrackedNode::new(node.clone(), context.metrics).into());
             return true;
         };
         if tracked.node.ready != node.ready {

@@ -29,12 +29,14 @@ impl UnseenAlarm {
         }
     }
 
-    pub fn check(&mut self, nodes: &mut BTreeMap<Arc<str>, TrackedNode>, context: &mut Context<'_>) {
+    pub fn check(&mut self, nodes: &mut BTreeMap<Arc<str>, Box<TrackedNode>>, context: &mut Context<'_>) {
         if !self.needs_count {
             return;
         }
         self.needs_count = false;
-        let Some(Unseen { missed, of }) = Count::of(nodes.values(), &context.cache.cloud.regions).unseen() else {
+        let Some(Unseen { missed, of }) =
+            Count::of(nodes.values().map(Box::as_ref), &context.cache.cloud.regions).unseen()
+        else {
             context.metrics.machines_unseen.set(0);
             if self.is_raised {
                 tracing::info!("The provider misses few Ready Nodes' machines, or none");

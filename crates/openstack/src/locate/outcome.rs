@@ -1,20 +1,18 @@
-use std::sync::Arc;
-
 use mooring_cloud::Trouble;
 
-use crate::server::{Server, ServerRecord};
+use crate::server::{PackedServer, ServerRecord};
 
 /// What the search for one Node's server gave.
 #[derive(Clone)]
 pub(crate) enum Outcome {
     /// Its status may be DELETED.
-    Found(Arc<Server>),
+    Found(PackedServer),
     Missing,
     Failed(Trouble),
 }
 
 impl From<&ServerRecord> for Outcome {
     fn from(record: &ServerRecord) -> Self {
-        record.read().map_or_else(Self::Failed, Self::Found)
+        record.read().map(PackedServer::new).map_or_else(Self::Failed, Self::Found)
     }
 }

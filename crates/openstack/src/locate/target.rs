@@ -1,7 +1,6 @@
 //! What identifies a Node's server.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use mooring_cloud::{NodeQuery, Trouble, TroubleKind};
 use mooring_input::printable;
@@ -10,7 +9,7 @@ use uuid::{Uuid, Version};
 use super::outcome::Outcome;
 use crate::ProviderId;
 use crate::provider_id::parse_uuid;
-use crate::server::ServerRecord;
+use crate::server::{PackedServer, ServerRecord};
 
 /// An error names this many of the servers that share a name.
 const NAMED_MATCHES: usize = 5;
@@ -115,9 +114,11 @@ impl Namesakes {
             let message = format!("no server is named {node}, unless it is this one: {nameless}");
             return Outcome::Failed(Trouble::new(TroubleKind::MachineUnreadable, message));
         };
-        if is_near && let Outcome::Found(server) = &mut outcome {
+        if is_near && let Outcome::Found(packed) = &mut outcome {
+            let mut server = packed.unpack();
             let note = format!("No server is named {}, so it was taken to be {}.", printable(node), server.title());
-            Arc::make_mut(server).notes.push(note);
+            server.notes.push(note);
+            *packed = PackedServer::new(&server);
         }
         outcome
     }
