@@ -4,8 +4,9 @@ ARG BUILDER=rust:1.95-bookworm
 
 # It runs on the builder's own architecture and cross-compiles, so it needs no emulator.
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
+# Some engines set it only with --platform.
 ARG TARGETARCH
-RUN if [ "$TARGETARCH" != "$(dpkg --print-architecture)" ]; then \
+RUN if [ -n "$TARGETARCH" ] && [ "$TARGETARCH" != "$(dpkg --print-architecture)" ]; then \
       apt-get update && \
       apt-get install --yes --no-install-recommends "crossbuild-essential-$TARGETARCH" && \
       rustup target add aarch64-unknown-linux-gnu x86_64-unknown-linux-gnu; \
