@@ -12,7 +12,6 @@ pub(crate) const ID_FILTER: &str = "instance-id";
 
 /// Small enough for the memory targets, and it leaves room for instances that are larger than the last.
 const WANTED_REPLY: usize = LARGEST_REPLY / 4;
-const CALLS_PER_BATCH: usize = 4;
 /// After this many failed calls in a row, the rest of a search is not sent.
 const FAILURES_TO_GIVE_UP: usize = 3;
 /// For one failed call. It is enough to try 20 ids of unknown zones one by one.
@@ -37,11 +36,6 @@ pub(crate) struct Lister {
 impl Lister {
     pub(crate) fn new() -> Self {
         Self { values_per_call: AtomicUsize::new(MOST_FILTER_VALUES) }
-    }
-
-    /// How many Nodes to seek at once. Their machines are held together, so there are fewer of large instances.
-    pub(crate) fn batch_size(&self) -> usize {
-        (CALLS_PER_BATCH * self.values_per_call.load(Ordering::Relaxed)).clamp(1, MOST_FILTER_VALUES)
     }
 
     /// Lists what fits the sorted `wanted`. Gives the values that EC2 did not answer for, each with the reason.
@@ -131,18 +125,4 @@ async fn list_by_zone(ec2: &Ec2, ids: &[Wanted], keep: &mut Keep<'_>) -> HashSet
 
 fn values_of(wanted: &[Wanted]) -> Vec<&str> {
     wanted.iter().map(|each| each.value.as_str()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_large_instances_are_sought_in_smaller_batches() {
-        for (bytes_each, batch_size) in [(4_000, 200), (10_000, 200), (110_000, 36), (LARGEST_REPLY, 4)] {
-            let lister = Lister::new();
-            lister.learn(100, 100 * bytes_each);
-            assert_eq!(lister.batch_size(), batch_size, "{bytes_each}");
-        }
-    }
 }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::credentials::{Chain, Credentials, Fetcher};
-use crate::ec2::{Ec2, LARGEST_REPLY, Priority};
+use crate::ec2::{Ec2, LARGEST_REPLY, MOST_FILTER_VALUES, Priority};
 use crate::endpoint::Endpoints;
 use crate::identity::Identity;
 use crate::imds::{self, Imds};
@@ -194,7 +194,7 @@ impl Provider for Aws {
         order.sort_by_cached_key(|&index| (!nodes[index].wants_labels, Key::first_for(&nodes[index])));
         let breaker = &Breaker::new(FAILURES_TO_GIVE_UP);
         let mut batches = FuturesUnordered::new();
-        for indices in order.chunks(searcher.lister.batch_size()) {
+        for indices in order.chunks(MOST_FILTER_VALUES) {
             batches.push(async move {
                 let batch: Vec<_> = indices.iter().map(|&index| &nodes[index]).collect();
                 (indices, self.batch(searcher, &batch, need, nodes.len() <= SMALL_LOOKUP, breaker).await)
