@@ -14,7 +14,8 @@ use crate::neutron::networks::Networks;
 use crate::neutron::{IDS_PER_CALL, Listed, Neutron, Port, ServerPorts};
 use crate::nova::Nova;
 use crate::one_by_one::FAILURES_IN_A_ROW;
-use crate::server::{Flavor, PackedServer, Server};
+use crate::packed_server::PackedServer;
+use crate::server::{Flavor, Server};
 
 /// Each takes a connection, whose buffers grow to the size of its replies.
 const CONCURRENT_BATCHES: usize = 4;

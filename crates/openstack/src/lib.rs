@@ -17,6 +17,7 @@ mod machine;
 mod neutron;
 mod nova;
 mod one_by_one;
+mod packed_server;
 mod provider;
 mod provider_id;
 mod routes;

@@ -1,7 +1,5 @@
 //! What Nova says about a server.
 
-mod packed;
-
 use std::net::IpAddr;
 
 use indexmap::IndexMap;
@@ -9,8 +7,6 @@ use mooring_cloud::{Trouble, TroubleKind};
 use mooring_core::parse_ip;
 use mooring_input::{Record, UnreadableRecord, printable};
 use serde::{Deserialize, Serialize};
-
-pub(crate) use self::packed::PackedServer;
 
 /// A server in a reply. One that cannot be read may still say whose it is.
 #[derive(Deserialize)]

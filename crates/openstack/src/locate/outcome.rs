@@ -1,6 +1,7 @@
 use mooring_cloud::Trouble;
 
-use crate::server::{PackedServer, ServerRecord};
+use crate::packed_server::PackedServer;
+use crate::server::ServerRecord;
 
 /// What the search for one Node's server gave.
 #[derive(Clone)]

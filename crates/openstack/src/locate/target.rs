@@ -8,8 +8,9 @@ use uuid::{Uuid, Version};
 
 use super::outcome::Outcome;
 use crate::ProviderId;
+use crate::packed_server::PackedServer;
 use crate::provider_id::parse_uuid;
-use crate::server::{PackedServer, ServerRecord};
+use crate::server::ServerRecord;
 
 /// An error names this many of the servers that share a name.
 const NAMED_MATCHES: usize = 5;

@@ -1,6 +1,6 @@
 //! A server in a fifth of its usual memory. Those of a whole cluster wait at once for their ports to be read.
 
-use super::{Server, Status};
+use crate::server::{Server, Status};
 
 #[derive(Clone)]
 pub(crate) struct PackedServer {
@@ -24,8 +24,8 @@ impl PackedServer {
 mod tests {
     use serde_json::json;
 
-    use super::super::ServerRecord;
     use super::*;
+    use crate::server::ServerRecord;
 
     #[test]
     fn a_server_of_any_status_comes_back_as_it_was() {
