@@ -65,10 +65,7 @@ impl<'a> Element<'a> {
     /// If it has a reference that XML forbids, such as `&#0;`, U+FFFD stands for the `&` of each reference.
     pub fn text(self) -> Cow<'a, str> {
         let text = self.0[0].text;
-        match text.strip_prefix("<![CDATA[").and_then(|rest| rest.strip_suffix("]]>")) {
-            Some(literal) => literal.into(),
-            None => unescape(text).unwrap_or_else(|_| text.replace('&', "\u{fffd}").into()),
-        }
+        if text.contains('<') { without_markup(text).into() } else { unescaped(text) }
     }
 
     /// The plain `type` attribute, which a reference has.
@@ -88,6 +85,24 @@ impl<'a> Element<'a> {
         let mut attributes = start.attributes();
         let mut readable = attributes.with_checks(false).map_while(Result::ok);
         readable.find(|attribute| is_wanted(attribute.key.as_ref())).map(|attribute| attribute.value.into_owned())
+    }
+}
+
+fn unescaped(text: &str) -> Cow<'_, str> {
+    unescape(text).unwrap_or_else(|_| text.replace('&', "\u{fffd}").into())
+}
+
+/// For text with comments or CDATA sections in it.
+fn without_markup(content: &str) -> String {
+    let (mut reader, mut text) = (Reader::from_str(content), String::new());
+    loop {
+        match reader.read_event() {
+            Ok(Event::Text(part)) => text.push_str(&part),
+            Ok(Event::CData(part)) => text.push_str(&part),
+            Ok(Event::GeneralRef(name)) => text.push_str(&unescaped(&format!("&{};", &*name))),
+            Ok(Event::Eof) | Err(_) => return text,
+            Ok(_) => {}
+        }
     }
 }
 
