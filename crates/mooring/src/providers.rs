@@ -1,4 +1,4 @@
-//! The providers, by name. A new cloud adds its entry to [`PROVIDERS`], and nothing else to the binary.
+//! The providers, by name. A new cloud adds a Cargo feature and its entry in [`PROVIDERS`], and nothing else.
 
 use std::fmt;
 use std::path::PathBuf;

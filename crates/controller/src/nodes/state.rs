@@ -35,7 +35,7 @@ pub(crate) struct NodeController {
     pub(super) unshown: VecDeque<Arc<str>>,
     /// Nodes with a reading from a refresh. They wait for the urgent ones, and until none is unshown.
     pub(super) routine: VecDeque<Arc<str>>,
-    /// Nodes whose condition or request may be out of date. They wait for both.
+    /// Nodes whose condition or request may be out of date. They wait for the urgent and the routine ones.
     pub(super) unreported: VecDeque<Arc<str>>,
     pub(super) report_retries: Timers<Arc<str>>,
     pub(super) report_errors: RepeatFilter,
